@@ -1,0 +1,1 @@
+"""Find out which variant of a training job is faster on your Slurm cluster."""

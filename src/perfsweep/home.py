@@ -1,0 +1,19 @@
+"""Where perfsweep keeps things on this machine."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def home() -> Path:
+    return Path(os.environ.get("PERFSWEEP_HOME") or platformdirs.user_data_dir("perfsweep")).expanduser().absolute()
+
+
+def run_folder(run_id: str) -> Path:
+    return home() / "runs" / run_id
+
+
+def database_url() -> str | None:
+    """The store that the user chose, or None for the SQLite file in the home folder."""
+    return os.environ.get("PERFSWEEP_DATABASE_URL") or None

@@ -1,0 +1,44 @@
+"""How a trial can end."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    OK = "ok"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"
+
+
+class Failure(StrEnum):
+    CUDA_OOM = "cuda_oom"
+    HOST_OOM = "host_oom"
+    NAN = "nan"
+    NCCL_TIMEOUT = "nccl_timeout"
+    NODE_FAILURE = "node_failure"
+    PREEMPTED = "preempted"
+    TIME_LIMIT = "time_limit"
+    STALLED = "stalled"
+    CANCELLED = "cancelled"
+    EXIT_CODE = "exit_code"
+    INCOMPLETE = "incomplete"
+    NOT_APPLIED = "not_applied"
+    LOST = "lost"
+
+
+#: Faults of the cluster rather than of the workload: the only ones that are tried again.
+INFRASTRUCTURE = frozenset({Failure.NCCL_TIMEOUT, Failure.NODE_FAILURE, Failure.PREEMPTED, Failure.LOST})
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A trial's number, or its failure with a sentence and the lines of the log that say why."""
+
+    value: float | None = None
+    failure: Failure | None = None
+    detail: str = ""
+    evidence: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""A run's results, and the forms in which people and programs read them."""

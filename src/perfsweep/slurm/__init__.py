@@ -1,0 +1,1 @@
+"""Pairs of functions: one builds a Slurm command, one reads its reply."""

@@ -1,0 +1,1 @@
+"""Running bash scripts on a cluster's login node."""

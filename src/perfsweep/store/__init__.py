@@ -1,0 +1,1 @@
+"""Runs, jobs and trials in SQLite or PostgreSQL: the truth about a run."""

@@ -1,0 +1,1 @@
+"""The store's migrations. A released one is never edited."""
