@@ -34,3 +34,9 @@ class LeaseError(PerfsweepError):
     """Another process drives this run."""
 
     exit_status = Exit.NO_ANSWER
+
+
+class Interrupted(PerfsweepError):
+    """Ctrl-C, before the run began or without waiting for its jobs to go."""
+
+    exit_status = Exit.NO_ANSWER

@@ -53,7 +53,13 @@ class Sandbox:
         """Run one of Slurm's commands against the sandbox, and return what it printed."""
         command = ["bash", "-c", '. "$0" && exec "$@"', str(self.folder / "env.sh"), *argv]
         return subprocess.run(
-            command, capture_output=True, text=True, timeout=timeout, check=True, env={}, start_new_session=True
+            command,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+            check=True,
+            env={},
+            start_new_session=True,
         ).stdout
 
     def is_running(self) -> bool:

@@ -54,7 +54,9 @@ class Programs:
         return unpacked and [*unpacked, *Path("/usr/lib").glob("*-linux-gnu/slurm-wlm")]
 
     def library_folders(self) -> list[Path]:
-        return [each for folder in ("usr/lib/*-linux-gnu/slurm-wlm", *_LIBRARY_FOLDERS) for each in self.tree.glob(folder)]
+        return [
+            each for folder in ("usr/lib/*-linux-gnu/slurm-wlm", *_LIBRARY_FOLDERS) for each in self.tree.glob(folder)
+        ]
 
 
 def provide(wanted: Mapping[str, str]) -> Path:

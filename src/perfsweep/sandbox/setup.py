@@ -5,6 +5,7 @@ import pwd
 import secrets
 import shlex
 import socket
+import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,7 +40,17 @@ class Options:
 
 
 def write(folder: Path, tree: Path, options: Options) -> None:
-    for name in ("bin", "db", "dev", "home", "log", "run", "ssh", "state", *(f"spool/{node}" for node in NODES)):
+    for name in (
+        "bin",
+        "db",
+        "dev",
+        "home",
+        "log",
+        "run",
+        "ssh",
+        "state",
+        *(f"spool/{node}" for node in NODES),
+    ):
         (folder / name).mkdir(parents=True)
     # The cache's own path may have spaces, which LD_PRELOAD and slurm.conf cannot hold.
     (folder / "tree").symlink_to(tree)
@@ -65,6 +76,7 @@ def write(folder: Path, tree: Path, options: Options) -> None:
         "options": options,
         "env": env,
         "mark": MARK,
+        "python": sys.executable,
         "host_key": _write_key(folder / "ssh/host"),
         "user_key": _write_key(folder / "ssh/id"),
     }
@@ -100,7 +112,13 @@ def _define_daemons(folder: Path, env: dict[str, str]) -> None:
 
     munge_files = {"key-file": "munge.key", "socket": "run/munge.sock", "pid-file": "run/munged.pid"}
     munge_files |= {"seed-file": "run/munged.seed"}
-    define("munged", "munged", "--foreground", "--force", *(f"--{k}={folder}/{v}" for k, v in munge_files.items()))
+    define(
+        "munged",
+        "munged",
+        "--foreground",
+        "--force",
+        *(f"--{k}={folder}/{v}" for k, v in munge_files.items()),
+    )
     define("mariadbd", "mariadbd", f"--defaults-file={folder}/mariadb.conf")
     define("slurmdbd", "slurmdbd", "-D", MYSQL_UNIX_PORT=f"{folder}/run/db.sock")
     define("slurmctld", "slurmctld", "-D")

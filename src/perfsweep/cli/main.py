@@ -1,0 +1,39 @@
+"""The `perfsweep` command."""
+
+import sys
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from perfsweep.cli import doctor, read, run, sandbox
+from perfsweep.cli.output import report_error
+from perfsweep.errors import PerfsweepError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (sandbox.demo, doctor.doctor, run.plan, run.run, read.runs, read.show, read.logs, run.cancel):
+    app.command()(command)
+app.add_typer(sandbox.app, name="sandbox")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(metadata.version("perfsweep"))
+        raise typer.Exit
+
+
+@app.callback()
+def perfsweep(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find out which variant of a training job is faster on your Slurm cluster."""
+
+
+def main() -> None:
+    try:
+        app()
+    except PerfsweepError as error:
+        report_error(error, as_json="--json" in sys.argv)
+        sys.exit(error.exit_status)

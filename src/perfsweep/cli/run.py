@@ -1,0 +1,72 @@
+"""`plan`, `run` and `cancel`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from perfsweep.cli.options import AsJson, ClusterName, Overrides, RunName
+from perfsweep.cli.output import print_answer, print_json
+from perfsweep.errors import Exit
+
+
+class FailOn(StrEnum):
+    SLOWER = "slower"
+
+
+def plan(
+    sweep: Annotated[str, typer.Argument(metavar="SWEEP", help="A sweep file.")],
+    cluster: ClusterName = "",
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a sweep would run, and the most that it can cost."""
+    from perfsweep.report.plan import describe, render
+    from perfsweep.sweep.load import load_plan
+
+    loaded = load_plan(sweep, cluster, overrides or [])
+    if as_json:
+        print_json(describe(loaded))
+    else:
+        print_answer(render(loaded))
+
+
+def run(
+    sweep: Annotated[
+        str,
+        typer.Argument(metavar="SWEEP", help="A sweep file. Not needed to resume a run.", show_default=False),
+    ] = "",
+    cluster: ClusterName = "",
+    overrides: Overrides = None,
+    run_id: Annotated[
+        str,
+        typer.Option(metavar="ID", help="Name the run. The same id again resumes it.", show_default=False),
+    ] = "",
+    fail_on: Annotated[FailOn | None, typer.Option(help="Exit with 5 when a variant gets this verdict.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a sweep and say which variant is faster."""
+    from perfsweep.cli.launch import launch, print_results
+
+    results = launch(sweep, cluster, overrides or [], run_id)
+    print_results(results, as_json=as_json)
+    met = any(comparison.verdict == fail_on for comparison in results.comparisons)
+    raise typer.Exit(results.exit_status or (Exit.SLOWER if met else Exit.DONE))
+
+
+def cancel(name: RunName, as_json: AsJson = False) -> None:
+    """Cancel a run and its jobs."""
+    from perfsweep.engine import cancel as cancelling
+    from perfsweep.store.database import open_store
+
+    with open_store() as store:
+        found = store.find(name)
+        job_ids = cancelling.cancel(store, found.id)
+    if as_json:
+        print_json({"run_id": found.id, "cancelled_jobs": job_ids})
+    elif found.finished_at and not job_ids:
+        print(f"Run {found.id} had already ended, and has no job in the queue.")
+    else:
+        print(
+            f"Run {found.id} is cancelled, and has no job in the queue. Resume with: perfsweep run --run-id {found.id}"
+        )

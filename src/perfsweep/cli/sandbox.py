@@ -1,0 +1,74 @@
+"""`demo`, and `sandbox up|down`."""
+
+import signal
+import sys
+from importlib import resources
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from perfsweep.cli.options import AsJson
+from perfsweep.cli.output import err, print_json, show_log
+
+app = typer.Typer(no_args_is_help=True, help="Keep a throw-away Slurm cluster running, to play with.")
+
+
+def demo(as_json: AsJson = False) -> None:
+    """Run a real sweep on a throw-away Slurm cluster."""
+    from perfsweep.cli.launch import launch, print_results
+    from perfsweep.sandbox.cluster import running
+
+    _prepare()
+    err.print("Starting a Slurm cluster on this machine: 4 nodes of 8 stand-in GPUs")
+    with running() as sandbox:
+        results = launch(str(resources.files("perfsweep.sandbox") / "demo.yaml"), str(sandbox.cluster_file), [], "")
+    print_results(results, as_json=as_json)
+    note = "The workload is NumPy on a CPU. `replay` captures a step once and replays it: a stand-in for CUDA graphs."
+    err.print(Text(f"\n{note}", "dim"), soft_wrap=True)
+    raise typer.Exit(results.exit_status)
+
+
+@app.command()
+def up(
+    accounting: Annotated[bool, typer.Option(help="Run slurmdbd and MariaDB, so that sacct works.")] = True,
+    as_json: AsJson = False,
+) -> None:
+    """Start it, as the cluster called `sandbox`."""
+    from perfsweep.sandbox import kept
+
+    _prepare()
+    sandbox = kept.up(accounting=accounting)
+    files: dict[str, Path] = {
+        "cluster_file": sandbox.cluster_file,
+        "ssh_config": sandbox.ssh_config,
+        "folder": sandbox.folder,
+    }
+    if as_json:
+        print_json({name: str(file) for name, file in files.items()})
+        return
+    print(f"""The sandbox is up, as the cluster `sandbox` ({sandbox.cluster_file}).
+
+  Run a sweep on it   perfsweep run SWEEP --cluster sandbox
+  Look around         ssh -F {sandbox.ssh_config} sandbox
+  Stop it             perfsweep sandbox down""")
+
+
+@app.command()
+def down(as_json: AsJson = False) -> None:
+    """Stop it and remove its folder."""
+    from perfsweep.sandbox import kept
+
+    stopped = kept.down()
+    if as_json:
+        print_json({"stopped": stopped})
+    else:
+        print("The sandbox is down." if stopped else "No sandbox is up.")
+
+
+def _prepare() -> None:
+    """Show downloads, and let a closed terminal or a `kill` unwind, so that the daemons are stopped."""
+    show_log()
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, frame: sys.exit(128 + received))

@@ -1,0 +1,44 @@
+"""A person's cancel. It needs no lease: it works whether or not some process is driving the run."""
+
+from sqlalchemy import update
+
+from perfsweep.engine import folders
+from perfsweep.engine.queue import clear_queue
+from perfsweep.errors import ClusterError
+from perfsweep.ssh.shell import Shell
+from perfsweep.store.database import Store
+from perfsweep.store.snapshot import stored_plan
+from perfsweep.store.tables import Phase, Run, now
+
+
+def request_cancel(store: Store, run_id: str) -> None:
+    """Store it. From then on nothing is submitted, and a driver that lives winds the run down."""
+    unfinished = update(Run).where(Run.id == run_id, Run.finished_at.is_(None), Run.cancelled_at.is_(None))
+    with store.engine.begin() as connection:
+        connection.execute(unfinished.values(cancelled_at=now()))
+
+
+def cancel(store: Store, run_id: str) -> list[str]:
+    """Cancel the run and every job that bears its tokens. Returns their ids, once they have left the queue."""
+    request_cancel(store, run_id)
+    # Read after the cancel is stored, so that it shows every job that may ever be sent.
+    run = store.find(run_id)
+    if not (sent := [job for job in run.jobs if job.sent_at]):
+        return []
+    cluster = stored_plan(run).cluster
+    unsettled = [job for job in sent if job.phase != Phase.COLLECTED]
+    try:
+        with Shell(cluster) as shell:
+            if unsettled:
+                shell.run(folders.seal(folders.of_run(cluster, run), unsettled, "cancelled"))
+            found, left = clear_queue(shell, run)
+    except ClusterError as error:
+        raise ClusterError(
+            f"{str(error).rstrip('.')}.\nThe cancel is stored, but jobs may still be in the queue. "
+            f"Run `perfsweep cancel {run_id}` again when the cluster is back."
+        ) from error
+    if left:
+        raise ClusterError(
+            f"Slurm is still ending job {', '.join(left)}. Run `perfsweep cancel {run_id}` again to check."
+        )
+    return found

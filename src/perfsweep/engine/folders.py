@@ -1,0 +1,76 @@
+"""A run's folders on the cluster, and the marks in them.
+
+WORKDIR/RUN.NONCE/c1-b2-a1/    a job: case 1, block 2, attempt 1 (c1-b2-v3-a1 when it runs variant 3 alone)
+    job.sh  slurm-ID.out
+    receipt                    what sbatch printed
+    claim                      a link to the id of the one job that counts, or to a word: then none may run
+    done                       written when the last trial has its exit record
+    restarted                  written when Slurm started the job a second time
+    1-graphs-on/               a trial: trial.sh, workload.sh, log, exit
+"""
+
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from perfsweep.ssh.shell import quote_path
+from perfsweep.store.tables import Job, Run
+from perfsweep.sweep.cluster import Cluster
+
+Seal = Literal["cancelled", "withdrawn", "lost"]
+
+
+@dataclass(frozen=True)
+class Marks:
+    #: The id of the job that claimed the folder.
+    claimant: str | None = None
+    #: The word with which perfsweep claimed it first.
+    seal: str | None = None
+    done: bool = False
+    restarted: bool = False
+
+
+def slug(text: str) -> str:
+    """Text cut down to what is harmless in a file's or a job's name."""
+    return re.sub(r"[^A-Za-z0-9._]+", "-", text).strip("-._")[:60]
+
+
+def of_run(cluster: Cluster, run: Run) -> str:
+    return f"{cluster.workdir}/{run.id}.{run.nonce}"
+
+
+def seal(run_folder: str, jobs: Sequence[Job], word: Seal) -> str:
+    """The command that claims each folder that no job has claimed, so that none ever runs there."""
+    return f"""mkdir -p {quote_path(run_folder)} && cd {quote_path(run_folder)} || exit
+for job in {_names(jobs)}; do
+  mkdir -p "$job" && ln -sn {word} "$job/claim" 2>/dev/null && rm -f "$job/secrets"
+done
+true"""
+
+
+def show_marks(run_folder: str, jobs: Sequence[Job]) -> str:
+    # Listing a folder makes an NFS client forget that a name in it was missing.
+    return f"""cd {quote_path(run_folder)} 2>/dev/null || exit 0
+for job in {_names(jobs)}; do
+  : "$job"/*
+  printf '%s %s' "$job" "$(readlink "$job/claim" || echo -)"
+  for mark in done restarted; do [ -e "$job/$mark" ] && printf ' %s' "$mark"; done
+  echo
+done"""
+
+
+def read_marks(text: str) -> dict[str, Marks]:
+    """By the job's folder."""
+    marks = {}
+    for words in map(str.split, text.splitlines()):
+        if len(words) >= 2:
+            folder, claim, *rest = words
+            claimant, word = (claim, None) if claim.isdecimal() else (None, None if claim == "-" else claim)
+            marks[folder] = Marks(claimant, word, "done" in rest, "restarted" in rest)
+    return marks
+
+
+def _names(jobs: Sequence[Job]) -> str:
+    return shlex.join(job.folder for job in jobs)

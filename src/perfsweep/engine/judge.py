@@ -1,0 +1,50 @@
+"""Looks at what has come in: says what is decided, and stops a run whose first trials all fail alike."""
+
+import logging
+from collections.abc import Sequence
+
+from perfsweep.engine.driver import Driver
+from perfsweep.engine.withdraw import withdraw
+from perfsweep.outcomes import INFRASTRUCTURE, Status
+from perfsweep.report.standing import standings
+from perfsweep.store.tables import IN_FLIGHT, Job, Phase, now
+
+log = logging.getLogger(__name__)
+
+_FIRST_TRIALS = 3
+
+
+def judge(driver: Driver, tokens: Sequence[str]) -> None:
+    """`tokens` are the jobs that have just been collected."""
+    fresh = [job for job in driver.run.jobs if job.token in set(tokens)]
+    if not driver.is_cancelled():
+        _stop_if_hopeless(driver, fresh)
+    cases = {job.case_number for job in fresh}
+    for standing in standings(driver.plan, driver.run):
+        if standing.case.number in cases and all(job.phase == Phase.COLLECTED for job in standing.jobs):
+            for name, comparison in standing.comparisons().items():
+                where = f"{standing.case.label}: " if standing.case.label else ""
+                log.info("%s%s is %s at n = %d", where, name, comparison.verdict, comparison.n)
+    driver.save()
+
+
+def _stop_if_hopeless(driver: Driver, fresh: list[Job]) -> None:
+    """The first in the order of submission, not of ending: failures end sooner than healthy trials do."""
+    run, plan = driver.run, driver.plan
+    first: list[Job] = []
+    for job in run.jobs:
+        if sum(len(each.trials) for each in first) >= max(_FIRST_TRIALS, len(plan.cases[0].variants)):
+            break
+        first.append(job)
+    trials = [trial for job in first for trial in job.trials]
+    if run.stopped_at or len(trials) < _FIRST_TRIALS or not set(first) & set(fresh):
+        return
+    failure = trials[0].failure
+    alike = all(trial.status == Status.FAILED and trial.failure == failure for trial in trials)
+    any_worked = any(trial.status == Status.OK for job in run.jobs for trial in job.trials)
+    if not alike or any_worked or failure in INFRASTRUCTURE or failure in plan.sweep.infeasible:
+        return
+    run.stopped_at = now()
+    why = f"The first {len(trials)} trials all ended in {failure}, so the rest were not run."
+    if withdraw(driver, run.jobs_in(Phase.PLANNED, *IN_FLIGHT), why):
+        driver.note(why)

@@ -1,0 +1,166 @@
+"""What became of a job's trials, from their exit records, their logs and Slurm's last word.
+
+COMPLETED is not a result: a trial counts when it ended well, its log is whole and its numbers are finite.
+"""
+
+import re
+import signal
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from perfsweep.engine.folders import Marks
+from perfsweep.logs import causes
+from perfsweep.logs.reader import Log, read_log
+from perfsweep.logs.value import measure_log, reached_last_step
+from perfsweep.outcomes import Failure, Outcome, Status
+from perfsweep.slurm.queue import read_nodes
+from perfsweep.slurm.times import say_time
+from perfsweep.store.tables import Job, Trial
+from perfsweep.sweep.model import Sweep
+
+_SLURM_ENDINGS = {
+    "BOOT_FAIL": Failure.NODE_FAILURE,
+    "CANCELLED": Failure.CANCELLED,
+    "DEADLINE": Failure.TIME_LIMIT,
+    "NODE_FAIL": Failure.NODE_FAILURE,
+    "OUT_OF_MEMORY": Failure.HOST_OOM,
+    "PREEMPTED": Failure.PREEMPTED,
+    "REQUEUED": Failure.PREEMPTED,
+    "TIMEOUT": Failure.TIME_LIMIT,
+}
+_IN_WORDS = {
+    Failure.CUDA_OOM: "it ran out of GPU memory",
+    Failure.HOST_OOM: "it ran out of host memory",
+    Failure.NAN: "a loss or gradient was not finite",
+    Failure.NODE_FAILURE: "a node failed",
+    Failure.PREEMPTED: "Slurm preempted or requeued the job",
+    Failure.TIME_LIMIT: "the job reached Slurm's time limit",
+    Failure.NCCL_TIMEOUT: "an NCCL collective timed out",
+    Failure.LOST: "srun could not reach Slurm's controller",
+    Failure.CANCELLED: "the job was cancelled",
+}
+#: What the workload did to itself, whatever happened to the job afterwards.
+_OWN = (Failure.CUDA_OOM, Failure.HOST_OOM, Failure.NAN)
+
+
+@dataclass(frozen=True)
+class ExitRecord:
+    status: int
+    log_bytes: int
+    #: Set when the job's watchdog ended the trial.
+    stopped: Failure | None
+
+
+def read_exit_record(file: Path) -> ExitRecord | None:
+    text = file.read_text(errors="replace") if file.exists() else ""
+    found = re.fullmatch(r"(\d{1,3}) +(\d{1,18}) (time_limit|stalled|)\n", text, re.ASCII)
+    return ExitRecord(int(found[1]), int(found[2]), Failure(found[3]) if found[3] else None) if found else None
+
+
+def conclude(
+    job: Job, folder: Path, marks: Marks, records: list[ExitRecord | None], sweep: Sweep, *, cancelled: bool
+) -> None:
+    """Fill in the job's trials. A record is None when it, or part of its log, never came."""
+    output = _read(folder / f"slurm-{job.slurm_id}.out")
+    ending = _job_ending(job, marks, output, cancelled)
+    for trial, record in zip(job.trials, records, strict=True):
+        log = _read(folder / trial.folder / "log", sweep.measure.pattern)
+        outcome = (
+            _finished(trial, record, log, ending, sweep) if record else _unfinished(job, marks, log, ending, output)
+        )
+        was_cancelled = outcome.failure == ending == Failure.CANCELLED
+        trial.status = Status.CANCELLED if was_cancelled else Status.FAILED if outcome.failure else Status.OK
+        trial.value, trial.failure, trial.detail = outcome.value, outcome.failure, outcome.detail
+        # PostgreSQL's text cannot hold a NUL, and a terminal should not be sent escapes.
+        trial.evidence = [re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", line) for line in outcome.evidence]
+        trial.warnings = list(outcome.warnings)
+        if node := causes.failed_node(log.signs.get(Failure.NODE_FAILURE, "")):
+            job.suspects = [name for name in read_nodes(node) if name in job.nodes]
+
+
+def _read(file: Path, pattern: str | None = None) -> Log:
+    return read_log(file, pattern) if file.exists() else Log()
+
+
+def _job_ending(job: Job, marks: Marks, output: Log, cancelled: bool) -> Failure | None:
+    """How the job was cut short, if it was. When Slurm no longer remembers, its note in the job's output serves."""
+    if marks.restarted:
+        return Failure.PREEMPTED
+    if marks.seal == "cancelled":
+        return Failure.CANCELLED
+    if job.slurm_state:
+        return _SLURM_ENDINGS.get(job.slurm_state)
+    noted = next(
+        (failure for failure in causes.RANKING if failure in output.signs and failure in _SLURM_ENDINGS.values()),
+        None,
+    )
+    return noted or (Failure.CANCELLED if cancelled and not marks.done else None)
+
+
+def _finished(trial: Trial, record: ExitRecord, log: Log, ending: Failure | None, sweep: Sweep) -> Outcome:
+    measured = measure_log(log, sweep.measure)
+    failed_step = log.signs.get(Failure.EXIT_CODE) or log.signs.get(Failure.CANCELLED)
+    ended_well = record.status == 0 and not record.stopped
+    if measured.failure == Failure.NAN:
+        return measured
+    if ended_well and not measured.failure:
+        if not failed_step:
+            return measured
+        # The script hid srun's status. Only a log that shows its own end is still evidence.
+        if reached_last_step(log):
+            return replace(measured, warnings=(f"Training finished, but an srun failed: {failed_step}",))
+    if cause := _first_sign(log, *_OWN):
+        return cause
+    if record.stopped:
+        waited = say_time(trial.limit_s or 0) if record.stopped == Failure.TIME_LIMIT else say_time(sweep.stall_after)
+        detail = {
+            Failure.TIME_LIMIT: f"it was still running after {waited}. If it needs longer, raise `time`",
+            Failure.STALLED: f"its log was silent for {waited}. If that is normal, raise `stall_after`",
+        }[record.stopped]
+        return _first_sign(log, Failure.NODE_FAILURE, Failure.NCCL_TIMEOUT) or Outcome(
+            None, record.stopped, detail, tuple(log.tail)
+        )
+    # Slurm signals a job's steps first, so a trial may still record the end that Slurm gave it.
+    if ending and (record.status > 128 or Failure.CANCELLED in log.signs or ending in log.signs):
+        return _first_sign(log, ending) or Outcome(None, ending, _IN_WORDS[ending], tuple(log.tail))
+    if cause := _first_sign(
+        log, Failure.NODE_FAILURE, Failure.PREEMPTED, Failure.TIME_LIMIT, Failure.NCCL_TIMEOUT, Failure.LOST
+    ):
+        return cause
+    if record.status:
+        killed = record.status - 128 in set(signal.Signals)
+        how = f"was killed by {signal.Signals(record.status - 128).name}" if killed else f"exited with {record.status}"
+        return Outcome(None, Failure.EXIT_CODE, f"the script {how}", tuple(log.tail))
+    if failed_step:
+        return Outcome(
+            None,
+            Failure.EXIT_CODE,
+            "an srun failed, though the script went on and exited with 0",
+            tuple(log.tail),
+        )
+    return measured
+
+
+def _unfinished(job: Job, marks: Marks, log: Log, ending: Failure | None, output: Log) -> Outcome:
+    if ending != Failure.CANCELLED and (cause := _first_sign(log, *_OWN)):
+        return cause
+    # A job that the kernel killed for memory takes with it trials that had not begun, and did nothing wrong.
+    if ending and (log.tail or ending != Failure.HOST_OOM):
+        return _first_sign(log, ending) or Outcome(None, ending, _IN_WORDS[ending], tuple(log.tail or output.tail))
+    if marks.claimant:
+        state = f"ended as {job.slurm_state}" if job.slurm_state else "is no longer known to Slurm"
+        detail = f"the job {state}, and the trial left no whole log and exit record"
+    elif job.nodes:
+        detail = (
+            "the job never wrote to its folder. Check that the compute nodes share `workdir`, and that it has space"
+        )
+    else:
+        detail = f"the job left the queue without running{f' ({job.reason})' if job.reason else ''}"
+    return Outcome(None, Failure.LOST, detail, tuple(output.tail or log.tail))
+
+
+def _first_sign(log: Log, *failures: Failure) -> Outcome | None:
+    return next(
+        (Outcome(None, each, _IN_WORDS[each], (log.signs[each],)) for each in failures if each in log.signs),
+        None,
+    )

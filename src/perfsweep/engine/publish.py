@@ -1,0 +1,31 @@
+"""Closes a run and writes its results."""
+
+import logging
+
+from perfsweep import home
+from perfsweep.engine.driver import Driver
+from perfsweep.engine.queue import clear_queue
+from perfsweep.errors import ClusterError
+from perfsweep.report import files
+from perfsweep.report.results import Results, results_of
+from perfsweep.store.tables import now
+
+log = logging.getLogger(__name__)
+
+
+def publish(driver: Driver) -> Results:
+    run = driver.run
+    if driver.shell.reached and run.jobs:
+        # Twins and withdrawn jobs would leave at once if they started, but they would wait for nodes first.
+        try:
+            _, left = driver.patiently(lambda: clear_queue(driver.shell, run))
+        except ClusterError as error:
+            log.warning("Could not check that the queue is clear of this run: %s", error)
+        else:
+            if left:
+                log.warning("Slurm is still ending job %s", ", ".join(left))
+    run.finished_at = now()
+    driver.save()
+    results = results_of(driver.store.find(run.id))
+    files.write(results, home.run_folder(run.id))
+    return results

@@ -1,0 +1,34 @@
+"""Keeps secrets' values out of what perfsweep stores and shows."""
+
+import re
+from collections.abc import Mapping
+
+from perfsweep.errors import InputError
+
+#: A shorter value would also be blotted out of step times and other innocent text.
+SHORTEST = 6
+
+
+def check_secret(name: str, value: str) -> str:
+    if len(value.strip()) < SHORTEST or "\0" in value:
+        raise InputError(
+            f"The secret {name} is not text of at least {SHORTEST} characters, so it could not be told apart in logs. "
+            "Check its value, or make it a parameter if it is not secret."
+        )
+    return value
+
+
+class Redactor:
+    """Works line by line, since srun puts a prefix before each line of a secret that has several."""
+
+    def __init__(self, secrets: Mapping[str, str]) -> None:
+        self._names: dict[bytes, bytes] = {}
+        for name, value in secrets.items():
+            lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= SHORTEST]
+            # The last form is how bash's `set -x` prints a quote.
+            for form in (value.strip(), *lines, *(line.replace("'", r"'\''") for line in lines)):
+                self._names[form.encode(errors="surrogateescape")] = f"[secret {name}]".encode()
+        self._pattern = re.compile(b"|".join(map(re.escape, sorted(self._names, key=len, reverse=True))))
+
+    def __call__(self, text: bytes) -> bytes:
+        return self._pattern.sub(lambda found: self._names[found[0]], text) if self._names else text

@@ -1,0 +1,55 @@
+"""The lines by which a log says why it failed."""
+
+import re
+from collections.abc import Iterator
+
+from perfsweep.logs.steps import line_at
+from perfsweep.outcomes import Failure
+
+# Causes come before their echoes: when one rank runs out of memory, the others report an NCCL time-out, and
+# Slurm then reports a cancelled step. Each pattern starts with a literal, which Python searches for quickly.
+_SIGNS = {
+    Failure.CUDA_OOM: (
+        r"CUDA out of memory",
+        r"CUDA error: out of memory",
+        r"Cuda failure (?:2 )?'out of memory'",
+        r"CUBLAS_STATUS_ALLOC_FAILED",
+    ),
+    Failure.HOST_OOM: (
+        r"oom[-_]kill event",
+        r"task \d+: Out Of Memory",
+        r"DefaultCPUAllocator: can't allocate",
+        r"MemoryError(?<![a-zA-Z]MemoryError)\b",
+    ),
+    Failure.NAN: (r"found NaN in", r"found Inf in"),
+    Failure.NODE_FAILURE: (r"Node failure on \S", r"DUE TO NODE FAILURE", r"uncorrectable ECC error"),
+    Failure.PREEMPTED: (r"DUE TO PREEMPTION", r"DUE TO JOB REQUEUE"),
+    Failure.TIME_LIMIT: (r"DUE TO TIME LIMIT",),
+    Failure.NCCL_TIMEOUT: (
+        r"Watchdog caught collective operation timeout",
+        r"Some NCCL operations have failed or timed out",
+    ),
+    # The controller was away when the trial wanted to start a step.
+    Failure.LOST: (
+        r"srun: error: Unable to (?:confirm allocation|create step) .*(?:Unable to contact|Socket timed out)",
+    ),
+    Failure.EXIT_CODE: (r"srun: error: \S+ tasks? [\d,-]+: ", r"srun: error: Unable to create step"),
+    Failure.CANCELLED: (r"\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ (?:DUE to SIGNAL \w+ )?\*\*\*",),
+}
+_PATTERNS = {failure: [re.compile(sign) for sign in signs] for failure, signs in _SIGNS.items()}
+
+#: From root causes to their echoes.
+RANKING = tuple(_SIGNS)
+
+
+def find(text: str) -> Iterator[tuple[Failure, str]]:
+    """Each kind of failure that the text shows, with its first line."""
+    for failure, patterns in _PATTERNS.items():
+        if positions := [found.start() for pattern in patterns if (found := pattern.search(text))]:
+            yield failure, line_at(text, min(positions))
+
+
+def failed_node(line: str) -> str | None:
+    """srun names the node that failed. The line about the cancelled step names a healthy one."""
+    found = re.search(r"Node failure on ([\w.,\[\]-]+)", line)
+    return found[1] if found else None

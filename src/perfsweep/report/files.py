@@ -1,0 +1,37 @@
+"""results.json and results.csv."""
+
+import csv
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from perfsweep.report.results import Results
+
+_COLUMNS = (
+    "case",
+    "variant",
+    "block",
+    "position",
+    "value",
+    "status",
+    "failure",
+    "job_id",
+    "nodes",
+    "attempt",
+)
+
+
+def write(results: Results, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "results.json").write_text(json.dumps(asdict(results), indent=2) + "\n", encoding="utf-8")
+    with (folder / "results.csv").open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(_COLUMNS)
+        for trial in results.trials:
+            row = asdict(trial) | {"nodes": " ".join(trial.nodes)}
+            writer.writerow(_as_text(row[column]) for column in _COLUMNS)
+
+
+def _as_text(value: object) -> object:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value

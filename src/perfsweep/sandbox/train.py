@@ -1,0 +1,144 @@
+"""The demo's workload: trains a small network with NumPy, and prints its true step times as Megatron would.
+
+`eager` builds the graph of each micro-batch anew, as PyTorch does. `replay` records the kernels of one micro-batch and
+then only launches them again on the same buffers, as a CUDA graph does. The arithmetic is the same, and so are the
+losses. What replay saves is dispatch, which matters when the kernels are small.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Size:
+    width: int
+    layers: int
+    batch: int
+    micro_batches: int
+
+
+SIZES = {
+    "small": Size(width=16, layers=12, batch=4, micro_batches=96),
+    "large": Size(width=512, layers=4, batch=192, micro_batches=1),
+}
+LEARNING_RATE = 0.02
+
+
+class Device:
+    """Launches kernels, and while capturing remembers each with its buffers."""
+
+    def __init__(self) -> None:
+        self.captured: list[tuple[Callable[..., Any], tuple[Any, ...]]] | None = None
+
+    def launch(self, kernel: Callable[..., Any], *inputs: Any, out: Array | None = None) -> Array:
+        result: Array = kernel(*inputs, out=out)
+        if self.captured is not None:
+            self.captured.append((kernel, (*inputs, result)))
+        return result
+
+    def capture(self, work: Callable[[], Array]) -> Callable[[], Array]:
+        graph = self.captured = []
+        result = work()
+        self.captured = None
+
+        def replay() -> Array:
+            for kernel, buffers in graph:
+                kernel(*buffers)
+            return result
+
+        return replay
+
+
+@dataclass
+class Tensor:
+    """A value, and how to pass a gradient back to what it was made from."""
+
+    data: Array
+    backward: Callable[[Array], None] = lambda gradient: None
+
+
+class Model:
+    def __init__(self, size: Size, device: Device, random: np.random.Generator) -> None:
+        self.launch = device.launch
+        shape = (size.width, size.width)
+        self.weights = [
+            random.standard_normal(shape, np.float32) / np.float32(size.width**0.5) for _ in range(size.layers)
+        ]
+        self.gradients = [np.zeros_like(weight) for weight in self.weights]
+
+    def forward_and_backward(self, inputs: Array, targets: Array) -> Array:
+        """Adds to the gradients, and returns the errors."""
+        hidden = Tensor(inputs)
+        for weight, gradient in zip(self.weights, self.gradients, strict=True):
+            hidden = self._tanh(self._linear(hidden, weight, gradient))
+        errors = self.launch(np.subtract, hidden.data, targets)
+        hidden.backward(errors)
+        return errors
+
+    def update(self, samples: int) -> None:
+        for weight, gradient in zip(self.weights, self.gradients, strict=True):
+            gradient *= LEARNING_RATE / samples
+            weight -= gradient
+            gradient.fill(0)
+
+    def _linear(self, x: Tensor, weight: Array, total: Array) -> Tensor:
+        def backward(gradient: Array) -> None:
+            self.launch(np.add, total, self.launch(np.matmul, x.data.T, gradient), out=total)
+            x.backward(self.launch(np.matmul, gradient, weight.T))
+
+        return Tensor(self.launch(np.matmul, x.data, weight), backward)
+
+    def _tanh(self, x: Tensor) -> Tensor:
+        y = self.launch(np.tanh, x.data)
+
+        def backward(gradient: Array) -> None:
+            damped = self.launch(np.multiply, gradient, self.launch(np.square, y))
+            x.backward(self.launch(np.subtract, gradient, damped))
+
+        return Tensor(y, backward)
+
+
+def train(size: Size, mode: str, steps: int) -> None:
+    random, device = np.random.default_rng(0), Device()
+    model = Model(size, device, random)
+    data = random.standard_normal((size.micro_batches, size.batch, size.width), np.float32)
+    labels = np.tanh(np.roll(data, 1, axis=-1))
+    # A graph works on fixed buffers, so each micro-batch is copied into them.
+    inputs, targets = np.zeros_like(data[0]), np.zeros_like(labels[0])
+
+    def eager() -> Array:
+        return model.forward_and_backward(inputs, targets)
+
+    micro_step = device.capture(eager) if mode == "replay" else eager
+    samples = size.batch * size.micro_batches
+    for step in range(1, steps + 1):
+        began, squares = time.perf_counter(), 0.0
+        for inputs[:], targets[:] in zip(data, labels, strict=True):
+            errors = micro_step()
+            squares += float(np.vdot(errors, errors))
+        model.update(samples)
+        print(
+            f" [{time.strftime('%Y-%m-%d %H:%M:%S')}] iteration {step:8}/{steps:8} | consumed samples: "
+            f"{step * samples:12} |"
+            f" elapsed time per iteration (ms): {(time.perf_counter() - began) * 1_000:.3f} |"
+            f" learning rate: {LEARNING_RATE:.6E} | global batch size: {samples:5} | lm loss: "
+            f"{squares / labels.size:.6E} |"
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", choices=SIZES, required=True)
+    parser.add_argument("--mode", choices=["eager", "replay"], required=True)
+    parser.add_argument("--steps", type=int, default=40)
+    arguments = parser.parse_args()
+    print(f"CPU stand-in for CUDA graphs: {arguments.size} model, {arguments.mode}")
+    train(SIZES[arguments.size], arguments.mode, arguments.steps)

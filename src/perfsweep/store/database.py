@@ -1,0 +1,110 @@
+"""Opens the store, and finds runs in it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import URL, Engine, create_engine, make_url, select, text
+from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.orm import Session, selectinload
+
+from perfsweep import home
+from perfsweep.errors import InputError
+from perfsweep.store.tables import Run
+
+
+class Store:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    def session(self) -> Session:
+        # Nothing is written, and so no lock is held, until the commit: cluster calls lie in between.
+        return Session(self.engine, autoflush=False, expire_on_commit=False)
+
+    def get(self, run_id: str) -> Run | None:
+        """A snapshot of the run, with its jobs and trials."""
+        with self.session() as session:
+            return session.get(Run, run_id, options=[selectinload(Run.jobs)])
+
+    def latest(self, count: int) -> list[Run]:
+        with self.session() as session:
+            return list(
+                session.scalars(
+                    select(Run).options(selectinload(Run.jobs)).order_by(Run.created_at.desc()).limit(count)
+                )
+            )
+
+    def find(self, wanted: str) -> Run:
+        """By its id, by the start of its id, or `last`."""
+        if run := self.get(wanted) or (wanted == "last" and next(iter(self.latest(1)), None)):
+            return run
+        with self.session() as session:
+            query = select(Run.id).where(Run.id.startswith(wanted, autoescape=True)).order_by(Run.created_at.desc())
+            ids = list(session.scalars(query.limit(5)))
+        if len(ids) > 1:
+            raise InputError(f"Several runs start with `{wanted}`, such as {', '.join(ids)}. Give more of the id.")
+        if not (run := self.get(ids[0]) if ids else None):
+            raise InputError(f"There is no run `{wanted}` in the store. `perfsweep runs` lists them.")
+        return run
+
+
+@contextmanager
+def open_store() -> Iterator[Store]:
+    """The store, brought up to date."""
+    engine = _engine()
+    try:
+        _migrate(engine)
+        yield Store(engine)
+    except DBAPIError as error:
+        raise InputError(
+            f"The store at {engine.url} cannot be used: {str(error.orig).strip()}. Check PERFSWEEP_HOME or "
+            "PERFSWEEP_DATABASE_URL, and the space on that disk."
+        ) from error
+    finally:
+        engine.dispose()
+
+
+def migrations_config() -> Config:
+    config = Config()
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    return config
+
+
+def _engine() -> Engine:
+    try:
+        home.home().mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"{home.home()} cannot be made ({error.strerror}). Set PERFSWEEP_HOME to a folder of yours."
+        ) from error
+    try:
+        given = home.database_url()
+        url = make_url(given) if given else URL.create("sqlite", database=str(home.home() / "perfsweep.db"))
+        if url.drivername in ("postgres", "postgresql"):
+            url = url.set(drivername="postgresql+psycopg")
+        return create_engine(
+            url,
+            pool_pre_ping=True,
+            connect_args={"timeout": 60} if url.get_backend_name() == "sqlite" else {},
+        )
+    except (ArgumentError, ValueError, ImportError) as error:
+        raise InputError(
+            "PERFSWEEP_DATABASE_URL cannot be used. Write it as postgresql://user:password@host/database."
+        ) from error
+
+
+def _migrate(engine: Engine) -> None:
+    config = migrations_config()
+    with engine.begin() as connection:
+        # Two processes may open a new store at once. With the lock, a migration is also all or nothing on SQLite.
+        connection.execute(text("BEGIN IMMEDIATE" if engine.name == "sqlite" else "SELECT pg_advisory_xact_lock(7301)"))
+        config.attributes["connection"] = connection
+        try:
+            command.upgrade(config, "head")
+        except CommandError as error:
+            raise InputError(
+                f"The store at {engine.url} was written by a newer perfsweep ({error}). Upgrade."
+            ) from error

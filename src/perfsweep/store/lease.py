@@ -1,0 +1,121 @@
+"""One process drives a run. Every write checks the lease's epoch, so one that lost the lease changes nothing."""
+
+import logging
+import os
+import socket
+import threading
+import time
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import psutil
+from sqlalchemy import select, update
+from sqlalchemy.exc import OperationalError
+from sqlalchemy.orm import Session
+
+from perfsweep.errors import LeaseError
+from perfsweep.store.database import Store
+from perfsweep.store.tables import Run, now
+
+log = logging.getLogger(__name__)
+
+LEASE = timedelta(seconds=20)
+_RENEW_SECONDS = 3
+
+
+class Lease:
+    def __init__(self, store: Store, run_id: str) -> None:
+        self._store = store
+        self._run_id = run_id
+        self._epoch = 0
+        self._released = threading.Event()
+        self._renewer = threading.Thread(target=self._keep, daemon=True)
+
+    def __enter__(self) -> "Lease":
+        """Wait out one expiry. A holder that renews in that time is alive, and keeps the run."""
+        seen = None
+        while not self._epoch:
+            with self._store.session() as session:
+                query = select(Run.lease_holder, Run.lease_epoch, Run.lease_expires_at).where(Run.id == self._run_id)
+                holder, epoch, expires = session.execute(query).one()
+            if not is_held(holder, expires):
+                self._take(epoch)
+            elif seen and seen != expires:
+                raise LeaseError(
+                    f"Run {self._run_id} is being driven by {_describe(holder)}. Watch it with "
+                    f"`perfsweep show {self._run_id}`, or end it with `perfsweep cancel {self._run_id}`."
+                )
+            else:
+                if not seen:
+                    log.info(
+                        "Run %s is held by %s: waiting to see whether that is alive",
+                        self._run_id,
+                        _describe(holder),
+                    )
+                seen = expires
+                time.sleep(0.2)
+        self._renewer.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._released.set()
+        self._renewer.join()
+        with suppress(LeaseError, OperationalError), self._store.session() as session:
+            self.commit(session, lease_holder=None, lease_expires_at=None)
+
+    def commit(self, session: Session, **values: object) -> None:
+        """Commit the session's changes, if the run is still ours. The row stays locked from the check to the commit."""
+        ours = update(Run).where(Run.id == self._run_id, Run.lease_epoch == self._epoch)
+        if not session.connection().execute(ours.values(values or {"lease_expires_at": now() + LEASE})).rowcount:
+            session.rollback()
+            raise LeaseError(f"Another process took over run {self._run_id}. See `perfsweep show {self._run_id}`.")
+        session.commit()
+
+    def _take(self, epoch: int) -> None:
+        free = update(Run).where(Run.id == self._run_id, Run.lease_epoch == epoch)
+        values = {
+            "lease_holder": _this_process(),
+            "lease_epoch": epoch + 1,
+            "lease_expires_at": now() + LEASE,
+        }
+        with self._store.engine.begin() as connection:
+            if connection.execute(free.values(values)).rowcount:
+                self._epoch = epoch + 1
+
+    def _keep(self) -> None:
+        # In a thread, because one call to the cluster may take longer than the lease.
+        with suppress(LeaseError):
+            while not self._released.wait(_RENEW_SECONDS):
+                with suppress(OperationalError), self._store.session() as session:
+                    self.commit(session)
+
+
+def is_held(holder: str | None, expires: datetime | None) -> bool:
+    """A holder on this machine whose process is gone need not be waited for."""
+    if not holder or not expires or expires < now():
+        return False
+    machine, _, pid = holder.rpartition(" ")
+    try:
+        return machine != _machine() or psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def is_ours(holder: str | None) -> bool:
+    return holder == _this_process()
+
+
+def _this_process() -> str:
+    return f"{_machine()} {os.getpid()}"
+
+
+def _machine() -> str:
+    # Containers may share a host name and still number their processes apart.
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()} {namespace.stat().st_ino if namespace.exists() else 0}"
+
+
+def _describe(holder: str | None) -> str:
+    host, _, pid = str(holder).split(" ")
+    return f"process {pid} on {host}"

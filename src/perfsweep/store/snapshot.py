@@ -1,0 +1,32 @@
+"""The plan of a stored run: it, and not the files that it came from, decides what a resumed run does."""
+
+import secrets
+
+from perfsweep.slurm.partitions import Limits
+from perfsweep.store.tables import Run, now
+from perfsweep.sweep.cluster import Cluster
+from perfsweep.sweep.model import Sweep
+from perfsweep.sweep.plan import Plan
+
+
+def new_run(run_id: str, plan: Plan) -> Run:
+    return Run(
+        id=run_id,
+        nonce=secrets.token_hex(5),
+        name=plan.sweep.name,
+        cluster_name=plan.cluster.name,
+        sweep=plan.sweep.model_dump(mode="json"),
+        cluster=plan.cluster.model_dump(mode="json"),
+        overrides=plan.overrides,
+        notes=[],
+        created_at=now(),
+        lease_epoch=0,
+    )
+
+
+def stored_plan(run: Run) -> Plan:
+    return Plan(Sweep.model_validate(run.sweep), Cluster.model_validate(run.cluster), run.overrides)
+
+
+def stored_limits(run: Run) -> Limits:
+    return Limits(**run.limits or {})

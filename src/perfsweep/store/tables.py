@@ -1,0 +1,149 @@
+"""The store's tables. A change here needs a migration; a test compares the two."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, DateTime, Dialect, Double, ForeignKey, Text, TypeDecorator
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Phase(StrEnum):
+    """How far perfsweep has got with a job. Slurm's own state is kept beside it."""
+
+    PLANNED = "planned"
+    #: sbatch may or may not have made it.
+    SENDING = "sending"
+    QUEUED = "queued"
+    #: It will not run (again), and its files are still on the cluster.
+    ENDED = "ended"
+    COLLECTED = "collected"
+
+
+IN_FLIGHT = (Phase.SENDING, Phase.QUEUED)
+OPEN = (Phase.PLANNED, *IN_FLIGHT, Phase.ENDED)
+
+
+class Instant(TypeDecorator[datetime]):
+    """Always in UTC. SQLite keeps no time zone, so it is put back on reading."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+class Base(DeclarativeBase):
+    type_annotation_map: ClassVar = {
+        str: Text,
+        float: Double,
+        datetime: Instant,
+        list[str]: JSON,
+        dict[str, Any]: JSON,
+    }
+
+
+class Run(Base):
+    __tablename__ = "runs"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    #: Random, and at the start of each job's token, so that two stores that chose one id do not meet.
+    nonce: Mapped[str]
+    name: Mapped[str]
+    cluster_name: Mapped[str]
+    sweep: Mapped[dict[str, Any]]
+    cluster: Mapped[dict[str, Any]]
+    overrides: Mapped[dict[str, Any]]
+    #: The partition's limits when the run began.
+    limits: Mapped[dict[str, Any] | None]
+    #: Things that the reader of the results should know.
+    notes: Mapped[list[str]]
+    created_at: Mapped[datetime]
+    finished_at: Mapped[datetime | None]
+    cancelled_at: Mapped[datetime | None]
+    #: When it was stopped because its first trials all failed alike.
+    stopped_at: Mapped[datetime | None]
+    lease_holder: Mapped[str | None]
+    lease_epoch: Mapped[int]
+    lease_expires_at: Mapped[datetime | None]
+
+    jobs: Mapped[list["Job"]] = relationship(order_by="Job.number")
+
+    def jobs_in(self, *phases: Phase) -> list["Job"]:
+        return [job for job in self.jobs if job.phase in phases]
+
+
+class Job(Base):
+    """One attempt at a paired block or a single trial. A retry is another job."""
+
+    __tablename__ = "jobs"
+
+    token: Mapped[str] = mapped_column(primary_key=True)
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
+    number: Mapped[int]
+    #: Its name in Slurm, which ends with the token.
+    name: Mapped[str]
+    #: The name of its folder, here and on the cluster.
+    folder: Mapped[str]
+    case_number: Mapped[int]
+    case_label: Mapped[str]
+    block: Mapped[int]
+    attempt: Mapped[int]
+    #: The attempts before it that the cluster's faults ended.
+    retries: Mapped[int]
+    paired: Mapped[bool]
+    node_count: Mapped[int]
+    gpus: Mapped[int]
+    limit_s: Mapped[int | None]
+    #: Nodes that it must keep away from, and nodes that its logs blame.
+    avoid: Mapped[list[str]]
+    suspects: Mapped[list[str]]
+    phase: Mapped[str]
+    slurm_id: Mapped[str | None]
+    slurm_cluster: Mapped[str]
+    slurm_state: Mapped[str | None]
+    reason: Mapped[str]
+    nodes: Mapped[list[str]]
+    #: Why perfsweep gave it up before it ran.
+    withdrawn: Mapped[str | None]
+    #: Whether that was because Slurm would never run it.
+    refused: Mapped[bool]
+    #: Whether the run was resumed after this job was cancelled or given up, so that it is owed another attempt.
+    reopened: Mapped[bool]
+    sent_at: Mapped[datetime | None]
+    started_at: Mapped[datetime | None]
+    ended_at: Mapped[datetime | None]
+
+    trials: Mapped[list["Trial"]] = relationship(order_by="Trial.position", lazy="selectin")
+
+    def __str__(self) -> str:
+        parts = [self.case_label, f"block {self.block}", "" if self.paired else self.trials[0].variant]
+        return ", ".join(filter(None, [*parts, f"attempt {self.attempt}" if self.attempt > 1 else ""]))
+
+    @property
+    def gpu_hours(self) -> float | None:
+        """What it used, once Slurm has said."""
+        if self.started_at and self.ended_at:
+            return self.gpus * (self.ended_at - self.started_at).total_seconds() / 3_600
+        return None
+
+
+class Trial(Base):
+    __tablename__ = "trials"
+
+    job_token: Mapped[str] = mapped_column(ForeignKey("jobs.token"), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    variant: Mapped[str]
+    folder: Mapped[str]
+    limit_s: Mapped[int | None]
+    status: Mapped[str]
+    failure: Mapped[str | None]
+    value: Mapped[float | None]
+    detail: Mapped[str]
+    evidence: Mapped[list[str]]
+    warnings: Mapped[list[str]]

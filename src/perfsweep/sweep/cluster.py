@@ -1,0 +1,54 @@
+"""The cluster file."""
+
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from perfsweep.sweep.values import Line, Mistake, Params, Section, SlurmOptions, TimeLimit, Wait
+
+
+class Cluster(Section):
+    name: Line = Field("cluster", description="What results call it. Default: the file's name.")
+    transport: Literal["paramiko", "openssh", "local"] = Field("paramiko", description="How the login node is reached.")
+    host: Line | None = Field(None, description="The login node, or an alias of the SSH config.")
+    user: Line | None = None
+    port: int | None = Field(None, ge=1, le=65_535)
+    key_file: Line | None = None
+    known_hosts: Line | None = None
+    jump: Line | None = Field(None, description="Hosts to pass through, as in ssh -J.")
+    ssh_config: Line | None = Field(None, description="Default: ~/.ssh/config. `none` reads no config.")
+    workdir: Line = Field(description="A folder that login and compute nodes share.")
+    gpus_per_node: int = Field(8, ge=1)
+    gpu_type: Line | None = None
+    request_gpus: bool = Field(True, description="False where nodes come whole and Slurm refuses --gres.")
+    max_time: TimeLimit | None = Field(None, description="The longest job allowed, if shorter than the partition's.")
+    slurm: SlurmOptions = Field(default={}, description="sbatch options by their long names.")
+    params: Params = Field(default={}, description="Parameters that differ by site.")
+    setup: str = Field("", description="Shell lines to run before Slurm's commands.")
+    poll_seconds: float = Field(30, ge=0.1, le=3_600)
+    max_queued: int = Field(100, ge=1, description="The most jobs of one run in the queue at once.")
+    command_timeout: TimeLimit = Field(120, description="How long the login node may stay silent during a command.")
+    outage_wait: Wait = Field(1_800, description="How long to wait for a login node or Slurm that is away.")
+    file_wait: Wait = Field(120, description="How long to wait for an ended job's files to appear.")
+
+    @field_validator("host", "user", "jump")
+    @classmethod
+    def _one_word(cls, text: str | None) -> str | None:
+        if text and (text.startswith("-") or any(char in text for char in " '\"`$;&|<>(){}\\")):
+            raise ValueError("write a bare name, without options, spaces or shell syntax")
+        return text
+
+    @field_validator("workdir")
+    @classmethod
+    def _anchored(cls, folder: str) -> str:
+        if not folder.startswith(("/", "~/")):
+            raise ValueError("write a full path on the cluster, starting with / or ~/ (variables are not expanded)")
+        return folder.rstrip("/") or "/"
+
+    @model_validator(mode="after")
+    def _has_host(self) -> Self:
+        if self.transport != "local" and not self.host:
+            raise Mistake("`host` is missing. Add the login node's name, or `transport: local` if this machine is one")
+        if self.host and self.host.count(":") == 1:
+            raise Mistake("give the port a line of its own, as in `port: 2222`", "host")
+        return self

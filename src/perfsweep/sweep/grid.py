@@ -1,0 +1,91 @@
+"""Multiplies a sweep's lists out into cases and variants."""
+
+import itertools
+import math
+from collections.abc import Mapping
+
+from perfsweep.sweep.model import Matrix, Sweep
+from perfsweep.sweep.values import Mistake, nearest
+
+MOST_TRIALS = 20_000
+
+Values = dict[str, str]
+
+
+def label(params: Mapping[str, str]) -> str:
+    return ",".join(f"{name}={value}" for name, value in params.items())
+
+
+def variants(sweep: Sweep) -> dict[str, Values]:
+    """Each variant's own parameters by its name, the baseline first."""
+    if axes := sweep.variant_axes:
+        named = {label(params): params for params in _product(axes, "variants")}
+    else:
+        named = {name: params for name, params in sweep.variants.items() if isinstance(params, dict)}
+    named = named or {"default": {}}
+    baseline = sweep.baseline or next(iter(named))
+    if baseline not in named:
+        raise Mistake(f"no variant is called `{baseline}`. {nearest(baseline, named)}", "baseline")
+    return {baseline: named[baseline], **named}
+
+
+def cases(sweep: Sweep) -> list[tuple[Values, list[str]]]:
+    """Each case's own parameters, and the variants that `exclude` leaves it."""
+    matrix, named = sweep.matrix, variants(sweep)
+    _check_excludes(matrix, named)
+    combinations = _product(matrix.axes, "matrix") if matrix.axes or not matrix.include else []
+    if (len(combinations) + len(matrix.include)) * len(named) * sweep.repeats.max > MOST_TRIALS:
+        raise _too_many("repeats" if sweep.repeats.max > len(combinations) else "matrix")
+    kept = [case for case in combinations if not any(_matches(rule, case) for rule in matrix.exclude)]
+    # As in GitHub Actions, `include` can bring back a case that was excluded; rules about variants still hold for it.
+    of_variants = [rule for rule in matrix.exclude if not rule.keys() <= matrix.axes.keys()]
+    found = []
+    for case in _include(kept, matrix):
+        left = [name for name, own in named.items() if not any(_matches(rule, case | own) for rule in of_variants)]
+        if left:
+            found.append((case, left))
+    if not found:
+        raise Mistake("this leaves nothing to run. Remove a rule", "matrix", "exclude")
+    return found
+
+
+def _product(axes: dict[str, list[str]], key: str) -> list[Values]:
+    if math.prod(map(len, axes.values())) > MOST_TRIALS:
+        raise _too_many(key)
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+def _include(originals: list[Values], matrix: Matrix) -> list[Values]:
+    """An entry is added to each original case whose axes it agrees with, or else becomes a case of its own."""
+    added: list[Values] = []
+    for entry in matrix.include:
+        on_axes = {name: value for name, value in entry.items() if name in matrix.axes}
+        agreeing = [case for case in originals if _matches(on_axes, case)]
+        for case in agreeing:
+            case.update(entry)
+        if not agreeing and entry not in added:
+            added.append(dict(entry))
+    return originals + added
+
+
+def _matches(rule: Values, params: Values) -> bool:
+    return rule.items() <= params.items()
+
+
+def _check_excludes(matrix: Matrix, named: dict[str, Values]) -> None:
+    """A misspelt rule would exclude nothing, and the case that it was meant for would cost GPU-hours."""
+    known = {name: dict.fromkeys(values) for name, values in matrix.axes.items()}
+    for params in (*named.values(), *matrix.include):
+        for name, value in params.items():
+            known.setdefault(name, {})[value] = None
+    for index, rule in enumerate(matrix.exclude):
+        for name, value in rule.items():
+            place = ("matrix", "exclude", index, name)
+            if name not in known:
+                raise Mistake(f"neither the matrix nor a variant has `{name}`. {nearest(name, known)}", *place)
+            if value not in known[name]:
+                raise Mistake(f"`{name}` is never `{value}`. {nearest(value, known[name])}", *place)
+
+
+def _too_many(key: str) -> Mistake:
+    return Mistake(f"cases x variants x repeats comes to more than {MOST_TRIALS:,} trials. Split the sweep", key)

@@ -1,0 +1,122 @@
+"""The sweep file."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
+
+from perfsweep.outcomes import Failure
+from perfsweep.sweep.measure import Measure
+from perfsweep.sweep.values import (
+    Line,
+    Listed,
+    Mistake,
+    Params,
+    Percent,
+    Section,
+    SlurmOptions,
+    Wait,
+    check_param,
+    check_variable,
+)
+
+Values = Annotated[list[str], Listed, Field(min_length=1)]
+#: A variant's parameters, or in the short form a parameter's values.
+Variant = Annotated[
+    Annotated[Params, Tag("<params>")] | Annotated[Values, Tag("<values>")],
+    Discriminator(lambda value: "<values>" if isinstance(value, list) else "<params>"),
+]
+
+
+def _check_axes(axes: dict[str, list[str]]) -> None:
+    for name, values in axes.items():
+        seen = set()
+        for index, value in enumerate(values):
+            try:
+                check_param(name, value)
+            except ValueError as error:
+                raise Mistake(str(error), name, index) from error
+            if value in seen:
+                raise Mistake(f"`{value}` is listed twice. Keep one, and use `repeats` to run it again", name, index)
+            seen.add(value)
+
+
+class Workload(Section):
+    launcher: Literal["script"] = "script"
+    script: str
+    image: Line | None = None
+    mounts: Annotated[list[Line], Listed] = []
+
+
+class Matrix(Section):
+    """Every key but these two is an axis."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Values] = Field(init=False)
+
+    exclude: list[Params] = []
+    include: list[Params] = []
+
+    @property
+    def axes(self) -> dict[str, list[str]]:
+        return self.__pydantic_extra__
+
+    @model_validator(mode="after")
+    def _valid_axes(self) -> Self:
+        _check_axes(self.axes)
+        return self
+
+
+class Repeats(Section):
+    min: int = Field(3, ge=1)
+    max: int = Field(ge=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_number(cls, data: Any) -> Any:
+        if isinstance(data, str) and not data.isdecimal():
+            raise ValueError(f"`{data}` is not a number of repeats. Write 5, or {{min: 3, max: 10}}")
+        return {"min": data, "max": data} if isinstance(data, str | int) else data
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min > self.max:
+            raise Mistake(f"`min` is {self.min}, which is more than `max`. Raise `max` or lower `min`", "max")
+        return self
+
+
+class Sweep(Section):
+    name: Line
+    cluster: Line | None = None
+    workload: Workload
+    params: Params = {}
+    matrix: Matrix = Matrix()
+    variants: dict[Line, Variant] = {}
+    baseline: Line | None = None
+    slurm: SlurmOptions = {}
+    repeats: Repeats = Repeats(min=3, max=3)
+    pairing: Literal["same-nodes", "none"] = "same-nodes"
+    margin: Percent = 1.0
+    budget_gpu_hours: float | None = Field(None, gt=0)
+    infeasible: Annotated[list[Failure], Listed] = []
+    secrets: Annotated[list[Annotated[str, AfterValidator(check_variable)]], Listed] = []
+    measure: Measure = Measure()
+    retries: int = Field(2, ge=0, le=10)
+    stall_after: Wait = 1_800
+    queue_deadline: Wait = 0
+
+    @property
+    def variant_axes(self) -> dict[str, list[str]]:
+        """The lists of the short form; empty in the long form."""
+        return {name: values for name, values in self.variants.items() if isinstance(values, list)}
+
+    @field_validator("variants")
+    @classmethod
+    def _one_form(cls, variants: dict[str, Any]) -> dict[str, Any]:
+        axes = {name: values for name, values in variants.items() if isinstance(values, list)}
+        if axes and (named := [name for name in variants if name not in axes]):
+            raise Mistake(
+                "give every variant a name and its parameters, or every parameter a list, but do not mix the two",
+                named[0],
+            )
+        _check_axes(axes)
+        return variants

@@ -1,0 +1,1 @@
+../src/perfsweep/sandbox/demo.yaml
