@@ -59,6 +59,7 @@ def _temporary_server() -> Iterator[tuple[str, str]]:
     password = f"perfsweep:{secrets.token_hex(16)}"
     prefect_home = get_current_settings().home
     prefect_home.mkdir(parents=True, exist_ok=True)
+    home.home().mkdir(parents=True, exist_ok=True)
     log = home.home() / "prefect-server.log"
     with ExitStack() as running:
         # Two servers that start at once would both set up Prefect's database.

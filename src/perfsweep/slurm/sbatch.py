@@ -38,8 +38,8 @@ _SUBMIT_LIMIT = re.compile(r"(?:QOS|Assoc)\w*Submit\w*Limit|MaxSubmitJobs|queue 
 _POLICY = "violates accounting/QOS policy"
 _NAMED_LIMIT = re.compile(r"\b(?:QOS|Assoc|Max|Grp)[A-Z]\w+")
 NO_ANSWER = re.compile(
-    r"timed out|unable to contact|connection (?:refused|reset|failure)|zero bytes were|communication|socket"
-    r"|temporarily|standby mode|unexpected (?:message|missing)|authentication|i/o error",
+    r"timed out|unable to contact|connection (?:refused|reset|failure)|zero bytes were|communications? (?:connection|send|receive)"
+    r"|temporarily|standby mode|unexpected (?:message|missing)|protocol authentication|i/o error",
     re.I,
 )
 

@@ -154,7 +154,7 @@ class Plan:
     def _layers(self) -> list[Mapping[str, object]]:
         """Everything that names parameters, --set last."""
         sweep = self.sweep
-        cases = (sweep.matrix.axes, *sweep.matrix.include)
+        cases: list[Mapping[str, object]] = [sweep.matrix.axes, *sweep.matrix.include]
         return [self.cluster.params, sweep.params, *cases, *self.variants.values(), self.overrides]
 
     def _check_names(self) -> None:

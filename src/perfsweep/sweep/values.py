@@ -97,10 +97,7 @@ def check_line(text: str) -> str:
 def check_variable(name: str) -> str:
     """A name that becomes an environment variable."""
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-        hint = " (a comma inside { } starts a new key: put a value with commas in quotes)" if name[:1].isdigit() else ""
-        raise ValueError(
-            f"`{name}` cannot be an environment variable{hint}. Use letters, digits and _, with no digit first"
-        )
+        raise ValueError(f"`{name}` cannot be an environment variable. Use letters, digits and _, with no digit first")
     if name.upper() in _TAKEN or name.upper().startswith(_TAKEN_PREFIXES):
         raise ValueError(
             f"`{name}` would replace ${name.upper()}, which the job needs. Call it something else, such as `my_{name}`"

@@ -112,6 +112,11 @@ class _Reader:
             if key in own:
                 raise self._error(key_node, f"`{key}` is given twice, first on line {own[key]}. Keep one.")
             own[key] = _line(key_node)
+            if node.flow_style and value.value == "" and not _has_colon(key_node):
+                cure = (
+                    "A comma inside { } starts a new key: put a value with commas in quotes, and a space after a colon."
+                )
+                raise self._error(key_node, f"`{key}` has no value. {cure}")
             if key == "<<":
                 merged = self.plain(value, (*place, key))
                 for other in merged if isinstance(merged, list) else [merged]:
@@ -127,6 +132,11 @@ class _Reader:
 
     def _error(self, node: yaml.Node, message: str) -> InputError:
         return InputError(f"{self.name}:{_line(node)}: {message}")
+
+
+def _has_colon(key: yaml.Node) -> bool:
+    mark = key.end_mark
+    return bool(mark.buffer and mark.buffer[mark.pointer : mark.pointer + 80].lstrip().startswith(":"))
 
 
 def _line(node: yaml.Node) -> int:

@@ -1,0 +1,57 @@
+"""These tests use the sandbox and a Prefect server, and fail when either cannot start."""
+
+import pytest
+from lab import Lab, until
+
+from perfsweep.sandbox.cluster import running
+
+PARTITIONS = """
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+PartitionName=short Nodes=ALL MaxTime=5 MaxNodes=2
+PartitionName=urgent Nodes=ALL PriorityTier=10
+"""
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    with running(slurm_conf=PARTITIONS) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture(scope="session")
+def prefect_server(tmp_path_factory):
+    from prefect.settings import get_current_settings
+
+    from perfsweep.deployments.api import prefect_api
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PERFSWEEP_HOME", str(tmp_path_factory.mktemp("server")))
+        with prefect_api():
+            api = get_current_settings().api
+            patch.setenv("PREFECT_API_URL", api.url)
+            patch.setenv("PREFECT_API_AUTH_STRING", api.auth_string.get_secret_value())
+            yield
+
+
+@pytest.fixture
+def make_lab(tmp_path, capfd):
+    labs = []
+    yield lambda sandbox: labs.append(Lab(sandbox, tmp_path, capfd)) or labs[-1]
+    for child in (child for lab in labs for child in lab.children):
+        child.kill()
+        child.communicate()
+
+
+@pytest.fixture
+def login(sandbox, make_lab):
+    """A lab for tests that run no flow."""
+    lab = make_lab(sandbox)
+    yield lab
+    sandbox.slurm("scancel", "--me")
+    until(lambda: not lab.queue())
+
+
+@pytest.fixture
+def lab(login, prefect_server):
+    return login

@@ -1,0 +1,111 @@
+"""Kills, cancels, and two processes on one run."""
+
+import json
+import os
+import signal
+
+import pytest
+from lab import HOLD, endings, until
+
+from perfsweep.errors import InputError, LeaseError
+
+TWO_BLOCKS = ["a 1", "a 2", "b 1", "b 2"]
+
+
+@pytest.mark.parametrize(
+    ("program", "before"),
+    [("sbatch", ""), ("sbatch", 'real "$@" >/dev/null;'), ("squeue", ""), ("tar", "")],
+    ids=["before sbatch", "after sbatch", "polling", "collecting"],
+)
+def test_kill_9_and_the_same_run_id(lab, program, before):
+    lab.wrap(program, f"once && {{ {before} kill -9 $(cat $LAB/pid); exit 1; }}")
+    lab.write(repeats=2)
+    first = lab.start()
+    (lab.folder / "pid").write_text(str(first.pid))
+    assert first.wait() == -9
+    assert lab.json("show", "r")["state"] == "interrupted"
+    assert (endings(lab.run()), lab.ran(), lab.queue()) == (["ok"] * 4, TWO_BLOCKS, [])
+
+
+def test_resuming_a_finished_run_submits_nothing(lab):
+    first = lab.run("")
+    assert (lab.run(), lab.ran()) == (first, ["a 1", "b 1"])
+
+
+def test_a_changed_sweep_under_the_same_id_is_refused(lab):
+    lab.run("")
+    with pytest.raises(InputError, match=r"began with a different sweep \(workload changed\)"):
+        lab.run("echo other")
+
+
+def test_a_second_process_leaves_a_driven_run_alone(lab):
+    lab.write(HOLD, repeats=2)
+    first = lab.start()
+    lab.first_job()
+    with pytest.raises(LeaseError, match=f"being driven by process {first.pid}") as error:
+        lab.run()
+    lab.touch("go")
+    assert (error.value.exit_status, first.wait(), lab.ran()) == (4, 0, TWO_BLOCKS)
+
+
+def test_a_frozen_process_loses_the_run_and_can_change_nothing_when_it_wakes(lab):
+    lab.cluster["max_queued"] = 1
+    lab.wrap("squeue", "once && kill -STOP $(cat $LAB/pid)")
+    lab.write(repeats=2)
+    first = lab.start()
+    (lab.folder / "pid").write_text(str(first.pid))
+    until(lambda: lab.lines("squeue.calls"))
+    results = lab.run()
+    first.send_signal(signal.SIGCONT)
+    _, stderr = first.communicate()
+    assert (first.returncode, "Another process took over" in stderr) == (4, True)
+    assert (endings(results), lab.ran(), lab.run()) == (["ok"] * 4, TWO_BLOCKS, results)
+
+
+@pytest.mark.parametrize("how", ["ctrl-c", "command", "command, with no driver"])
+def test_a_cancel_empties_the_queue_of_this_run_alone_and_the_run_can_be_reopened(lab, how):
+    bystander = lab.sandbox.slurm("sbatch", "--parsable", "--hold", "--job-name=test", "--wrap=true").strip()
+    lab.cluster["max_queued"] = 2
+    lab.write(f"srun -N1 -n1 bash -c '{HOLD}' || exit", params={"gpus": 32}, repeats=3)
+    driver = lab.start()
+    lab.first_job()
+    until(lambda: len(lab.queue()) == 3)
+    if how == "ctrl-c":
+        os.killpg(driver.pid, signal.SIGINT)
+    else:
+        if how != "command":
+            driver.kill()
+        assert (lab.cli("cancel", "r").returncode, lab.queue()) == (0, [bystander])
+    stdout, stderr = driver.communicate()
+    assert lab.queue() == [bystander]
+    if "no driver" not in how:
+        assert (driver.returncode, json.loads(stdout)["state"]) == (4, "cancelled"), stderr
+    assert [trial["status"] for trial in lab.json("show", "r")["trials"]] == ["cancelled"] * 6
+    lab.touch("go")
+    assert endings(lab.run()) == ["ok"] * 6
+
+
+@pytest.mark.parametrize("driver_lives", [True, False])
+def test_a_job_that_slips_past_a_cancel_runs_nothing(lab, driver_lives):
+    lab.wrap("sbatch", f'{HOLD}; real "$@"; touch $LAB/sent; exit')
+    lab.write(repeats=3)
+    driver = lab.start()
+    until(lambda: lab.lines("sbatch.calls"))
+    if not driver_lives:
+        driver.kill()
+    assert lab.cli("cancel", "r").returncode == 0
+    lab.touch("go")
+    assert driver.wait() == (4 if driver_lives else -9)
+    until(lambda: (lab.folder / "sent").exists() and not lab.queue())
+    assert (lab.ran(), len(lab.lines("sbatch.calls"))) == ([], 1)
+
+
+def test_a_shutdown_leaves_the_jobs_running(lab):
+    lab.write(HOLD)
+    driver = lab.start()
+    job_id = lab.first_job()
+    driver.terminate()
+    driver.wait()
+    assert lab.queue() == [job_id]
+    lab.touch("go")
+    assert (endings(lab.run()), lab.ran()) == (["ok", "ok"], ["a 1", "b 1"])

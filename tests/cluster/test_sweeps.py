@@ -1,0 +1,206 @@
+"""From a sweep file to a verdict, when nothing goes wrong with the cluster."""
+
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from lab import AB, HOLD, endings, until
+
+# A node is 8% slower than the one before it, a step varies by up to 1%, and the first five are slow.
+PLANTED = r"""
+srun --ntasks=1 awk -v factor="$FACTOR" -v seed="$PERFSWEEP_BLOCK$PERFSWEEP_VARIANT" -v node="${SLURMD_NODENAME#n}" 'BEGIN {
+  srand(length(seed) * 100 + seed)
+  for (step = 1; step <= 30; step++)
+    printf " iteration %d/ 30 | elapsed time per iteration (ms): %.1f | lm loss: 2.0 |\n",
+      step, (step <= 5 ? 9000 : 800 * factor * (1 + node * 0.08) * (1 + rand() / 100))
+}'
+"""
+
+
+def test_a_planted_difference_of_5_percent_comes_back_through_the_whole_path(lab, home):
+    variants = {"graphs-on": {"factor": "1"}, "graphs-off": {"factor": "1.05"}}
+    lab.write(PLANTED, variants=variants, matrix={"gpus": [8, 16]}, repeats=4, measure={})
+    done = lab.cli("run", str(lab.sweep_file), "--json", "--fail-on", "slower")
+    assert done.returncode == 5, done.stderr
+    results = json.loads(done.stdout)
+    assert [
+        (each["case"], each["baseline"], each["variant"], each["n"], each["verdict"]) for each in results["comparisons"]
+    ] == [
+        ("gpus=8", "graphs-on", "graphs-off", 4, "slower"),
+        ("gpus=16", "graphs-on", "graphs-off", 4, "slower"),
+    ]
+    for each in results["comparisons"]:
+        assert each["change_pct"] == pytest.approx(5, abs=0.3)
+        assert 4 < each["interval_pct"][0] < each["change_pct"] < each["interval_pct"][1] < 6
+    trials = results["trials"]
+    for on, off in zip(trials[::2], trials[1::2], strict=True):
+        assert (on["job_id"], on["nodes"]) == (off["job_id"], off["nodes"])
+        assert len(on["nodes"]) == (1 if on["case"] == "gpus=8" else 2)
+        assert 0.8 < on["value"] < 1.1
+    first = [line.split()[0] for line in lab.lines("ledger") if line.split()[2] == trials[2]["job_id"]]
+    assert ([trial["position"] for trial in trials[:8:2]], first) == ([1, 2, 1, 2], ["graphs-off", "graphs-on"])
+    assert "is running on n" in done.stderr
+    assert "is pending (" in done.stderr
+
+    folder = home / "runs" / results["run_id"]
+    assert json.loads((folder / "results.json").read_text()) == results == lab.json("show", "last")
+    assert [float(row["value"]) for row in csv.DictReader((folder / "results.csv").open())] == [
+        t["value"] for t in trials
+    ]
+    assert {file.name for file in folder.glob("jobs/c1-b1-a1/1-graphs-on/*")} == {
+        "trial.sh",
+        "workload.sh",
+        "log",
+        "exit",
+    }
+    assert [(run["run_id"], run["state"]) for run in lab.json("runs")["runs"]] == [(results["run_id"], "done")]
+    shown = lab.cli("show", results["run_id"][:6])
+    assert (shown.returncode, "% slower than graphs-on" in shown.stdout) == (0, True)
+    [log] = lab.json("logs", "last", "--case", "gpus=8", "--variant", "graphs-off", "--block", "2")["logs"]
+    assert log["text"].count("iteration (ms)") == 30
+
+
+def test_a_variant_that_crashes_or_hangs_does_not_take_the_others_with_it(lab):
+    results = lab.run(
+        """
+        case $PERFSWEEP_VARIANT in
+          crash) echo 'ValueError: no such dtype'; exit 3 ;;
+          hang) setsid sleep 4441 & srun --gres=gpu:8 bash -c 'trap "" TERM; exec sleep 4442' & sleep 1; kill -9 $!; sleep 4443 ;;
+          *) grep -alsE 'sleep.444[123]' /proc/[0-9]*/cmdline && exit 9
+             srun --gres=gpu:8 --immediate=20 true || exit 8 ;;
+        esac
+        """,
+        variants={"crash": {}, "hang": {"time": "3s"}, "fine": {"took": "1"}},
+        params={"gpus": 8},
+    )
+    assert endings(results) == ["exit_code", "time_limit", "ok"]
+    assert [trial.position for trial in results.trials] == [1, 2, 3]
+    assert results.trials[0].evidence == ["ValueError: no such dtype"]
+    assert (results.exit_status, len(lab.jobs())) == (1, 1)
+
+
+def test_the_watchdog_ends_a_silent_trial_but_not_a_slow_one(lab):
+    script = 'for i in {1..24}; do [ "$PERFSWEEP_VARIANT" = a ] && sleep 99 || { echo; sleep 0.25; }; done'
+    assert endings(lab.run(script, stall_after="3s")) == ["stalled", "ok"]
+
+
+def test_own_failures_are_results_with_the_lines_that_say_why(lab):
+    step = "echo ' iteration 1/ 2 | elapsed time per iteration (ms): 5.0 | lm loss: %s |'"
+    results = lab.run(
+        f"""
+        case $PERFSWEEP_VARIANT in
+          oom) echo '3: torch.OutOfMemoryError: CUDA out of memory.'; echo 'Watchdog caught collective operation timeout'; exit 1 ;;
+          nan) {step % "nan"} ;;
+          half) {step % "1.0"} ;;
+          masked) srun bash -c 'kill -9 $$' ;;
+        esac
+        """,
+        variants={name: {} for name in ("oom", "nan", "half", "masked")},
+        measure={},
+    )
+    assert endings(results) == ["cuda_oom", "nan", "incomplete", "exit_code"]
+    assert results.trials[0].evidence == ["3: torch.OutOfMemoryError: CUDA out of memory."]
+    assert len(lab.ran()) == 4
+
+
+def test_when_the_baseline_does_not_fit_the_rest_are_still_compared(lab):
+    script = '[ "$PERFSWEEP_VARIANT" != big ] || { echo "CUDA out of memory"; exit 1; }'
+    results = lab.run(script, variants={"big": {}} | AB, infeasible=["cuda_oom"], repeats=3)
+    assert results.exit_status == 0
+    assert [(each.baseline, each.variant, each.verdict, each.n) for each in results.comparisons] == [
+        ("a", "b", "slower", 3)
+    ]
+    assert [trial.status for trial in results.trials if trial.variant == "big"] == ["failed", "skipped", "skipped"]
+    assert [each for each in lab.ran() if each.startswith("big")] == ["big 1"]
+
+
+def test_pairing_none_gives_each_trial_a_job_interleaved(lab):
+    results = lab.run(pairing="none", repeats=3)
+    order = sorted(results.trials, key=lambda trial: int(trial.job_id))
+    assert "".join(trial.variant for trial in order) == "abbaab"
+    assert len({trial.job_id for trial in order}) == 6
+    assert (results.comparisons[0].paired, results.comparisons[0].verdict) == (False, "slower")
+
+
+def test_a_block_too_long_for_the_partition_runs_unpaired_and_says_so(lab):
+    results = lab.run(slurm={"partition": "short", "time": "5:00"})
+    assert (endings(results), len(lab.jobs())) == (["ok", "ok"], 2)
+    assert "runs unpaired" in results.notes[0]
+    assert "Too few trials a side" in results.comparisons[0].warnings[0]
+
+
+def test_blocks_are_added_only_for_undecided_variants(lab):
+    script = '[ "$PERFSWEEP_VARIANT" != noisy ] || TOOK=1.$((PERFSWEEP_BLOCK % 2 * 4))'
+    results = lab.run(script, variants=AB | {"noisy": {}}, repeats={"min": 3, "max": 5})
+    assert [(each.verdict, each.n) for each in results.comparisons] == [("slower", 3), ("inconclusive", 5)]
+
+
+def test_the_budget_reserves_the_worst_case_and_settles_with_what_was_used(lab):
+    # A block can cost 8 GPUs x 12 minutes = 1.6 GPU-hours, and does cost at least 8 x 2 s.
+    results = lab.run("sleep 1", params={"gpus": 8}, budget_gpu_hours=1.603, repeats=3)
+    assert (endings(results), len(lab.jobs())) == (["ok"] * 2 + ["skipped"] * 4, 1)
+    assert "The budget of 1.603 GPU-hours ended the run" in results.notes[0]
+
+
+def test_max_queued_is_kept_and_one_connection_serves_the_run(lab):
+    lab.cluster["max_queued"] = 2
+    lab.wrap("sbatch", 'echo "$(squeue --noheader | wc -l) $SSH_CONNECTION" >>"$LAB/seen"')
+    assert lab.run(repeats=5).exit_status == 0
+    assert {line.split()[0] for line in lab.lines("seen")} == {"0", "1"}
+    assert len({line.partition(" ")[2] for line in lab.lines("seen")}) == 1
+
+
+def test_users_text_stays_text(lab, home):
+    nasty = 'it\'s "$(touch $LAB/pwned)" `touch $LAB/pwned` \\ é 100% [red]\n#SBATCH --nodes=4\n'
+    one_line = nasty.replace("\n", " ").strip()
+    lab.cluster["workdir"] = f"{lab.folder}/wo rk'$(touch pwned)\"é%j"
+    results = lab.run(
+        'printf %s "$TEXT" >"$LAB/text"; printf %s "$PERFSWEEP_VARIANT" >"$LAB/variant"; [ "$PWD" = "$PERFSWEEP_TRIAL_DIR" ] || exit 9',
+        name=f"../{one_line}",
+        params={"text": nasty, "took": 1},
+        variants={f"=../{one_line}": {}},
+        slurm={"comment": one_line},
+    )
+    [trial] = results.trials
+    assert (trial.status, len(trial.nodes)) == ("ok", 1)
+    assert ((lab.folder / "text").read_text(), (lab.folder / "variant").read_text()) == (nasty, f"=../{one_line}")
+    assert lab.sandbox.slurm("squeue", "-h", "-t", "all", "-j", trial.job_id, "-o", "%k") == f"{one_line}\n"
+    assert not [*lab.folder.rglob("pwned"), *lab.sandbox.folder.glob("home/pwned")]
+    assert next(csv.DictReader((home / "runs/r/results.csv").open()))["variant"] == f"'=../{one_line}"
+    assert "[red]" in lab.cli("show", "r").stdout
+
+
+@pytest.mark.parametrize(
+    "script", ["PATH=$LAB/bin:$PATH; srun printenv TOOK", "timeout 60 srun printenv TOOK", "printenv TOOK"]
+)
+def test_an_image_gives_srun_the_flags_of_pyxis(lab, script):
+    # Debian has no pyxis, so this srun notes its flags and passes the rest to the real one.
+    lab.wrap("srun", 'while [[ $1 == --container-* ]]; do echo "$1" >>"$LAB/flags"; shift; done')
+    workload = {"mounts": ["/data:/data:ro"]}
+    results = lab.run(script, workload=workload, variants={"a": {"took": 1, "image": "nvcr.io#nvidia/nemo:25.10"}})
+    [folder] = lab.folder.glob("work/*/c1-b1-a1/1-a")
+    assert lab.lines("flags") == [
+        "--container-image=nvcr.io#nvidia/nemo:25.10",
+        f"--container-mounts=/data:/data:ro,{folder}:{folder}",
+        "--container-env=LAB,TOOK,IMAGE,PERFSWEEP_VARIANT,PERFSWEEP_BLOCK,PERFSWEEP_TRIAL_DIR",
+        f"--container-workdir={folder}",
+    ]
+    assert Path(results.trials[0].log).read_text() == "1\ntook 1\n"
+
+
+def test_show_and_logs_follow_a_run_from_another_terminal(lab):
+    def watch():
+        until(lambda: any(job.slurm_state == "RUNNING" for job in lab.jobs()))
+        try:
+            shown = lab.cli("show", "r").stdout
+            follower = lab.start("logs", "r", "--follow")
+            head = [follower.stdout.readline(), follower.stdout.readline()]
+        finally:
+            lab.touch("go")
+        assert "Jobs: 1 running" in shown
+        assert head[1] == "hello from a\n"
+        rest = [line for line in follower.stdout.read().splitlines() if line and not line.startswith("==>")]
+        assert rest == ["took 1.0", "hello from b", "took 1.5"]
+
+    lab.run(f'echo "hello from $PERFSWEEP_VARIANT"; {HOLD}', meanwhile=watch)

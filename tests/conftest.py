@@ -1,0 +1,31 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Before Prefect is imported: the tests must not touch the user's own server, profile or store.
+for name in [name for name in os.environ if name.startswith(("PREFECT_", "PERFSWEEP_", "SSH_AUTH_SOCK"))]:
+    del os.environ[name]
+_prefect_home = tempfile.TemporaryDirectory(prefix="prefect-", ignore_cleanup_errors=True)
+os.environ.update(PREFECT_HOME=_prefect_home.name, DO_NOT_TRACK="1", PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL")
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("PERFSWEEP_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def samples():
+    folder = Path(__file__).parents[2] / "shared/samples"
+    if not folder.is_dir():
+        pytest.skip("other people's logs are not part of the repository, and ../shared/samples is absent")
+    return folder

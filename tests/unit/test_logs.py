@@ -1,0 +1,155 @@
+import json
+import statistics
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perfsweep.logs import causes, megatron
+from perfsweep.logs.reader import read_log
+from perfsweep.logs.value import measure_log
+from perfsweep.sweep.measure import Measure
+
+
+def line(step, ms, last=20, more="lm loss: 2.5E+00 | grad norm: 1.000 | number of skipped iterations:   0 |"):
+    return f" [2026-01-01 00:00:00] iteration {step:8}/{last:8} | elapsed time per iteration (ms): {ms} | {more}\n"
+
+
+def lines(times, every=1, last=None):
+    return "".join(line(step * every, ms, last or len(times) * every) for step, ms in enumerate(times, 1))
+
+
+@pytest.fixture
+def measured(tmp_path):
+    def measured(text, **settings):
+        (tmp_path / "log").write_bytes(text if isinstance(text, bytes) else text.encode())
+        measure = Measure(**settings)
+        return measure_log(read_log(tmp_path / "log", measure.pattern), measure)
+
+    return measured
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "seconds"),
+    [
+        (lines([9_000] * 10 + [100] * 40), {}, 0.1),
+        (lines([3_600, 1_400, 1_400, 1_400]), {}, 1.4),
+        (lines([900, 100, 200, 300], every=10), {}, 0.2),
+        (lines([900, 100, 300], every=10, last=35), {}, 0.2),
+        (lines([900, 100, 200, 300]), {"warmup": 0}, 0.375),
+        (lines([900, 100, 200, 700]), {"steps": "2-3"}, 0.15),
+        (lines([900, 100, 200], last=9_999), {"steps": "2-3"}, 0.15),
+    ],
+    ids=[
+        "ten steps",
+        "half of a short log",
+        "log interval",
+        "end between lines",
+        "none",
+        "window",
+        "window, early exit",
+    ],
+)
+def test_warm_up_is_left_out(measured, text, settings, seconds):
+    assert measured(text, statistic="mean", **settings).value == pytest.approx(seconds)
+
+
+def test_the_median_ignores_a_stall(measured):
+    assert measured(lines([100] * 19 + [9_000])).value == 0.1
+
+
+def test_throughput_can_be_the_metric(measured):
+    text = line(1, 5, 1, "throughput per GPU (TFLOP/s/GPU): 274.6 |")
+    assert measured(text, metric="tflops_per_gpu").value == 274.6
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "failure", "words"),
+    [
+        (lines([100] * 47, last=50), {}, "incomplete", "ends at step 47 of 50"),
+        (lines([100] * 49, last=50) + line(50, 100, 50).partition("0 | lm")[0], {}, "incomplete", "step 49 of 50"),
+        ("hello\n", {}, "incomplete", "set `measure.pattern`"),
+        (lines([100] * 5), {"steps": "35-44"}, "incomplete", "the log has steps 1-5"),
+        (lines([100] * 5), {"warmup": 5}, "incomplete", "nothing is left"),
+        (line(1, 5, 1, "lm loss: NAN |"), {}, "nan", "step 1"),
+        (line(1, 5, 1, "grad norm: inf | number of skipped iterations: 0 |"), {}, "nan", "step 1"),
+        ("took abc", {"pattern": r"took (\S+)", "better": "lower"}, "incomplete", "'abc', which is not a number"),
+        ("took nan", {"pattern": r"took (\S+)", "better": "lower"}, "nan", "not finite"),
+        ("took 0", {"pattern": r"took (\S+)", "better": "lower"}, "incomplete", "above zero"),
+        ("nothing", {"pattern": r"took (\S+)", "better": "lower"}, "incomplete", "matches nothing"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_no_number_comes_with_a_reason(measured, text, settings, failure, words):
+    outcome = measured(text, **settings)
+    assert (outcome.value, outcome.failure) == (None, failure)
+    assert words in outcome.detail
+
+
+def test_an_overflow_that_megatron_skipped_is_no_divergence(measured):
+    assert measured(line(1, 5, 1, "grad norm: inf | number of skipped iterations: 1 |")).value == 0.005
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("rate 12.5/s\n", 12.5),
+        ("rate 1,234.5/s\n", 1_234.5),
+        ("rate 1/s\rrate 1/s\rrate 7/s\rrate 7/s", 7),
+        ("rate 1e3/s", 1_000),
+    ],
+)
+def test_a_pattern_finds_anyones_number(measured, text, value):
+    assert measured(text, pattern=r"^rate (\S+)/s$", better="higher").value == value
+
+
+def test_a_long_log_with_colours_stray_bytes_and_a_restart(measured):
+    noise = b"NCCL INFO \xff\x00 " * 9 + b"\r\n"
+    steps = (lines([900] * 15, last=20) + lines([100] * 20)).replace("iteration ", "\x1b[32miteration\x1b[0m ", 99)
+    assert measured(b"".join(noise * 900 + each for each in steps.encode().splitlines(True))).value == 0.1
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["", "0: ", "host-1:  ", "[default7]:"]), st.integers(1, 10**7), st.booleans()),
+        max_size=9,
+    )
+)
+def test_prefixes_and_fused_lines_change_nothing(records):
+    text = "".join(
+        prefix + line(step, tenths / 10).rstrip("\n" if fused else "")
+        for step, (prefix, tenths, fused) in enumerate(records, 1)
+    )
+    assert [step.step_time_s for step in megatron.read(text)] == pytest.approx(
+        [tenths / 10_000 for _, tenths, _ in records]
+    )
+
+
+@given(st.integers(0, 200))
+def test_a_line_cut_anywhere_gives_its_time_or_none(length):
+    assert [step.step_time_s for step in megatron.read(line(7, 1234.5)[:length])] in ([], [1.2345])
+
+
+def test_real_megatron_logs(samples):
+    expected = json.loads((samples / "logs/expected.json").read_text())
+    known = {
+        name: each for name, each in expected.items() if each.get("format") == "megatron" and "distinct_steps" in each
+    }
+    assert known
+    for name, each in known.items():
+        steps = read_log(samples / "logs" / name).steps
+        assert len(steps) == each["distinct_steps"], name
+        if "mean_step_s" in each:
+            assert statistics.mean(step.step_time_s for step in steps.values()) == pytest.approx(each["mean_step_s"]), (
+                name
+            )
+
+
+def test_real_failures_name_the_cause_and_not_its_echo(samples):
+    expected = json.loads((samples / "logs/expected.json").read_text())
+    failing = {name: each["failure"] for name, each in expected.items() if each.get("failure")}
+    assert failing
+    for name, failure in failing.items():
+        log = read_log(samples / "logs" / name)
+        first = next((each for each in causes.RANKING if each in log.signs), None)
+        assert (first or measure_log(log, Measure()).failure) == failure, name
