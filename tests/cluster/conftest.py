@@ -1,7 +1,10 @@
 """These tests use the sandbox and a Prefect server, and fail when either cannot start."""
 
+import os
+
 import pytest
 from lab import Lab, until
+from login_node import LoginNode, write_tools
 
 from perfsweep.sandbox.cluster import running
 
@@ -55,3 +58,17 @@ def login(sandbox, make_lab):
 @pytest.fixture
 def lab(login, prefect_server):
     return login
+
+
+@pytest.fixture(scope="session")
+def tools(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tools")
+    write_tools(folder)
+    return folder
+
+
+@pytest.fixture
+def node(login, tools, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tools}:{os.environ['PATH']}")
+    with LoginNode(login, tools) as node:
+        yield node

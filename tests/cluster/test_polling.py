@@ -4,8 +4,8 @@ import re
 import time
 
 import pytest
-from faults import Proxy
 from lab import HOLD, endings, until
+from proxy import Proxy
 
 from perfsweep.errors import ClusterError
 from perfsweep.sandbox.cluster import running
@@ -43,10 +43,8 @@ def test_a_profile_and_a_time_zone_change_nothing(lab):
 
 
 def test_a_job_that_left_the_queue_is_found_in_accounting(lab):
-    lab.wrap(
-        "squeue",
-        f'until sacct -nX -S today -s CA --name="$(cat $LAB/name 2>/dev/null || echo none)" -E now | grep -q . || [ ! -e $LAB/name ]; do sleep 0.3; done; {FORGETFUL}',
-    )
+    accounted = 'sacct -nX -S now-1hour -E now -s CA --name="$(cat $LAB/name)" | grep -q .'
+    lab.wrap("squeue", f"until [ ! -s $LAB/name ] || {accounted}; do sleep 0.3; done; {FORGETFUL}")
     results = lab.run('echo "$SLURM_JOB_NAME" >"$LAB/name"; scancel "$SLURM_JOB_ID"; sleep 60')
     assert (endings(results), results.exit_status, len(lab.jobs())) == (["cancelled"] * 2, 4, 1)
     assert (lab.jobs()[0].slurm_state, lab.jobs()[0].reason[:3]) == ("CANCELLED", "by ")

@@ -3,8 +3,8 @@
 import signal
 
 import pytest
-from faults import Proxy
 from lab import endings, until
+from proxy import Proxy
 
 from perfsweep.errors import ClusterError
 from perfsweep.sandbox.cluster import running
@@ -90,22 +90,15 @@ def test_an_sbatch_that_never_answers_clearly_is_not_called_for_ever(lab):
 def test_a_real_submit_limit_means_wait_and_a_real_policy_refusal_means_stop(make_lab, prefect_server):
     with running(slurm_conf="AccountingStorageEnforce=limits,qos") as sandbox:
         lab = make_lab(sandbox)
-        user = lab.cluster["user"]
-        if user != "root":
-            sandbox.slurm("sacctmgr", "-i", "add", "user", user, "account=root")
-        sandbox.slurm(
-            "sacctmgr",
-            "-i",
-            "modify",
-            "qos",
-            "normal",
-            "set",
-            "MaxSubmitPU=2",
-            "MaxTRES=gres/gpu=8",
-            "Flags=DenyOnLimit",
-        )
-        until(lambda: "MaxSubmitJobsPU=2" in sandbox.slurm("scontrol", "show", "assoc_mgr", "flags=qos"))
-        others = [sandbox.slurm("sbatch", "--parsable", "--hold", "--wrap=true").strip() for _ in range(2)]
+        sandbox.slurm("sacctmgr", "-i", "add", "account", "perf")
+        sandbox.slurm("sacctmgr", "-i", "add", "user", lab.cluster["user"], "account=perf")
+        lab.cluster["slurm"] = {"account": "perf"}
+        limits = ["MaxSubmitJobsPerUser=2", "MaxTRESPerJob=gres/gpu=8", "Flags=DenyOnLimit"]
+        sandbox.slurm("sacctmgr", "-i", "modify", "qos", "normal", "set", *limits)
+        until(lambda: "MaxTRESPJ=gres/gpu=8" in sandbox.slurm("scontrol", "show", "assoc_mgr", "flags=qos"))
+        others = [
+            sandbox.slurm("sbatch", "--parsable", "--hold", "-A", "perf", "--wrap=true").strip() for _ in range(2)
+        ]
 
         def make_room():
             until(lambda: any(job.sent_at and job.phase == "planned" for job in lab.jobs()))

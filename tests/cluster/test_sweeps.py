@@ -9,7 +9,8 @@ from lab import AB, HOLD, endings, until
 
 # A node is 8% slower than the one before it, a step varies by up to 1%, and the first five are slow.
 PLANTED = r"""
-srun --ntasks=1 awk -v factor="$FACTOR" -v seed="$PERFSWEEP_BLOCK$PERFSWEEP_VARIANT" -v node="${SLURMD_NODENAME#n}" 'BEGIN {
+seed=$PERFSWEEP_BLOCK$PERFSWEEP_VARIANT
+srun --ntasks=1 awk -v factor="$FACTOR" -v seed="$seed" -v node="${SLURMD_NODENAME#n}" 'BEGIN {
   srand(length(seed) * 100 + seed)
   for (step = 1; step <= 30; step++)
     printf " iteration %d/ 30 | elapsed time per iteration (ms): %.1f | lm loss: 2.0 |\n",
@@ -66,7 +67,8 @@ def test_a_variant_that_crashes_or_hangs_does_not_take_the_others_with_it(lab):
         """
         case $PERFSWEEP_VARIANT in
           crash) echo 'ValueError: no such dtype'; exit 3 ;;
-          hang) setsid sleep 4441 & srun --gres=gpu:8 bash -c 'trap "" TERM; exec sleep 4442' & sleep 1; kill -9 $!; sleep 4443 ;;
+          hang) setsid sleep 4441 & srun --gres=gpu:8 bash -c 'trap "" TERM; exec sleep 4442' &
+                sleep 1; kill -9 $!; sleep 4443 ;;
           *) grep -alsE 'sleep.444[123]' /proc/[0-9]*/cmdline && exit 9
              srun --gres=gpu:8 --immediate=20 true || exit 8 ;;
         esac
@@ -90,7 +92,8 @@ def test_own_failures_are_results_with_the_lines_that_say_why(lab):
     results = lab.run(
         f"""
         case $PERFSWEEP_VARIANT in
-          oom) echo '3: torch.OutOfMemoryError: CUDA out of memory.'; echo 'Watchdog caught collective operation timeout'; exit 1 ;;
+          oom) echo '3: torch.OutOfMemoryError: CUDA out of memory.'
+               echo 'Watchdog caught collective operation timeout'; exit 1 ;;
           nan) {step % "nan"} ;;
           half) {step % "1.0"} ;;
           masked) srun bash -c 'kill -9 $$' ;;
@@ -156,7 +159,8 @@ def test_users_text_stays_text(lab, home):
     one_line = nasty.replace("\n", " ").strip()
     lab.cluster["workdir"] = f"{lab.folder}/wo rk'$(touch pwned)\"é%j"
     results = lab.run(
-        'printf %s "$TEXT" >"$LAB/text"; printf %s "$PERFSWEEP_VARIANT" >"$LAB/variant"; [ "$PWD" = "$PERFSWEEP_TRIAL_DIR" ] || exit 9',
+        'printf %s "$TEXT" >"$LAB/text"; printf %s "$PERFSWEEP_VARIANT" >"$LAB/variant"\n'
+        '[ "$PWD" = "$PERFSWEEP_TRIAL_DIR" ] || exit 9',
         name=f"../{one_line}",
         params={"text": nasty, "took": 1},
         variants={f"=../{one_line}": {}},

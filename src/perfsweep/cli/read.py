@@ -17,8 +17,8 @@ from perfsweep.errors import InputError
 
 def runs(limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 20, as_json: AsJson = False) -> None:
     """List runs, the newest first."""
+    from perfsweep.report.layout import table
     from perfsweep.report.results import results_of
-    from perfsweep.report.terminal import table
     from perfsweep.store.database import open_store
 
     with open_store() as store:

@@ -176,7 +176,7 @@ def _way_on(driver: Driver) -> str:
     count = len(run.jobs_in(*IN_FLIGHT))
     if count and driver.is_cancelled():
         return f"The cancel is stored, but jobs may still be in the queue. Remove them with: perfsweep cancel {run.id}"
-    if not any(job.sent_at for job in run.jobs):
+    if not count and not any(job.slurm_id for job in run.jobs):
         return "Nothing was submitted."
     left = f"{count} job{' is' if count == 1 else 's are'} left running. " if count else ""
     return f"{left}Resume with: perfsweep run --run-id {run.id}"

@@ -17,6 +17,7 @@ flags=(
 )
 # pyxis refuses a second, different working folder.
 [[ " $* " == *" --container-workdir"* ]] || flags+=(--container-workdir="$PERFSWEEP_TRIAL_DIR")
+unset -f srun
 PATH=${{PATH//"$PERFSWEEP_TRIAL_DIR/bin:"/}} exec srun "${{flags[@]}}" "$@"
 """
 # And a function still wins when the script puts Slurm first on PATH, as `module load slurm` does.

@@ -33,7 +33,11 @@ _SIGNS = {
     Failure.LOST: (
         r"srun: error: Unable to (?:confirm allocation|create step) .*(?:Unable to contact|Socket timed out)",
     ),
-    Failure.EXIT_CODE: (r"srun: error: \S+ tasks? [\d,-]+: ", r"srun: error: Unable to create step"),
+    Failure.EXIT_CODE: (
+        r"srun: error: \S+ tasks? [\d,-]+: ",
+        r"srun: error: Unable to create step",
+        r"srun: (?:unrecognized|invalid) option",
+    ),
     Failure.CANCELLED: (r"\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ (?:DUE to SIGNAL \w+ )?\*\*\*",),
 }
 _PATTERNS = {failure: [re.compile(sign) for sign in signs] for failure, signs in _SIGNS.items()}

@@ -5,7 +5,7 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from perfsweep.report.terminal import count, table
+from perfsweep.report.layout import count, table
 from perfsweep.slurm.times import say_time
 from perfsweep.sweep.plan import Case, Plan
 

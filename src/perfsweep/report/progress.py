@@ -5,7 +5,7 @@ from collections import Counter
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from perfsweep.report.terminal import table
+from perfsweep.report.layout import table
 from perfsweep.slurm.queue import WAITING, fold_nodes
 from perfsweep.slurm.times import say_time
 from perfsweep.store.tables import IN_FLIGHT, Job, Phase, Run, now

@@ -2,15 +2,15 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from rich import box
 from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from perfsweep.outcomes import Status
+from perfsweep.report.layout import count, table
 from perfsweep.report.results import ComparisonResult, Results, TrialResult, VariantResult
 
 STYLES = {
@@ -22,18 +22,6 @@ STYLES = {
 }
 
 _MOST_SENTENCES = 8
-
-
-def table(*headings: str, numeric: Sequence[str] = ()) -> Table:
-    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="bold")
-    for heading in headings:
-        is_number = heading in numeric
-        made.add_column(Text(heading), justify="right" if is_number else "left", overflow="fold", no_wrap=is_number)
-    return made
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def render(results: Results) -> RenderableType:

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass
 
-COMMAND = "sbatch --parsable job.sh"
+# Slurm expands % in the whole path of the output file, the working folder's part too.
+COMMAND = 'sbatch --parsable --output="${PWD//%/%%}/slurm-%j.out" job.sh'
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ _SUBMIT_LIMIT = re.compile(r"(?:QOS|Assoc)\w*Submit\w*Limit|MaxSubmitJobs|queue 
 _POLICY = "violates accounting/QOS policy"
 _NAMED_LIMIT = re.compile(r"\b(?:QOS|Assoc|Max|Grp)[A-Z]\w+")
 NO_ANSWER = re.compile(
-    r"timed out|unable to contact|connection (?:refused|reset|failure)|zero bytes were|communications? (?:connection|send|receive)"
-    r"|temporarily|standby mode|unexpected (?:message|missing)|protocol authentication|i/o error",
+    r"timed out|unable to contact|connection (?:refused|reset|failure)|zero bytes were|temporarily|standby mode"
+    r"|communications? (?:connection|send|receive)|unexpected (?:message|missing)|protocol authentication|i/o error",
     re.I,
 )
 

@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import math
 import os
 import select
 import signal
@@ -69,8 +70,10 @@ class ParamikoTransport:
                 )
             else:
                 link = self._start_proxy(hop.proxy_command) if hop.proxy_command else self._dial(hop)
-            # This kind asks for the sign-in service once, as ssh does, however many keys are tried.
-            transport = paramiko.ServiceRequestingTransport(link)
+            # Not ServiceRequestingTransport, which misses the answer to a key when it comes quickly.
+            transport = paramiko.Transport(link)
+            # Paramiko would report a slow server as a refused key. The watchdog ends the wait.
+            transport.auth_timeout = math.inf
             self._open.callback(_hang_up, transport)
             _check_host(transport, hop)
             login.sign_in(transport, hop)

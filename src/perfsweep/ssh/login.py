@@ -92,9 +92,10 @@ def _load(file: Path, notes: list[str]) -> list[paramiko.PKey]:
 
 def _certified(key: paramiko.PKey, files: list[Path]) -> Iterator[paramiko.PKey]:
     for file in filter(Path.is_file, files):
-        with suppress(ValueError, paramiko.SSHException, UnknownKeyType):
+        with suppress(ValueError):
             blob = PublicBlob.from_file(str(file))
-            if paramiko.PKey.from_type_string(blob.key_type, blob.key_blob).asbytes() == key.asbytes():
+            # A key is its type and its numbers, and a certificate holds those numbers as they are.
+            if key.asbytes()[4 + len(key.get_name()) :] in blob.key_blob:
                 twin = (
                     paramiko.AgentKey(key.agent, key.asbytes())
                     if isinstance(key, paramiko.AgentKey)

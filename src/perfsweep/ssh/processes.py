@@ -63,10 +63,12 @@ class OpenSshTransport:
     def execute(self, script: bytes, stdout: IO[bytes], silence: float) -> str:
         self._ssh = self._ssh or self._command()
         env = os.environ | {"SSH_ASKPASS_REQUIRE": "never"}
+        command = [*self._ssh[1:], "--", str(self._cluster.host), REMOTE_COMMAND]
         try:
-            status, stderr = _execute(
-                [*self._ssh, "--", str(self._cluster.host), REMOTE_COMMAND], script, stdout, silence, env
-            )
+            status, stderr = _execute(["ssh", *command], script, stdout, silence, env)
+            if status == _SSH_FAILED and "UNKNOWN port 65535" in stderr:
+                # With ControlPersist, ssh drops what a jump host or a ProxyCommand says. Ask again, sending nothing.
+                stderr = _execute(["ssh", "-oControlPersist=no", *command], b"", stdout, silence, env)[1] or stderr
         except Outage:
             self.close()
             raise

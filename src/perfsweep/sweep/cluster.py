@@ -43,6 +43,8 @@ class Cluster(Section):
     def _anchored(cls, folder: str) -> str:
         if not folder.startswith(("/", "~/")):
             raise ValueError("write a full path on the cluster, starting with / or ~/ (variables are not expanded)")
+        if "\\" in folder:
+            raise ValueError("Slurm cannot write a job's output below a backslash. Choose a folder without one")
         return folder.rstrip("/") or "/"
 
     @model_validator(mode="after")

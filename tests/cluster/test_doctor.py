@@ -1,0 +1,54 @@
+import json
+
+import pytest
+
+from perfsweep.engine.doctor import examine
+from perfsweep.sandbox.cluster import running
+
+LINKS = ["ssh", "shell", "slurm", "accounting", "partition", "account", "work folder", "test job"]
+
+
+def test_a_healthy_cluster_passes_every_link_and_is_left_clean(login):
+    login.loaded_cluster()
+    done = login.cli("doctor", str(login.cluster_file), "--json")
+    checks = json.loads(done.stdout)["checks"]
+    assert (done.returncode, [(check["name"], check["status"]) for check in checks]) == (0, [(n, "ok") for n in LINKS])
+    assert checks[2]["detail"] == login.sandbox.slurm("sbatch", "--version").strip()
+    assert (list((login.folder / "work").iterdir()), login.queue()) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("keys", "link", "cure"),
+    [
+        ({"known_hosts": "/dev/null"}, "ssh", "Connect once with ssh"),
+        ({"user": "sshd"}, "ssh", "Check `user` and `key_file`"),
+        ({"setup": "PATH=/nowhere"}, "shell", "lacks tar, gzip"),
+        ({"setup": "modul load slurm; sbatch() { return 127; }"}, "slurm", "modul: command not found"),
+        ({"slurm": {"partition": "shrot"}}, "partition", "Did you mean `short`?"),
+        ({"slurm": {"constraint": "b200"}}, "account", "Invalid feature specification"),
+        ({"workdir": "/dev/null/work"}, "work folder", "a `workdir` that you can write to"),
+    ],
+)
+def test_the_first_link_that_fails_is_the_last_and_has_its_cure(login, keys, link, cure):
+    login.cluster |= keys
+    checks = list(examine(login.loaded_cluster(), 60))
+    assert ([check.name for check in checks], checks[-1].status) == (LINKS[: LINKS.index(link) + 1], "failed")
+    assert cure in checks[-1].detail
+
+
+def test_a_work_folder_that_the_nodes_do_not_see(login):
+    login.cluster["file_wait"] = "1s"
+    login.wrap("sbatch", "[ $1 != --parsable ] || { sed 's|^cd /|cd /nowhere/|' job.sh | real -o /dev/null; exit; }")
+    login.loaded_cluster()
+    done = login.cli("doctor", str(login.cluster_file))
+    assert (done.returncode, "a `workdir` that the compute nodes share" in done.stdout) == (3, True)
+
+
+def test_what_does_not_stop_a_sweep_is_a_warning(make_lab):
+    with running(accounting=False) as sandbox:
+        lab = make_lab(sandbox)
+        lab.cluster |= {"gpus_per_node": 4, "slurm": {"begin": "now+1hour"}}
+        warnings = {each.name: each.detail for each in examine(lab.loaded_cluster(), 0) if each.status != "ok"}
+        assert lab.queue() == []
+    assert list(warnings) == ["accounting", "partition", "test job"]
+    assert "set `gpus_per_node: 8`" in warnings["partition"]

@@ -1,0 +1,78 @@
+import json
+import os
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+from lab import until
+
+from perfsweep.sandbox import train
+from perfsweep.sandbox.cluster import Sandbox, running
+
+
+def processes_of(folder):
+    return [
+        process
+        for process in psutil.process_iter(["environ", "cmdline", "status", "name"])
+        if process.info["status"] != psutil.STATUS_ZOMBIE
+        and (f"{folder}/" in str(process.info["cmdline"]) or f"{folder}/" in str(process.info["environ"]))
+    ]
+
+
+def test_it_listens_on_loopback_and_stops_exactly_what_it_started(sandbox):
+    with running() as other:
+        other.slurm("sbatch", "--nodes=2", "--gres=gpu:8", "--wrap=setsid sleep 600 & srun sleep 600")
+        until(lambda: ".0" in other.slurm("squeue", "--steps", "--noheader", "--format=%i"))
+        started = processes_of(other.folder)
+        assert {"slurmctld", "slurmd", "slurmdbd", "mariadbd", "munged", "srun"} <= {each.name() for each in started}
+        sockets = [each for process in started for each in process.net_connections("inet")]
+        assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    assert (processes_of(other.folder), other.folder.exists()) == ([], False)
+    assert "UP" in sandbox.slurm("scontrol", "ping")
+
+
+def test_up_and_down(login):
+    try:
+        folder = Path(login.json("sandbox", "up", "--no-accounting")["folder"])
+        assert login.json("sandbox", "up")["folder"] == str(folder)
+        assert Sandbox(folder).slurm("sinfo", "--noheader", "--format=%D %G").split() == ["4", "gpu:8"]
+        assert login.json("doctor", "sandbox")["ok"]
+    finally:
+        assert login.json("sandbox", "down") == {"stopped": True}
+    assert (processes_of(folder), login.json("sandbox", "down")) == ([], {"stopped": False})
+
+
+def test_the_demo_measures_every_trial_and_one_at_a_time(lab):
+    done = lab.cli("demo", "--json")
+    assert done.returncode == 0, done.stderr
+    results = json.loads(done.stdout)
+    assert [each["case"] for each in results["comparisons"]] == ["size=small", "size=large"]
+    assert {trial["status"] for trial in results["trials"]} == {"ok"}
+    assert {node for trial in results["trials"] for node in trial["nodes"]} == {"n1"}
+
+
+@pytest.mark.parametrize("when", ["slurmdbd", "slurmstepd"])
+def test_ctrl_c_stops_the_demos_sandbox(lab, when):
+    demo = lab.start("demo")
+
+    def folder_of_the_demo():
+        for child in psutil.Process(demo.pid).children():
+            if child.name() == "munged":
+                return Path(child.cwd())
+        return None
+
+    folder = until(folder_of_the_demo)
+    until(lambda: when in [each.info["name"] for each in processes_of(folder)])
+    os.killpg(demo.pid, signal.SIGINT)
+    _, stderr = demo.communicate()
+    assert (processes_of(folder), folder.exists(), "Traceback" in stderr) == ([], False, False)
+
+
+def test_replay_trains_exactly_as_eager_does(capsys):
+    losses = []
+    for mode in ("eager", "replay"):
+        train.train(train.SIZES["small"], mode, 5)
+        losses.append([float(line.split("lm loss:")[1].strip(" |")) for line in capsys.readouterr().out.splitlines()])
+    assert losses[0][-1] < losses[0][0]
+    assert losses[1] == losses[0]

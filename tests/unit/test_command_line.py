@@ -1,0 +1,53 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PERFSWEEP = Path(sys.executable).with_name("perfsweep")
+
+
+def perfsweep(*arguments):
+    command = [sys.executable, "-X", "importtime", PERFSWEEP, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    lines = done.stderr.splitlines()
+    done.imported = {line.split()[-1] for line in lines if line.startswith("import time:")}
+    done.stderr = "\n".join(line for line in lines if not line.startswith("import time:"))
+    return done
+
+
+def test_plan_gives_its_json_and_contacts_nothing(load):
+    load("matrix: {gpus: [8, 16]}\nvariants: {graphs: [on, off]}\nslurm: {time: 14:30}\nrepeats: {max: 4}")
+    done = perfsweep("plan", "s.yaml", "--json")
+    plan = json.loads(done.stdout)
+    assert [each["params"] for each in plan["cases"]] == [{"gpus": "8"}, {"gpus": "16"}]
+    assert plan["variants"][0] == {"name": "graphs=on", "params": {"graphs": "on"}}
+    assert (plan["jobs"], plan["trials"], plan["max_gpu_hours"]) == (8, 16, 48)
+    assert ("yaml" in done.imported, done.imported & {"prefect", "paramiko", "sqlalchemy"}) == (True, set())
+
+
+@pytest.mark.parametrize("command", ["--help", "runs"])
+def test_light_commands_do_not_import_prefect(command):
+    done = perfsweep(command)
+    assert (done.returncode, "prefect" in done.imported) == (0, False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("run bad.yaml", "bad.yaml:4: repeat: unknown key. Did you mean `repeats`?"),
+        ("plan missing.yaml", "missing.yaml: cannot be read"),
+        ("plan s.yaml --set steps", "write it as key=value"),
+        ("run s.yaml --run-id ../x", "cannot be a run's id"),
+        ("run --run-id gone", "There is no run `gone` to resume"),
+        ("show gone", "`perfsweep runs` lists them"),
+        ("doctor nowhere", "there is no clusters/nowhere.yaml"),
+    ],
+)
+def test_bad_input_exits_with_2_and_a_message_before_anything_starts(load, arguments, words):
+    load()
+    Path("bad.yaml").write_text(Path("s.yaml").read_text() + "repeat: 3\n")
+    done = perfsweep(*arguments.split(), "--json")
+    assert (done.returncode, words in done.stderr, "prefect" in done.imported) == (2, True, False)
+    assert json.loads(done.stdout) == {"error": done.stderr, "exit_status": 2}
