@@ -1,6 +1,7 @@
 """Secrets reach the job and nothing else, and what comes back stays in the run's folder."""
 
 import contextlib
+from pathlib import Path
 
 import psutil
 import pytest
@@ -78,6 +79,4 @@ def test_an_archive_cannot_write_outside_the_runs_folder(lab, home):
         """,
     )
     assert endings(lab.run("")) == ["ok", "ok"]
-    assert [file for file in lab.folder.rglob("escaped")] + [
-        file for file in home.rglob("*") if file.is_symlink()
-    ] == []
+    assert [*lab.folder.rglob("escaped"), *filter(Path.is_symlink, home.rglob("*"))] == []

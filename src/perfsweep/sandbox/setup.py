@@ -84,9 +84,19 @@ def write(folder: Path, tree: Path, options: Options) -> None:
         # A template is named for its file, with "--" between the folder and the name.
         file = folder / template.removesuffix(".j2").replace("--", "/")
         file.write_text(_TEMPLATES.get_template(template).render(values))
+    if options.accounting:
+        _write_database_setup(folder)
     for private in ("munge.key", "slurmdbd.conf"):
         (folder / private).chmod(0o600)
     _define_daemons(folder, env | {MARK: str(folder)})
+
+
+def _write_database_setup(folder: Path) -> None:
+    """Of MariaDB's own tables, slurmdbd needs the one for stored procedures: without it, users have no limits."""
+    prefix = (folder / "bin/mariadbd").resolve().parents[1]
+    scripts = "".join(file.read_text() for file in prefix.glob("share/m*/m*_system_tables.sql"))
+    table = [line for line in scripts.splitlines() if line.startswith("CREATE TABLE IF NOT EXISTS proc ")]
+    (folder / "mariadb.sql").write_text("\n".join(["CREATE DATABASE IF NOT EXISTS mysql;", "USE mysql;", *table, ""]))
 
 
 def _environment(folder: Path, programs: Programs) -> dict[str, str]:

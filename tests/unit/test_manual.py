@@ -1,0 +1,52 @@
+"""The manual's examples and links hold."""
+
+import re
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+from perfsweep.cli.main import app
+from perfsweep.outcomes import Failure
+from perfsweep.sweep.cluster import Cluster
+from perfsweep.sweep.load import load_cluster, load_plan
+from perfsweep.sweep.measure import Measure
+from perfsweep.sweep.model import Sweep
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = [block for page in PAGES for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)]
+EXAMPLES += [file.read_text() for file in sorted([*ROOT.glob("sweeps/*.yaml"), *ROOT.glob("clusters/*.yaml")])]
+
+
+@pytest.mark.parametrize("text", EXAMPLES, ids=lambda text: text[:30])
+def test_an_example_loads(tmp_path, text):
+    (file := tmp_path / "example.yaml").write_text(text)
+    if "workdir:" in text:
+        assert load_cluster(file).workdir in text
+    else:
+        assert load_plan(file, str(ROOT / "clusters/example.yaml")).round
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("sweep-file.md", [*Sweep.model_fields, *Measure.model_fields]),
+        ("cluster.md", list(Cluster.model_fields)),
+        ("commands.md", list(get_command(app).commands)),
+        ("failures.md", [each for each in Failure if each != Failure.NOT_APPLIED]),
+    ],
+)
+def test_nothing_is_left_out(page, names):
+    text = (ROOT / "docs" / page).read_text()
+    assert [name for name in names if not re.search(rf"`{name}[` ]", text)] == []
