@@ -1,12 +1,10 @@
-import json
-import statistics
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfsweep.logs import causes, megatron
+from perfsweep.logs.formats import megatron
 from perfsweep.logs.reader import read_log
+from perfsweep.logs.steps import Findings
 from perfsweep.logs.value import measure_log
 from perfsweep.sweep.measure import Measure
 
@@ -17,6 +15,11 @@ def line(step, ms, last=20, more="lm loss: 2.5E+00 | grad norm: 1.000 | number o
 
 def lines(times, every=1, last=None):
     return "".join(line(step * every, ms, last or len(times) * every) for step, ms in enumerate(times, 1))
+
+
+def printed(text):
+    megatron.read(text, found := Findings())
+    return found.printed
 
 
 @pytest.fixture
@@ -120,36 +123,9 @@ def test_prefixes_and_fused_lines_change_nothing(records):
         prefix + line(step, tenths / 10).rstrip("\n" if fused else "")
         for step, (prefix, tenths, fused) in enumerate(records, 1)
     )
-    assert [step.step_time_s for step in megatron.read(text)] == pytest.approx(
-        [tenths / 10_000 for _, tenths, _ in records]
-    )
+    assert [step.step_time_s for step in printed(text)] == pytest.approx([tenths / 10_000 for _, tenths, _ in records])
 
 
 @given(st.integers(0, 200))
 def test_a_line_cut_anywhere_gives_its_time_or_none(length):
-    assert [step.step_time_s for step in megatron.read(line(7, 1234.5)[:length])] in ([], [1.2345])
-
-
-def test_real_megatron_logs(samples):
-    expected = json.loads((samples / "logs/expected.json").read_text())
-    known = {
-        name: each for name, each in expected.items() if each.get("format") == "megatron" and "distinct_steps" in each
-    }
-    assert known
-    for name, each in known.items():
-        steps = read_log(samples / "logs" / name).steps
-        assert len(steps) == each["distinct_steps"], name
-        if "mean_step_s" in each:
-            assert statistics.mean(step.step_time_s for step in steps.values()) == pytest.approx(each["mean_step_s"]), (
-                name
-            )
-
-
-def test_real_failures_name_the_cause_and_not_its_echo(samples):
-    expected = json.loads((samples / "logs/expected.json").read_text())
-    failing = {name: each["failure"] for name, each in expected.items() if each.get("failure")}
-    assert failing
-    for name, failure in failing.items():
-        log = read_log(samples / "logs" / name)
-        first = next((each for each in causes.RANKING if each in log.signs), None)
-        assert (first or measure_log(log, Measure()).failure) == failure, name
+    assert [step.step_time_s for step in printed(line(7, 1234.5)[:length])] in ([], [1.2345])

@@ -11,7 +11,8 @@ from pathlib import Path
 from perfsweep.engine.folders import Marks
 from perfsweep.logs import causes
 from perfsweep.logs.reader import Log, read_log
-from perfsweep.logs.value import measure_log, reached_last_step
+from perfsweep.logs.value import measure_log
+from perfsweep.logs.window import reached_last_step
 from perfsweep.outcomes import Failure, Outcome, Status
 from perfsweep.slurm.queue import read_nodes
 from perfsweep.slurm.times import say_time
@@ -27,17 +28,6 @@ _SLURM_ENDINGS = {
     "PREEMPTED": Failure.PREEMPTED,
     "REQUEUED": Failure.PREEMPTED,
     "TIMEOUT": Failure.TIME_LIMIT,
-}
-_IN_WORDS = {
-    Failure.CUDA_OOM: "it ran out of GPU memory",
-    Failure.HOST_OOM: "it ran out of host memory",
-    Failure.NAN: "a loss or gradient was not finite",
-    Failure.NODE_FAILURE: "a node failed",
-    Failure.PREEMPTED: "Slurm preempted or requeued the job",
-    Failure.TIME_LIMIT: "the job reached Slurm's time limit",
-    Failure.NCCL_TIMEOUT: "an NCCL collective timed out",
-    Failure.LOST: "srun could not reach Slurm's controller",
-    Failure.CANCELLED: "the job was cancelled",
 }
 #: What the workload did to itself, whatever happened to the job afterwards.
 _OWN = (Failure.CUDA_OOM, Failure.HOST_OOM, Failure.NAN)
@@ -122,7 +112,7 @@ def _finished(trial: Trial, record: ExitRecord, log: Log, ending: Failure | None
         )
     # Slurm signals a job's steps first, so a trial may still record the end that Slurm gave it.
     if ending and (record.status > 128 or Failure.CANCELLED in log.signs or ending in log.signs):
-        return _first_sign(log, ending) or Outcome(None, ending, _IN_WORDS[ending], tuple(log.tail))
+        return _first_sign(log, ending) or Outcome(None, ending, causes.IN_WORDS[ending], tuple(log.tail))
     if cause := _first_sign(
         log, Failure.NODE_FAILURE, Failure.PREEMPTED, Failure.TIME_LIMIT, Failure.NCCL_TIMEOUT, Failure.LOST
     ):
@@ -146,7 +136,9 @@ def _unfinished(job: Job, marks: Marks, log: Log, ending: Failure | None, output
         return cause
     # A job that the kernel killed for memory takes with it trials that had not begun, and did nothing wrong.
     if ending and (log.tail or ending != Failure.HOST_OOM):
-        return _first_sign(log, ending) or Outcome(None, ending, _IN_WORDS[ending], tuple(log.tail or output.tail))
+        return _first_sign(log, ending) or Outcome(
+            None, ending, causes.IN_WORDS[ending], tuple(log.tail or output.tail)
+        )
     if marks.claimant:
         state = f"ended as {job.slurm_state}" if job.slurm_state else "is no longer known to Slurm"
         detail = f"the job {state}, and the trial left no whole log and exit record"
@@ -161,6 +153,6 @@ def _unfinished(job: Job, marks: Marks, log: Log, ending: Failure | None, output
 
 def _first_sign(log: Log, *failures: Failure) -> Outcome | None:
     return next(
-        (Outcome(None, each, _IN_WORDS[each], (log.signs[each],)) for each in failures if each in log.signs),
+        (Outcome(None, each, causes.IN_WORDS[each], (log.signs[each],)) for each in failures if each in log.signs),
         None,
     )

@@ -42,6 +42,18 @@ _SIGNS = {
 }
 _PATTERNS = {failure: [re.compile(sign) for sign in signs] for failure, signs in _SIGNS.items()}
 
+IN_WORDS = {
+    Failure.CUDA_OOM: "it ran out of GPU memory",
+    Failure.HOST_OOM: "it ran out of host memory",
+    Failure.NAN: "a loss or gradient was not finite",
+    Failure.NODE_FAILURE: "a node failed",
+    Failure.PREEMPTED: "Slurm preempted or requeued the job",
+    Failure.TIME_LIMIT: "the job reached Slurm's time limit",
+    Failure.NCCL_TIMEOUT: "an NCCL collective timed out",
+    Failure.LOST: "srun could not reach Slurm's controller",
+    Failure.EXIT_CODE: "a task failed",
+    Failure.CANCELLED: "the job was cancelled",
+}
 #: From root causes to their echoes.
 RANKING = tuple(_SIGNS)
 

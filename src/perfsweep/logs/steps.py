@@ -1,6 +1,10 @@
 """What a log format finds."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
+
+#: As Python's float() reads it.
+NUMBER = r"[-+]?(?:\d+\.?\d*(?:[eE][-+]?\d+)?|(?i:nan|inf))"
 
 
 @dataclass(frozen=True)
@@ -12,9 +16,36 @@ class Step:
     last: int | None = None
     step_time_s: float | None = None
     tflops_per_gpu: float | None = None
+    tokens_per_s: float | None = None
+    mfu_pct: float | None = None
     loss: float | None = None
     #: The line, when it shows a loss or gradient that is not finite.
     diverged: str | None = None
+    #: The number that llmb-run goes by, for a line that it reads. NeMo's starts again with each epoch.
+    iteration: int | None = None
+
+
+@dataclass
+class Findings:
+    """What one format has found so far. A format's `read` adds to it, a piece of the log at a time."""
+
+    #: In the order printed, with repeats.
+    printed: list[Step] = field(default_factory=list)
+    #: Step time and TFLOPS from lines that have no step number. The k-th belongs to the k-th step printed.
+    unnumbered: list[tuple[float, float]] = field(default_factory=list)
+    #: Figures of the whole run, by the names in `logs.metrics`.
+    figures: dict[str, float] = field(default_factory=dict)
+    #: Rows of a benchmark that has a table and no steps.
+    table: list[dict[str, float]] = field(default_factory=list)
+    #: A line by which the workload says that its own results are wrong.
+    wrong: str | None = None
+
+    def note_memory(self, gigabytes: float) -> None:
+        self.figures["peak_memory_gb"] = max(gigabytes, self.figures.get("peak_memory_gb", 0))
+
+
+def all_finite(*numbers: float | None) -> bool:
+    return all(math.isfinite(number or 0) for number in numbers)
 
 
 def line_at(text: str, position: int) -> str:

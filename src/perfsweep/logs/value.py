@@ -1,15 +1,20 @@
-"""Reduces a log's steps to the trial's one number."""
+"""Reduces a log to the trial's one number, or to the reason why there is none."""
 
 import math
 import re
-import statistics
 
+from perfsweep.logs import causes
+from perfsweep.logs.metrics import Setting, full_steps
 from perfsweep.logs.reader import Log
+from perfsweep.logs.window import counted, doubts, reached_last_step
 from perfsweep.outcomes import Failure, Outcome
 from perfsweep.sweep.measure import Measure
 
-#: 95% of 405 real Megatron runs were steady after this many steps.
-WARMUP_STEPS = 10
+_CURES = {
+    "tflops_per_gpu": "Pass --log-throughput to Megatron",
+    "tokens_per_s": "Give the sweep a `seq_length` parameter",
+    "mfu_pct": "It needs TFLOPS in the log, the cluster's `gpu_type` and a `dtype` parameter",
+}
 
 
 class _NoValue(Exception):
@@ -17,53 +22,72 @@ class _NoValue(Exception):
         self.outcome = Outcome(failure=failure, detail=detail, evidence=evidence)
 
 
-def measure_log(log: Log, measure: Measure) -> Outcome:
+def measure_log(log: Log, measure: Measure, setting: Setting | None = None, tolerance_pct: float = 2.0) -> Outcome:
+    """`tolerance_pct` is how far the window may drift, or its mean stray from its median, without a warning."""
+    metric = measure.metric_for(log.format)
     try:
         _check_training(log)
-        values = _window(_from_pattern(log) if measure.pattern else _from_steps(log, measure), measure)
+        if measure.pattern:
+            values = _window(_from_pattern(log), measure)
+        else:
+            values = _from_format(log, measure, metric, setting or Setting())
         if not all(map(math.isfinite, values)):
-            raise _NoValue(Failure.NAN, f"a measured {measure.name} is not finite", *log.tail)
-        value = statistics.median(values) if measure.statistic == "median" else statistics.mean(values)
-        if value <= 0:
+            raise _NoValue(Failure.NAN, f"a measured {metric} is not finite", *log.tail)
+        if (value := measure.reduce(values)) <= 0:
             raise _NoValue(
-                Failure.INCOMPLETE,
-                f"{measure.name} is {value:g}, and only values above zero can be compared",
-                *log.tail,
+                Failure.INCOMPLETE, f"{metric} is {value:g}, and only values above zero can be compared", *log.tail
             )
     except _NoValue as reason:
         return reason.outcome
-    return Outcome(value=value)
+    return Outcome(value=value, warnings=tuple(doubts(values, tolerance_pct)) if min(values) > 0 else ())
 
 
-def reached_last_step(log: Log) -> bool:
-    """A line is printed every so many steps, so the last one may stop short of the end by less than that."""
-    numbers = sorted(log.steps)
-    last = log.steps[numbers[-1]].last if numbers else None
-    return last is not None and last - numbers[-1] < _interval(numbers)
+def failure_of(log: Log) -> Outcome | None:
+    """From the log alone. What a run got over, as by restarting from a checkpoint, is no failure."""
+    try:
+        _check_training(log)
+    except _NoValue as reason:
+        return reason.outcome
+    if ended := reached_last_step(log):
+        return None
+    for failure in causes.RANKING:
+        if failure in log.signs:
+            return Outcome(failure=failure, detail=causes.IN_WORDS[failure], evidence=(log.signs[failure],))
+    return None if ended is None else _cut_short(log).outcome
 
 
 def _check_training(log: Log) -> None:
+    if log.found.wrong:
+        raise _NoValue(Failure.NAN, "the benchmark found wrong values in its own results", log.found.wrong)
     for step in log.steps.values():
         if step.diverged:
             raise _NoValue(Failure.NAN, f"the loss or gradient is not finite at step {step.step}", step.diverged)
 
 
-def _from_steps(log: Log, measure: Measure) -> dict[int, float]:
-    if not log.steps:
+def _cut_short(log: Log) -> _NoValue:
+    final = log.steps[max(log.steps)] if log.steps else None
+    where = f"at step {final.step} of {final.last}" if final else "before the average bandwidth"
+    return _NoValue(Failure.INCOMPLETE, f"the log ends {where}", *log.tail)
+
+
+def _from_format(log: Log, measure: Measure, metric: str, setting: Setting) -> list[float]:
+    if not log.format:
+        formats = "Megatron, NeMo, torchtitan or nccl-tests" if measure.format == "auto" else measure.format
         raise _NoValue(
-            Failure.INCOMPLETE,
-            "the log has no Megatron iteration lines. For other output, set `measure.pattern`",
-            *log.tail,
+            Failure.INCOMPLETE, f"the log has no lines of {formats}. For other output, set `measure.pattern`", *log.tail
         )
-    final = log.steps[max(log.steps)]
     # A declared window is all that is asked of a run that ends early on purpose, as with --exit-interval.
-    if not reached_last_step(log) and not measure.steps:
-        raise _NoValue(Failure.INCOMPLETE, f"the log ends at step {final.step} of {final.last}", *log.tail)
-    field = "step_time_s" if measure.name == "step_time" else measure.name
-    values = {number: value for number, step in log.steps.items() if (value := getattr(step, field)) is not None}
+    if reached_last_step(log) is False and not (measure.steps and log.steps):
+        raise _cut_short(log)
+    if metric in log.found.figures:
+        return [log.found.figures[metric]]
+    field = "step_time_s" if metric == "step_time" else metric
+    steps = full_steps(log, setting)
+    values = {number: value for number, step in steps.items() if (value := getattr(step, field, None)) is not None}
     if not values:
-        raise _NoValue(Failure.INCOMPLETE, f"the log's steps have no {measure.name}. Pass --log-throughput to Megatron")
-    return values
+        cure = _CURES.get(metric, "Choose another `measure.metric`")
+        raise _NoValue(Failure.INCOMPLETE, f"the log's steps have no {metric}. {cure}")
+    return _window(values, measure)
 
 
 def _from_pattern(log: Log) -> dict[int, float]:
@@ -82,26 +106,12 @@ def _from_pattern(log: Log) -> dict[int, float]:
 
 
 def _window(values: dict[int, float], measure: Measure) -> list[float]:
-    numbers = sorted(values)
-    interval = _interval(numbers)
+    numbers = list(values)
+    if kept := counted(numbers, measure):
+        return [values[number] for number in kept]
     if measure.steps:
         first, last = measure.steps
-        kept = [number for number in numbers if first <= number <= last]
-        if not kept or last - numbers[-1] >= interval:
-            raise _NoValue(
-                Failure.INCOMPLETE,
-                f"`measure.steps` is {first}-{last}, and the log has steps {numbers[0]}-{numbers[-1]}",
-            )
-    elif measure.warmup is None:
-        kept = numbers[min(math.ceil(WARMUP_STEPS / interval), len(numbers) // 2) :]
-    elif not (kept := numbers[math.ceil(measure.warmup / interval) :]):
-        raise _NoValue(
-            Failure.INCOMPLETE,
-            f"nothing is left after {measure.warmup} warm-up steps. Lower `measure.warmup` or run longer",
-        )
-    return [values[number] for number in kept]
-
-
-def _interval(numbers: list[int]) -> int:
-    """Megatron's --log-interval, as the last two lines show it."""
-    return max(1, numbers[-1] - (numbers[-2] if len(numbers) > 1 else 0))
+        detail = f"`measure.steps` is {first}-{last}, and the log has steps {numbers[0]}-{numbers[-1]}"
+    else:
+        detail = f"nothing is left after {measure.warmup} warm-up steps. Lower `measure.warmup` or run longer"
+    raise _NoValue(Failure.INCOMPLETE, detail)

@@ -1,15 +1,27 @@
 """The `measure` section: which number a trial's log is reduced to."""
 
 import re
+import statistics
+from collections.abc import Sequence
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from perfsweep.sweep.values import Line, Mistake, Section
 
+#: What the log formats offer, and in which unit. For all but the first, higher is better.
+UNITS = {
+    "step_time": "s",
+    "tflops_per_gpu": "TFLOP/s",
+    "tokens_per_s": "tokens/s",
+    "mfu_pct": "%",
+    "bus_bandwidth_gbps": "GB/s",
+}
+_WITHOUT_STEP_TIME: dict[str | None, str] = {"torchtitan": "tokens_per_s", "nccl-tests": "bus_bandwidth_gbps"}
+
 
 class Measure(Section):
-    format: Literal["auto", "megatron"] = "auto"
+    format: Literal["auto", "megatron", "nemo", "torchtitan", "nccl-tests"] = "auto"
     metric: Line | None = None
     pattern: str | None = None
     better: Literal["lower", "higher"] | None = None
@@ -18,17 +30,34 @@ class Measure(Section):
     warmup: int | None = Field(None, ge=0)
     steps: tuple[int, int] | None = None
 
+    def metric_for(self, log_format: str | None) -> str:
+        return self.metric or ("value" if self.pattern else _WITHOUT_STEP_TIME.get(log_format, "step_time"))
+
+    def settled(self, log_format: str | None) -> "Measure":
+        """With the metric that logs of this format give, if the sweep named none."""
+        return self.model_copy(update={"metric": self.metric_for(log_format or self.format)})
+
     @property
     def name(self) -> str:
-        return self.metric or ("value" if self.pattern else "step_time")
+        return self.metric_for(self.format)
 
     @property
     def higher_is_better(self) -> bool:
-        return self.better == "higher" if self.pattern else self.name == "tflops_per_gpu"
+        return self.better == "higher" if self.pattern else self.name != "step_time"
 
     @property
     def unit_name(self) -> str:
-        return (self.unit or "") if self.pattern else {"step_time": "s", "tflops_per_gpu": "TFLOP/s"}[self.name]
+        return (self.unit or "") if self.pattern else UNITS[self.name]
+
+    def reduce(self, values: Sequence[float]) -> float:
+        return statistics.median(values) if self.statistic == "median" else statistics.fmean(values)
+
+    @field_validator("metric")
+    @classmethod
+    def _as_in_json(cls, metric: str | None) -> str | None:
+        return {"step_time_s": "step_time", "mfu": "mfu_pct", "bus_bandwidth": "bus_bandwidth_gbps"}.get(
+            metric or "", metric
+        )
 
     @field_validator("steps", mode="before")
     @classmethod
@@ -70,8 +99,8 @@ class Measure(Section):
             if self.format != "auto":
                 raise Mistake("`pattern` takes the place of a format. Keep one of the two", "format")
             return self
-        if self.name not in ("step_time", "tflops_per_gpu"):
-            raise Mistake("use step_time or tflops_per_gpu, or add a `pattern` that finds your own metric", "metric")
+        if self.name not in UNITS:
+            raise Mistake(f"use one of {', '.join(UNITS)}, or add a `pattern` that finds your own metric", "metric")
         if self.unit:
             raise Mistake(f"{self.name} has its own unit. Remove this, or add a `pattern`", "unit")
         if self.better and (self.better == "higher") != self.higher_is_better:

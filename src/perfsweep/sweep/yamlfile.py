@@ -148,6 +148,10 @@ def _explain(error: yaml.MarkedYAMLError, name: str) -> str:
     mark = error.problem_mark
     if "'\\t'" in problem:
         cure = "Use spaces, not tabs."
+    elif "'`'" in problem:
+        cure = "Remove the ``` lines that were copied with the example."
+    elif mark and "\xa0" in (mark.get_snippet() or ""):
+        cure = "This line has a non-breaking space, as web pages do. Type its spaces again."
     elif "another document" in problem:
         cure = "Keep one document in a file: remove this `---`."
     elif "escape" in problem:

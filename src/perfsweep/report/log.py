@@ -1,0 +1,72 @@
+"""What `perfsweep parse` shows."""
+
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from perfsweep.logs.metrics import Setting, finite, full_steps, llmb_figures, metrics
+from perfsweep.logs.reader import Log
+from perfsweep.logs.value import failure_of, measure_log
+from perfsweep.logs.window import counted
+from perfsweep.report.layout import count, table
+from perfsweep.sweep.measure import Measure
+
+_STEP_FIELDS = ("step_time_s", "tflops_per_gpu", "tokens_per_s", "loss")
+_SHOWN = {
+    "step_time_s": ("step time", "{:,.4f} s"),
+    "tflops_per_gpu": ("TFLOP/s a GPU", "{:,.2f}"),
+    "tokens_per_s": ("tokens a second", "{:,.0f}"),
+    "mfu_pct": ("MFU", "{:.1f}%"),
+    "bus_bandwidth_gbps": ("average bus bandwidth", "{:,.2f} GB/s"),
+    "peak_memory_gb": ("peak memory", "{:,.1f} GB"),
+    "last_loss": ("last loss", "{:.4f}"),
+}
+
+
+def describe(log: Log, measure: Measure, setting: Setting) -> dict[str, Any]:
+    failure, window = failure_of(log), counted(list(log.steps), measure)
+    # With the window declared, a log that stops short is measured as far as it goes.
+    measured = measure_log(log, measure.model_copy(update={"steps": (window[0], window[-1])}) if window else measure)
+    missed = [f"The log does not reach steps {measure.steps[0]}-{measure.steps[1]}."] if measure.steps else []
+    return {
+        "format": log.format,
+        "steps": [
+            {"step": number} | {name: finite(getattr(step, name)) for name in _STEP_FIELDS}
+            for number, step in full_steps(log, setting).items()
+        ],
+        "sizes": log.found.table,
+        "window": [window[0], window[-1]] if window else None,
+        "metrics": metrics(log, measure, setting),
+        "llmb": llmb_figures(log),
+        "failure": failure and failure.failure,
+        "detail": failure.detail if failure else "",
+        "evidence": list(failure.evidence) if failure else [],
+        "warnings": list(measured.warnings) if window else missed,
+    }
+
+
+def render(facts: dict[str, Any]) -> RenderableType:
+    parts: list[RenderableType] = [_heading(facts)]
+    llmb = facts["llmb"] or {}
+    ours = "median of steps {}-{}".format(*facts["window"]) if facts["window"] else "value"
+    columns = [ours, *(["llmb-run: mean of 35-44"] if llmb else [])]
+    rows = table("", *columns, numeric=columns)
+    for name, (label, form) in _SHOWN.items():
+        if facts["metrics"][name] is not None:
+            cells = [facts["metrics"][name], *([llmb.get(name)] if llmb else [])]
+            rows.add_row(label, *("" if cell is None else form.format(cell) for cell in cells))
+    parts += [Text(), rows] if rows.row_count else []
+    notes: list[RenderableType] = [Text(warning, "yellow") for warning in facts["warnings"]]
+    if facts["failure"]:
+        notes.append(Text.assemble((facts["failure"], "red"), f": {facts['detail']}."))
+        notes += [Padding(Text(line, "dim"), (0, 0, 0, 4), expand=False) for line in facts["evidence"][-3:]]
+    return Group(*parts, *([Text(), *notes] if notes else []))
+
+
+def _heading(facts: dict[str, Any]) -> Text:
+    if not facts["format"]:
+        return Text("No lines of Megatron, NeMo, torchtitan or nccl-tests.")
+    size = count(len(facts["steps"]), "step") if facts["steps"] else count(len(facts["sizes"]), "message size")
+    return Text.assemble((facts["format"], "bold"), f", {size}")
