@@ -6,3 +6,5 @@ gpu_type: h100
 slurm: {account: perf, partition: gpu}
 params:                          # what differs by site, so that sweep files need not
   image: /lustre/images/nemo.sqsh
+  bridge_dir: /lustre/me/Megatron-Bridge    # for the megatron-bridge launcher
+  llmb_install: /lustre/me/llmb             # for the llmb launcher

@@ -5,7 +5,7 @@ from prefect.states import Cancelled, Completed, Failed
 
 from perfsweep.engine.opening import plan_for
 from perfsweep.tasks.driving import driving
-from perfsweep.tasks.steps import collect, generate, judge, poll, publish, submit
+from perfsweep.tasks.steps import collect, generate, judge, pin, poll, publish, submit
 
 
 @flow(name="sweep", persist_result=False)
@@ -19,6 +19,7 @@ def run_sweep(sweep: str = "", cluster: str = "", overrides: list[str] = [], run
         run_id: The id of a run to resume, or one to give a new run.
     """
     with driving(plan_for(sweep, cluster, overrides, run_id), run_id) as run:
+        pin(run)
         while generate(run):
             submit(run)
             if ended := poll(run):

@@ -6,10 +6,17 @@ from prefect.cache_policies import NO_CACHE
 from perfsweep.engine import collect as collecting
 from perfsweep.engine import generate as generating
 from perfsweep.engine import judge as judging
+from perfsweep.engine import pin as pinning
 from perfsweep.engine import poll as polling
 from perfsweep.engine import publish as publishing
 from perfsweep.engine import submit as submitting
 from perfsweep.tasks.driving import driver_of
+
+
+@task(cache_policy=NO_CACHE, persist_result=False)
+def pin(run_id: str) -> None:
+    """Check out the commits under test, and run `prepare`."""
+    pinning.pin(driver_of(run_id))
 
 
 @task(cache_policy=NO_CACHE, persist_result=False)

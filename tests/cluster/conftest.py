@@ -5,6 +5,7 @@ import os
 import pytest
 from lab import Lab, until
 from login_node import LoginNode, write_tools
+from nvidia import Site
 
 from perfsweep.sandbox.cluster import running
 
@@ -72,3 +73,8 @@ def node(login, tools, monkeypatch):
     monkeypatch.setenv("PATH", f"{tools}:{os.environ['PATH']}")
     with LoginNode(login, tools) as node:
         yield node
+
+
+@pytest.fixture
+def site(lab):
+    return Site(lab)

@@ -48,6 +48,7 @@ class Lab:
         ledger = 'echo "$PERFSWEEP_VARIANT $PERFSWEEP_BLOCK $SLURM_JOB_ID" >>"$LAB/ledger"\n'
         workload = {"script": f'{ledger}{textwrap.dedent(script)}\necho "took $TOOK"\n'} | keys.pop("workload", {})
         sweep = {"name": "test", "cluster": "cluster.yaml", "variants": AB, "repeats": 1, "measure": TOOK}
+        workload = {key: value for key, value in workload.items() if value}
         sweep |= {"workload": workload} | keys | {"slurm": {"time": "5:00"} | keys.get("slurm", {})}
         self.sweep_file.write_text(yaml.safe_dump(sweep, sort_keys=False))
         self.cluster_file.write_text(yaml.safe_dump(self.cluster))

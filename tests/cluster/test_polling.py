@@ -92,7 +92,8 @@ def test_one_squeue_a_poll_and_sacct_only_for_jobs_that_left(lab):
     assert lab.run(repeats=25).exit_status == 0
     assert len(lab.lines("squeue.calls")) <= (time.monotonic() - began) / 0.9 + 2
     assert not any("--jobs" in call for call in lab.lines("squeue.calls"))
-    assert (lab.lines("sacct.calls"), len(lab.lines("scontrol.calls"))) == ([], 1)
+    # Besides the partition's limits, scontrol is asked only for each job's last record.
+    assert (lab.lines("sacct.calls"), len(lab.lines("scontrol.calls"))) == ([], 1 + 25)
 
 
 def test_a_stale_accounting_row_does_not_make_the_run_wait_for_ever(lab):
@@ -188,6 +189,17 @@ def test_half_a_log_is_never_scored(lab, arrives):
     )
     results = lab.run("echo a line that makes the log long")
     assert ([trial.value for trial in results.trials], len(lab.jobs())) == ([1.0, 1.5], 1 if arrives else 2)
+
+
+def test_a_cancel_does_not_throw_away_a_job_whose_log_is_late(lab):
+    def cancel():
+        until(lambda: lab.lines("tar.calls"))
+        assert lab.cli("cancel", "r").returncode == 0
+
+    lab.wrap("tar", "[ -e $LAB/go ] || { real --exclude='*/2-*/log' \"$@\"; exit; }")
+    assert lab.run("", meanwhile=cancel).state == "cancelled"
+    lab.touch("go")
+    assert (endings(lab.run()), lab.ran()) == (["ok", "ok"], ONCE)
 
 
 def test_a_work_folder_that_the_nodes_do_not_share_is_named(lab):

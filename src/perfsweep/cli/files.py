@@ -75,6 +75,28 @@ def job(
         print_answer(rows)
 
 
+def import_(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="An llmb install, or any folder of its experiments.")],
+    as_json: AsJson = False,
+) -> None:
+    """Bring llmb-run's experiments into the history."""
+    from perfsweep.engine.importing import import_folder
+    from perfsweep.report.layout import count
+    from perfsweep.store.database import open_store
+
+    with open_store() as store:
+        tally = import_folder(store, folder)
+    for problem in tally.skipped:
+        err.print(Text(problem, "yellow"), soft_wrap=True)
+    if as_json:
+        print_json(asdict(tally))
+    else:
+        print(
+            f"Imported {count(len(tally.imported), 'experiment')}; {len(tally.known)} already known, "
+            f"{len(tally.skipped)} skipped. `perfsweep runs` lists them."
+        )
+
+
 @contextmanager
 def _readable(file: Path) -> Iterator[None]:
     try:

@@ -15,6 +15,7 @@ for command in (sandbox.demo, doctor.doctor, run.plan, run.run, read.runs, read.
     app.command()(command)
 app.command()(files.parse)
 app.command()(files.job)
+app.command("import")(files.import_)
 app.add_typer(sandbox.app, name="sandbox")
 
 

@@ -109,7 +109,7 @@ def logs(
                 }
             else:
                 if key != previous:
-                    which = f"{job}, {piece.trial.variant}" if job.paired else str(job)
+                    which = f"{job}, {piece.trial.variant}" if job.holds_block else str(job)
                     print(f"{chr(10) if previous else ''}==> {which} (job {job.slurm_id}) <==")
                 sys.stdout.write(piece.text)
                 sys.stdout.flush()

@@ -3,6 +3,7 @@
 from sqlalchemy import update
 
 from perfsweep.engine import folders
+from perfsweep.engine.once import wind_down
 from perfsweep.engine.queue import clear_queue
 from perfsweep.errors import ClusterError
 from perfsweep.ssh.shell import Shell
@@ -23,14 +24,16 @@ def cancel(store: Store, run_id: str) -> list[str]:
     request_cancel(store, run_id)
     # Read after the cancel is stored, so that it shows every job that may ever be sent.
     run = store.find(run_id)
-    if not (sent := [job for job in run.jobs if job.sent_at]):
+    plan, sent = stored_plan(run), [job for job in run.jobs if job.sent_at]
+    cluster, workload = plan.cluster, plan.sweep.workload
+    if not sent and not (workload.repo or workload.prepare):
         return []
-    cluster = stored_plan(run).cluster
     unsettled = [job for job in sent if job.phase != Phase.COLLECTED]
     try:
         with Shell(cluster) as shell:
             if unsettled:
                 shell.run(folders.seal(folders.of_run(cluster, run), unsettled, "cancelled"))
+            wind_down(shell, folders.of_run(cluster, run))
             found, left = clear_queue(shell, run)
     except ClusterError as error:
         raise ClusterError(

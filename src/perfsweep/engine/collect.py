@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
-from perfsweep.engine import folders
+from perfsweep.engine import calls, folders, records
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.folders import Marks
-from perfsweep.engine.outcome import ExitRecord, conclude, read_exit_record
+from perfsweep.engine.outcome import ExitRecord, conclude, is_arriving, read_exit_record
 from perfsweep.engine.secrets import Redactor
 from perfsweep.errors import Outage
 from perfsweep.outcomes import Status
@@ -42,24 +42,22 @@ def _collect_batch(driver: Driver, jobs: list[Job]) -> None:
             # It was a twin that ended. The job that counts has its own state to ask for.
             job.phase, job.slurm_id = Phase.QUEUED, marks.claimant
             continue
-        records: list[ExitRecord | None] = []
+        exits: list[ExitRecord | None] = []
         late = not marks.seal and not marks.done and not marks.restarted and job.slurm_state == "COMPLETED"
         for trial in job.trials:
             record = read_exit_record(driver.folder(job) / trial.folder / "exit")
             whole = record is not None and sizes.get(f"{job.folder}/{trial.folder}/log", -1) >= record.log_bytes
             late = late or (not whole and (marks.done or record is not None))
-            records.append(record if whole else None)
-        if late and not driver.is_cancelled() and driver.lasted(f"files {job.token}") < driver.plan.cluster.file_wait:
-            driver.warn_once(f"Job {job.slurm_id} has ended, and its files are not all there yet. Waiting for them")
+            exits.append(record if whole else None)
+        if job.adopted:
+            late = late and is_arriving(job, driver.folder(job), driver.plan.sweep)
+        if late and driver.lasted(f"files {job.token}") < driver.plan.cluster.file_wait:
+            if driver.is_cancelled():
+                driver.left_for_resume.add(job.token)
+            else:
+                driver.warn_once(f"Job {job.slurm_id} has ended, and its files are not all there yet. Waiting for them")
             continue
-        conclude(
-            job,
-            driver.folder(job),
-            marks,
-            records,
-            driver.plan.sweep,
-            cancelled=driver.is_cancelled() or job.reopened,
-        )
+        conclude(driver, job, marks, exits)
         job.phase = Phase.COLLECTED
         _report(job)
 
@@ -69,12 +67,17 @@ def _fetch(driver: Driver, jobs: list[Job]) -> tuple[dict[str, Marks], dict[str,
     run_folder = folders.of_run(driver.plan.cluster, driver.run)
     # Once perfsweep has written a job off, no late twin may run in its folder.
     sealing = folders.seal(run_folder, jobs, "lost") + f"\nrm -f {shlex.join(f'{job.folder}/secrets' for job in jobs)}"
-    _, shown = driver.shell.run_each([sealing, folders.show_marks(run_folder, jobs)])
+    known = [job for job in jobs if re.fullmatch(r"\d+", job.slurm_id or "")]
+    keeping = "\n".join([f"cd {quote_path(run_folder)} || exit", *map(records.keep_last, known)])
+    gathering = [calls.gather(driver, job) for job in jobs if job.adopted]
+    *_, shown = driver.shell.run_each([*gathering, sealing, keeping, folders.show_marks(run_folder, jobs)])
     targets: dict[str, Path] = {}
     for job in jobs:
         names = [f"{trial.folder}/{name}" for trial in job.trials for name in ("exit", "log")]
-        if re.fullmatch(r"\d+", job.slurm_id or ""):
-            names.append(f"slurm-{job.slurm_id}.out")
+        names += [f"slurm-{job.slurm_id}.out", "gpus.txt", *records.FILES] if job in known else []
+        if job.adopted:
+            names += ["job.sh", f"call-{job.calls}/out", f"call-{job.calls}/err"]
+            names += [f"{job.trials[0].folder}/tool/{name}" for name in ("config.yaml", "llmb-config.yaml")]
         targets |= {f"{job.folder}/{name}": driver.folder(job) / name for name in names}
     command = f"""cd {quote_path(run_folder)} || exit
 files=()
@@ -86,17 +89,19 @@ tar --create --dereference --hard-dereference --ignore-failed-read --file=- \\
     with driver.shell.stream(command) as (reply, archive):
         if reply.status:
             raise Outage(f"The jobs' files cannot be read: {reply.words}")
-        return folders.read_marks(shown.stdout), _unpack(archive, targets, Redactor(driver.secrets))
+        return folders.read_marks(shown.stdout), _unpack(archive, targets, driver)
 
 
-def _unpack(archive: IO[bytes], targets: dict[str, Path], redact: Redactor) -> dict[str, int]:
+def _unpack(archive: IO[bytes], targets: dict[str, Path], driver: Driver) -> dict[str, int]:
     """Only the plain files that were asked for, at paths chosen here: the archive's own names decide nothing."""
     sizes = {}
+    of_tools = Redactor(driver.secrets, guess=driver.plan.sweep.workload.submits_itself)
     try:
         with tarfile.open(fileobj=archive, mode="r:gz") as tar:
             for member in tar:
                 if member.isfile() and (target := targets.get(member.name)) and (source := tar.extractfile(member)):
                     target.parent.mkdir(parents=True, exist_ok=True)
+                    redact = Redactor(driver.secrets) if target.name == "log" else of_tools
                     with target.open("wb") as file:
                         while piece := source.read(_PIECE):
                             file.write(redact(piece + source.readline(64 * _PIECE)))

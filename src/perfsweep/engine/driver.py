@@ -42,6 +42,11 @@ class Driver:
     submit_after: float = 0.0
     last_submitted: float = 0.0
     resent: Counter[str] = field(default_factory=Counter)
+    #: Jobs whose files were late when the run was cancelled. A cancel does not wait, nor throw their work away.
+    left_for_resume: set[str] = field(default_factory=set)
+    #: Of adopted jobs: which have been seen to run, and each log's size with the time when it was new.
+    seen_running: set[str] = field(default_factory=set)
+    log_sizes: dict[str, tuple[str, float]] = field(default_factory=dict)
     _troubles: dict[str, float] = field(default_factory=dict)
     _said: set[str] = field(default_factory=set)
     _cancelled: bool = False

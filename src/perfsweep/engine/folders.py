@@ -6,7 +6,11 @@ WORKDIR/RUN.NONCE/c1-b2-a1/    a job: case 1, block 2, attempt 1 (c1-b2-v3-a1 wh
     claim                      a link to the id of the one job that counts, or to a word: then none may run
     done                       written when the last trial has its exit record
     restarted                  written when Slurm started the job a second time
+    scontrol-start.txt  scontrol-end.txt  gpus.txt
     1-graphs-on/               a trial: trial.sh, workload.sh, log, exit
+    call-1/                    where a tool submits the job: its call. The trial's files are then links to the tool's
+WORKDIR/RUN.NONCE/pin-*/       a checkout, or a run of `prepare`
+WORKDIR/RUN.NONCE/source/COMMIT/
 """
 
 import re

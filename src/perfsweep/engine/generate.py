@@ -1,6 +1,7 @@
 """Decides which jobs the run needs next. It goes by the store alone, so a resumed run decides the same."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -25,15 +26,15 @@ class _Wanted:
     case: Case
     block: int
     variants: list[str]
-    #: The job that this is another attempt at.
-    after: Job | None = None
+    #: The jobs of the attempt before.
+    after: tuple[Job, ...] = ()
 
 
 def generate(driver: Driver) -> int:
     """Store the jobs that are due, and return how many of the run's jobs are open."""
     run, sweep = driver.run, driver.plan.sweep
     if run.stopped_at or driver.is_cancelled():
-        return len(run.jobs_in(*OPEN))
+        return sum(job.token not in driver.left_for_resume for job in run.jobs_in(*OPEN))
     wanted = [each for standing in standings(driver.plan, run) for each in _wanted(standing)]
     committed = sum(map(_cost, run.jobs))
     unaffordable = []
@@ -47,7 +48,8 @@ def generate(driver: Driver) -> int:
         committed += worst
         for shape in shapes:
             run.jobs.append(_new_job(driver, each, shape))
-            _keep_scripts(driver, run.jobs[-1])
+            if not run.jobs[-1].adopted:
+                _keep_scripts(driver, run.jobs[-1])
     count = len(run.jobs_in(*OPEN))
     if unaffordable and not count:
         driver.note(
@@ -65,7 +67,7 @@ def _wanted(standing: Standing) -> Iterator[_Wanted]:
     refused = {
         name for name, attempts in standing.last.items() if any(_is_refused(each.job) for each in attempts.values())
     }
-    variants = [name for name in standing.feasible if name not in refused]
+    variants = [name for name in standing.worth_running if name not in refused]
     blocks = max((job.block for job in standing.jobs), default=0)
     settled = not again and all(job.phase == Phase.COLLECTED for job in standing.jobs)
     if not variants:
@@ -81,22 +83,27 @@ def _wanted(standing: Standing) -> Iterator[_Wanted]:
 
 
 def _second_attempts(standing: Standing) -> Iterator[_Wanted]:
-    """A job is repeated whole, but for trials whose own failure is already the result."""
+    """A paired block is repeated whole, but for trials whose own failure is already the result."""
+    attempts = defaultdict(list)
     for job in standing.jobs:
-        if job.phase != Phase.COLLECTED:
+        attempts[job.block, job.attempt, "" if job.paired else job.token].append(job)
+    for jobs in attempts.values():
+        if any(job.phase != Phase.COLLECTED for job in jobs):
             continue
         trials = [
             trial
+            for job in jobs
             for trial in job.trials
             if trial.variant in standing.feasible and standing.last[trial.variant][job.block].job is job
         ]
-        faulted = any(trial.failure in INFRASTRUCTURE for trial in trials) and job.retries < standing.plan.sweep.retries
-        owed = job.reopened and any(trial.status in (Status.CANCELLED, Status.SKIPPED) for trial in trials)
+        may_retry, reopened = jobs[0].retries < standing.plan.sweep.retries, any(job.reopened for job in jobs)
+        faulted = may_retry and any(trial.failure in INFRASTRUCTURE for trial in trials)
+        owed = reopened and any(trial.status in (Status.CANCELLED, Status.SKIPPED) for trial in trials)
         if faulted or owed:
             kept = [
                 trial.variant for trial in trials if trial.status != Status.FAILED or trial.failure in INFRASTRUCTURE
             ]
-            yield _Wanted(standing.case, job.block, kept, after=job)
+            yield _Wanted(standing.case, jobs[0].block, kept, tuple(jobs))
 
 
 def _is_refused(job: Job) -> bool:
@@ -118,13 +125,12 @@ def _undecided(standing: Standing) -> list[str]:
 
 def _new_job(driver: Driver, wanted: _Wanted, shape: JobShape) -> Job:
     run, before = driver.run, wanted.after
-    attempt = before.attempt + 1 if before else 1
-    alone = "" if shape.paired else f"-v{shape.variants[0].number}"
+    attempt = before[0].attempt + 1 if before else 1
+    adopted = driver.plan.sweep.workload.submits_itself
+    alone = "" if shape.paired and not adopted else f"-v{shape.variants[0].number}"
     folder = f"c{wanted.case.number}-b{wanted.block}{alone}-a{attempt}"
     token = f"{run.nonce}-{folder}"
-    fault = (
-        next((trial.failure for trial in before.trials if trial.failure in INFRASTRUCTURE), None) if before else None
-    )
+    fault = next((trial.failure for each in before for trial in each.trials if trial.failure in INFRASTRUCTURE), None)
     job = Job(
         token=token,
         number=len(run.jobs) + 1,
@@ -134,13 +140,16 @@ def _new_job(driver: Driver, wanted: _Wanted, shape: JobShape) -> Job:
         case_label=wanted.case.label,
         block=wanted.block,
         attempt=attempt,
-        retries=before.retries + bool(fault) if before else 0,
+        retries=before[0].retries + bool(fault) if before else 0,
         paired=shape.paired,
         node_count=shape.allocation.nodes,
         gpus=shape.allocation.gpus,
         limit_s=shape.seconds,
         avoid=_nodes_to_avoid(driver, before) if before else [],
         suspects=[],
+        pinned=[],
+        calls=int(adopted),
+        stalled=False,
         phase=Phase.PLANNED,
         slurm_cluster=driver.plan.options.get("clusters", ""),
         reason="",
@@ -157,11 +166,12 @@ def _new_job(driver: Driver, wanted: _Wanted, shape: JobShape) -> Job:
                 detail="",
                 evidence=[],
                 warnings=[],
+                facts={},
             )
-            for position, variant in enumerate(shape.variants, 1)
+            for position, variant in enumerate(shape.variants, shape.position)
         ],
     )
-    if fault:
+    if fault and shape.position == 1:
         log.warning(
             "Trying again after %s: %s%s",
             fault,
@@ -171,13 +181,22 @@ def _new_job(driver: Driver, wanted: _Wanted, shape: JobShape) -> Job:
     return job
 
 
-def _nodes_to_avoid(driver: Driver, before: Job) -> list[str]:
+def _nodes_to_avoid(driver: Driver, before: tuple[Job, ...]) -> list[str]:
     """Unless that would leave the job nowhere to run."""
-    blamed = any(trial.failure in (Failure.NODE_FAILURE, Failure.NCCL_TIMEOUT) for trial in before.trials)
-    avoid = list(dict.fromkeys([*before.avoid, *((before.suspects or before.nodes) if blamed else [])]))
+    blamed = [
+        node
+        for job in before
+        if any(trial.failure in (Failure.NODE_FAILURE, Failure.NCCL_TIMEOUT) for trial in job.trials)
+        for node in job.suspects or job.nodes
+    ]
+    avoid = list(dict.fromkeys([*before[0].avoid, *blamed]))
     total = stored_limits(driver.run).total_nodes
-    cornered = total is not None and total - len(avoid) < before.node_count
-    return [] if cornered or before.refused or driver.plan.options.keys() & {"nodelist", "nodefile"} else avoid
+    cornered = total is not None and total - len(avoid) < before[0].node_count
+    return (
+        []
+        if cornered or any(job.refused for job in before) or driver.plan.options.keys() & {"nodelist", "nodefile"}
+        else avoid
+    )
 
 
 def _keep_scripts(driver: Driver, job: Job) -> None:

@@ -9,7 +9,9 @@ if [ -e secrets ]; then
   . ./secrets
   rm -f secrets
 fi
-unset ${!SQUEUE_@} ${!SCANCEL_@}
+unset ${!SQUEUE_@} ${!SCANCEL_@} ${!SCONTROL_@}
+SLURM_TIME_FORMAT=standard timeout 20 scontrol --details show job "$SLURM_JOB_ID" >scontrol-start.txt 2>/dev/null
+timeout 20 nvidia-smi --query-gpu=name,driver_version --format=csv,noheader >gpus.txt 2>/dev/null
 
 # Signals the trial's process group, and those that left it (torchrun's workers do) but bear its mark.
 signal_trial() {

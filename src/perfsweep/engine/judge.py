@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from perfsweep.engine.driver import Driver
+from perfsweep.engine.pairing import siblings
 from perfsweep.engine.withdraw import withdraw
 from perfsweep.outcomes import INFRASTRUCTURE, Status
 from perfsweep.report.standing import standings
@@ -18,6 +19,8 @@ def judge(driver: Driver, tokens: Sequence[str]) -> None:
     """`tokens` are the jobs that have just been collected."""
     fresh = [job for job in driver.run.jobs if job.token in set(tokens)]
     if not driver.is_cancelled():
+        _spare_doomed_siblings(driver, fresh)
+        _spare_unapplied(driver, fresh)
         _stop_if_hopeless(driver, fresh)
     cases = {job.case_number for job in fresh}
     for standing in standings(driver.plan, driver.run):
@@ -26,6 +29,24 @@ def judge(driver: Driver, tokens: Sequence[str]) -> None:
                 where = f"{standing.case.label}: " if standing.case.label else ""
                 log.info("%s%s is %s at n = %d", where, name, comparison.verdict, comparison.n)
     driver.save()
+
+
+def _spare_doomed_siblings(driver: Driver, fresh: list[Job]) -> None:
+    """A block that will be tried again whole needs no more of this attempt."""
+    for job in fresh:
+        if job.retries < driver.plan.sweep.retries and any(trial.failure in INFRASTRUCTURE for trial in job.trials):
+            rest = [each for each in siblings(driver.run, job) if each.phase in (Phase.PLANNED, *IN_FLIGHT)]
+            withdraw(driver, rest, "A fault of the cluster spoilt its block.")
+
+
+def _spare_unapplied(driver: Driver, fresh: list[Job]) -> None:
+    """A launcher that ignored a variant will do so again."""
+    for standing in standings(driver.plan, driver.run):
+        if standing.unapplied and set(fresh) & set(standing.jobs):
+            wanted = standing.worth_running
+            waiting = [job for job in standing.jobs if job.phase in (Phase.PLANNED, *IN_FLIGHT)]
+            why = f"The launcher does not apply {', '.join(standing.unapplied)}, so the comparison would mean nothing."
+            withdraw(driver, [job for job in waiting if job.trials[0].variant not in wanted], why)
 
 
 def _stop_if_hopeless(driver: Driver, fresh: list[Job]) -> None:

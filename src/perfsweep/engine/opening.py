@@ -67,6 +67,8 @@ def check_run_id(store: Store, run_id: str, plan: Plan) -> None:
         )
     if not (run := store.get(run_id)):
         return
+    if run.imported_from:
+        raise InputError(f"Run {run_id} was imported, and cannot be resumed. Choose a new --run-id.")
     old = stored_plan(run)
     changed = [key for key, value in plan.sweep if key != "cluster" and value != getattr(old.sweep, key)]
     changed += ["the order of the variants"] if not changed and list(plan.variants) != list(old.variants) else []

@@ -8,15 +8,21 @@ import signal
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from perfsweep.engine import records
+from perfsweep.engine.driver import Driver
+from perfsweep.engine.facts import Circumstances
 from perfsweep.engine.folders import Marks
+from perfsweep.launchers.resolved import Resolved
 from perfsweep.logs import causes
 from perfsweep.logs.reader import Log, read_log
 from perfsweep.logs.value import measure_log
 from perfsweep.logs.window import reached_last_step
-from perfsweep.outcomes import Failure, Outcome, Status
+from perfsweep.outcomes import INFRASTRUCTURE, Failure, Outcome, Status
 from perfsweep.slurm.queue import read_nodes
+from perfsweep.slurm.records import Record
 from perfsweep.slurm.times import say_time
 from perfsweep.store.tables import Job, Trial
+from perfsweep.sweep.measure import Measure
 from perfsweep.sweep.model import Sweep
 
 _SLURM_ENDINGS = {
@@ -47,29 +53,70 @@ def read_exit_record(file: Path) -> ExitRecord | None:
     return ExitRecord(int(found[1]), int(found[2]), Failure(found[3]) if found[3] else None) if found else None
 
 
-def conclude(
-    job: Job, folder: Path, marks: Marks, records: list[ExitRecord | None], sweep: Sweep, *, cancelled: bool
-) -> None:
-    """Fill in the job's trials. A record is None when it, or part of its log, never came."""
+def is_arriving(job: Job, folder: Path, sweep: Sweep) -> bool:
+    """An adopted job leaves no exit record, so only its log can show that the filesystem is still delivering it."""
+    log = _read(folder / job.trials[0].folder / "log", sweep.measure)
+    return job.slurm_state == "COMPLETED" and measure_log(log, sweep.measure).failure == Failure.INCOMPLETE
+
+
+def conclude(driver: Driver, job: Job, marks: Marks, exits: list[ExitRecord | None]) -> None:
+    """Fill in the job's trials. An exit record is None when it, or part of its log, never came."""
+    folder, sweep = driver.folder(job), driver.plan.sweep
+    last = records.apply(job, folder)
+    marks = replace(marks, restarted=marks.restarted or bool(last and last.restarts))
     output = _read(folder / f"slurm-{job.slurm_id}.out")
-    ending = _job_ending(job, marks, output, cancelled)
-    for trial, record in zip(job.trials, records, strict=True):
-        log = _read(folder / trial.folder / "log", sweep.measure.pattern)
-        outcome = (
-            _finished(trial, record, log, ending, sweep) if record else _unfinished(job, marks, log, ending, output)
-        )
-        was_cancelled = outcome.failure == ending == Failure.CANCELLED
-        trial.status = Status.CANCELLED if was_cancelled else Status.FAILED if outcome.failure else Status.OK
-        trial.value, trial.failure, trial.detail = outcome.value, outcome.failure, outcome.detail
-        # PostgreSQL's text cannot hold a NUL, and a terminal should not be sent escapes.
-        trial.evidence = [re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", line) for line in outcome.evidence]
-        trial.warnings = list(outcome.warnings)
+    ending = _job_ending(job, marks, output, driver.is_cancelled() or job.reopened)
+    for trial, record in zip(job.trials, exits, strict=True):
+        log = _read(folder / trial.folder / "log", sweep.measure)
+        circumstances = Circumstances(driver.plan, driver.run, job, trial, folder)
+        measured = measure_log(log, sweep.measure, circumstances.setting, max(2, sweep.margin))
+        if job.adopted:
+            # srun's own messages go to the job's output.
+            log = replace(log, signs=output.signs | log.signs, tail=log.tail or output.tail)
+            record = _exit_of_adopted(job, last, output, ending)
+        if record:
+            outcome = _finished(trial, record, log, ending, sweep, measured)
+        else:
+            outcome = _unfinished(job, marks, log, ending, output)
+        if circumstances.resolved and ending != Failure.PREEMPTED:
+            outcome = _as_resolved(_despite_teardown(outcome, measured, log), circumstances.resolved)
+        trial.take(outcome)
+        if outcome.failure == ending == Failure.CANCELLED:
+            trial.status = Status.CANCELLED
+        trial.facts = circumstances.record(log)
         if node := causes.failed_node(log.signs.get(Failure.NODE_FAILURE, "")):
             job.suspects = [name for name in read_nodes(node) if name in job.nodes]
 
 
-def _read(file: Path, pattern: str | None = None) -> Log:
-    return read_log(file, pattern) if file.exists() else Log()
+def _read(file: Path, measure: Measure | None = None) -> Log:
+    measure = measure or Measure()
+    return read_log(file, measure.pattern, measure.format) if file.exists() else Log()
+
+
+def _exit_of_adopted(job: Job, last: Record | None, output: Log, ending: Failure | None) -> ExitRecord | None:
+    if job.stalled:
+        return ExitRecord(128 + signal.SIGTERM, 0, Failure.STALLED)
+    traced = re.search(r"(?m)^job exited with code (\d{1,3})$", "\n".join(output.tail))
+    recorded = re.match(r"([1-9]\d{0,2}):", (last and last.exit_code) or "")
+    found = traced or recorded
+    status = int(found[1]) if found else {"COMPLETED": 0, "FAILED": 1}.get(job.slurm_state or "")
+    return None if ending or status is None else ExitRecord(status, 0, None)
+
+
+def _despite_teardown(outcome: Outcome, measured: Outcome, log: Log) -> Outcome:
+    """These workloads are known to hang or crash after their last step, which Megatron-Bridge's own tests allow."""
+    if outcome.failure and not measured.failure and reached_last_step(log):
+        return replace(measured, warnings=(*measured.warnings, f"Training finished, but then {outcome.detail}."))
+    return outcome
+
+
+def _as_resolved(outcome: Outcome, resolved: Resolved) -> Outcome:
+    """Even running out of memory says nothing of a variant that was not applied."""
+    if resolved.ignored and outcome.failure not in (*INFRASTRUCTURE, Failure.CANCELLED):
+        detail = f"the launcher did not apply the variant: in the run, {'; '.join(resolved.ignored)}"
+        return Outcome(None, Failure.NOT_APPLIED, detail)
+    told = [f"A parameter was not applied. In the run, {phrase}." for phrase in resolved.ignored_constants]
+    return replace(outcome, warnings=(*outcome.warnings, *told))
 
 
 def _job_ending(job: Job, marks: Marks, output: Log, cancelled: bool) -> Failure | None:
@@ -87,8 +134,9 @@ def _job_ending(job: Job, marks: Marks, output: Log, cancelled: bool) -> Failure
     return noted or (Failure.CANCELLED if cancelled and not marks.done else None)
 
 
-def _finished(trial: Trial, record: ExitRecord, log: Log, ending: Failure | None, sweep: Sweep) -> Outcome:
-    measured = measure_log(log, sweep.measure)
+def _finished(
+    trial: Trial, record: ExitRecord, log: Log, ending: Failure | None, sweep: Sweep, measured: Outcome
+) -> Outcome:
     failed_step = log.signs.get(Failure.EXIT_CODE) or log.signs.get(Failure.CANCELLED)
     ended_well = record.status == 0 and not record.stopped
     if measured.failure == Failure.NAN:
@@ -141,7 +189,9 @@ def _unfinished(job: Job, marks: Marks, log: Log, ending: Failure | None, output
         )
     if marks.claimant:
         state = f"ended as {job.slurm_state}" if job.slurm_state else "is no longer known to Slurm"
-        detail = f"the job {state}, and the trial left no whole log and exit record"
+        detail = f"the job {state}, and the trial left no whole log{'' if job.adopted else ' and exit record'}"
+    elif job.adopted and not job.slurm_id:
+        detail = f"the launcher's call had no clear outcome, and no job turned up ({job.reason})"
     elif job.nodes:
         detail = (
             "the job never wrote to its folder. Check that the compute nodes share `workdir`, and that it has space"

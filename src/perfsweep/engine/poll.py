@@ -5,11 +5,11 @@ import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from perfsweep.engine import folders
+from perfsweep.engine import calls, folders, once, pairing
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.folders import Marks
 from perfsweep.engine.queue import Rows, ask_accounting, cancel_rows, list_queue
-from perfsweep.engine.submit import sendable
+from perfsweep.engine.submit import act_on, sendable
 from perfsweep.engine.withdraw import refuse, withdraw
 from perfsweep.errors import ClusterError
 from perfsweep.outcomes import Status
@@ -17,7 +17,7 @@ from perfsweep.slurm import sbatch
 from perfsweep.slurm.partitions import why_never
 from perfsweep.slurm.queue import WAITING, Row, accounting_is_off, fold_nodes
 from perfsweep.slurm.times import say_time
-from perfsweep.ssh.shell import quote_path
+from perfsweep.ssh.shell import Reply, quote_path
 from perfsweep.store.snapshot import stored_limits
 from perfsweep.store.tables import IN_FLIGHT, Job, Phase, now
 
@@ -31,6 +31,9 @@ _ORDINARY_REASONS = ("Priority", "Resources", "ReqNodeNotAvail", "Nodes required
 class _Look:
     marks: dict[str, Marks]
     receipts: dict[str, sbatch.Accepted]
+    #: Of adopted jobs: how far a call has got, and the size of a log.
+    calls: dict[str, once.Progress]
+    gathered: dict[str, Reply]
     queued: Rows
     accounted: Rows
     accounting_away: bool
@@ -60,7 +63,9 @@ def _pause(driver: Driver) -> float:
     if not driver.last_submitted:
         driver.last_submitted = time.monotonic()
         return 0
-    soon = 1 if driver.is_cancelled() else max(2, time.monotonic() - driver.last_submitted)
+    since = time.monotonic() - driver.last_submitted
+    # While a tool is being called, the next call waits for this poll.
+    soon = 1 if driver.is_cancelled() else max(2, since / 4 if driver.run.jobs_in(Phase.SENDING) else since)
     return min(soon, driver.plan.cluster.poll_seconds)
 
 
@@ -70,6 +75,9 @@ def _follow_all(driver: Driver) -> None:
     for job in run.jobs_in(*IN_FLIGHT):
         _follow(driver, job, look)
     driver.save()
+    if driver.plan.sweep.workload.submits_itself and not driver.is_cancelled():
+        calls.watch(driver, look.gathered)
+        driver.patiently(lambda: pairing.release_starved(driver))
     for job in run.jobs_in(Phase.QUEUED):
         waiting = job.phase == Phase.QUEUED and job.slurm_state == "PENDING"
         if waiting and (why := why_never(job.reason, job.limit_s, job.node_count, stored_limits(run))):
@@ -88,25 +96,38 @@ def _follow_all(driver: Driver) -> None:
 
 def _look(driver: Driver) -> _Look:
     run, run_folder = driver.run, folders.of_run(driver.plan.cluster, driver.run)
-    jobs, unsure = run.jobs_in(*IN_FLIGHT), run.jobs_in(Phase.SENDING)
+    jobs = run.jobs_in(*IN_FLIGHT)
+    unsure = [job for job in run.jobs_in(Phase.SENDING) if not job.adopted]
+    calling = [job for job in run.jobs_in(Phase.SENDING) if job.adopted]
+    adopted = [job for job in run.jobs_in(Phase.QUEUED) if job.adopted]
     # The folders are read before the queue: a job that had claimed its folder and is then seen waiting was requeued.
     reads = [
+        *(calls.show(driver, job) for job in calling),
+        *(calls.gather(driver, job) for job in adopted),
         folders.show_marks(run_folder, jobs),
         *(f"cat {quote_path(f'{run_folder}/{job.folder}/receipt')}" for job in unsure),
     ]
-    (shown, *receipts), queued = list_queue(driver.shell, run, reads)
+    replies, queued = list_queue(driver.shell, run, reads)
+    progress = {job.token: once.read_progress(replies.pop(0)) for job in calling}
+    gathered = {job.token: replies.pop(0) for job in adopted}
+    shown, *receipts = replies
     marks = folders.read_marks(shown.stdout)
     submissions = {
         job.token: sbatch.read_submission(0, reply.stdout, "") for job, reply in zip(unsure, receipts, strict=True)
     }
-    gone = [job for job in jobs if not _row_that_counts(queued.get(job.token, []), marks.get(job.folder, Marks()))]
+    busy = {token for token, each in progress.items() if each.state == "running"}
+    gone = [
+        job
+        for job in jobs
+        if job.token not in busy and not _row_that_counts(queued.get(job.token, []), marks.get(job.folder, Marks()))
+    ]
     accounted, failed = ask_accounting(driver.shell, run, gone)
     if away := bool(failed and not accounting_is_off(failed.status, failed.stderr)):
         driver.warn_once(
             "Slurm's accounting does not answer. Jobs that have left the queue are judged by their own records"
         )
     accepted = {token: each for token, each in submissions.items() if isinstance(each, sbatch.Accepted)}
-    return _Look(marks, accepted, queued, accounted, away)
+    return _Look(marks, accepted, progress, gathered, queued, accounted, away)
 
 
 def _row_that_counts(rows: list[Row], marks: Marks) -> Row | None:
@@ -118,19 +139,26 @@ def _row_that_counts(rows: list[Row], marks: Marks) -> Row | None:
 
 def _follow(driver: Driver, job: Job, look: _Look) -> None:
     marks = look.marks.get(job.folder, Marks())
-    receipt = look.receipts.get(job.token)
+    receipt, call = look.receipts.get(job.token), look.calls.get(job.token)
+    if call and call.state == "running":
+        return
     row = _row_that_counts(look.queued.get(job.token, []), marks)
     # Accounting can be stale for good, so it is believed only when it says that the job has ended.
     row = row or _row_that_counts([each for each in look.accounted.get(job.token, []) if each.final], marks)
     job.slurm_id = marks.claimant or (row and row.job_id) or (receipt and receipt.job_id) or job.slurm_id
     if job.phase == Phase.SENDING and job.slurm_id:
         job.phase, job.slurm_cluster = Phase.QUEUED, (receipt and receipt.cluster) or job.slurm_cluster
-        log.info("Found job %s, whose submission went unanswered: %s", job.slurm_id, job)
+        if call and not call.reply.status:
+            act_on(driver, job, sbatch.Accepted(job.slurm_id))
+        else:
+            log.info("Found job %s, whose submission went unanswered: %s", job.slurm_id, job)
     if row:
         driver.passed(f"missing {job.token}")
         _take_row(job, row, marks)
     if marks.seal or marks.restarted or (marks.done and not row):
         job.phase = Phase.ENDED
+    elif job.phase == Phase.SENDING and call and call.state != "unstarted":
+        _call_came_to_nothing(driver, job, calls.read_failure(driver, call))
     elif job.phase == Phase.SENDING:
         _send_again(driver, job)
     elif not row:
@@ -146,7 +174,8 @@ def _follow(driver: Driver, job: Job, look: _Look) -> None:
 
 
 def _take_row(job: Job, row: Row, marks: Marks) -> None:
-    if marks.claimant and row.state in WAITING:
+    has_run = job.started_at if job.adopted else marks.claimant
+    if has_run and row.state in WAITING:
         job.phase, job.slurm_state = Phase.ENDED, "REQUEUED"
         return
     # The ordinary reasons for waiting take turns all the time, and are no news.
@@ -168,6 +197,14 @@ def _take_row(job: Job, row: Row, marks: Marks) -> None:
         job.phase = Phase.ENDED
 
 
+def _call_came_to_nothing(driver: Driver, job: Job, submission: sbatch.Submission) -> None:
+    """After an unknown outcome the attempt is lost. If its job still turns up, it is a stray and is cancelled."""
+    if not isinstance(submission, sbatch.Unknown):
+        act_on(driver, job, submission)
+    elif driver.lasted(f"call {job.token}") >= min(driver.plan.cluster.file_wait, 10):
+        job.phase, job.reason = Phase.ENDED, submission.words
+
+
 def _send_again(driver: Driver, job: Job) -> None:
     """Nothing shows that it arrived. If it still does, the claim keeps it from running twice."""
     job.phase = Phase.PLANNED
@@ -187,7 +224,9 @@ def _give_up_waiting(driver: Driver) -> None:
         return
     waiting = [job for job in driver.run.jobs_in(Phase.PLANNED, Phase.QUEUED) if job.slurm_state in (None, *WAITING)]
     for job in waiting:
-        if job.sent_at and (now() - job.sent_at).total_seconds() > deadline:
+        # For a job that is tied to its block's nodes, `pair_wait` comes first.
+        tied = job.pinned and driver.plan.sweep.pair_wait
+        if job.sent_at and not tied and (now() - job.sent_at).total_seconds() > deadline:
             why = f"No data: it had not started after {say_time(deadline)}" + (
                 f" ({job.reason})." if job.reason else "."
             )

@@ -3,7 +3,9 @@
 import logging
 
 from perfsweep import home
+from perfsweep.engine import folders
 from perfsweep.engine.driver import Driver
+from perfsweep.engine.once import wind_down
 from perfsweep.engine.queue import clear_queue
 from perfsweep.errors import ClusterError
 from perfsweep.report import files
@@ -15,9 +17,10 @@ log = logging.getLogger(__name__)
 
 def publish(driver: Driver) -> Results:
     run = driver.run
-    if driver.shell.reached and run.jobs:
+    if driver.shell.reached:
         # Twins and withdrawn jobs would leave at once if they started, but they would wait for nodes first.
         try:
+            driver.patiently(lambda: wind_down(driver.shell, folders.of_run(driver.plan.cluster, run)))
             _, left = driver.patiently(lambda: clear_queue(driver.shell, run))
         except ClusterError as error:
             log.warning("Could not check that the queue is clear of this run: %s", error)

@@ -18,7 +18,8 @@ Rows = dict[str, list[Row]]
 
 def clusters_of(run: Run) -> list[str]:
     """Slurm's names for the clusters that have jobs of the run. Nearly always just "", the login node's own."""
-    return sorted({job.slurm_cluster for job in run.jobs if job.slurm_id} or {job.slurm_cluster for job in run.jobs})
+    known = {job.slurm_cluster for job in run.jobs if job.slurm_id} or {job.slurm_cluster for job in run.jobs}
+    return sorted(known or {""})
 
 
 def list_queue(shell: Shell, run: Run, first: Sequence[str] = ()) -> tuple[list[Reply], Rows]:

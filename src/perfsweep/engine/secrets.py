@@ -8,6 +8,10 @@ from perfsweep.errors import InputError
 #: A shorter value would also be blotted out of step times and other innocent text.
 SHORTEST = 6
 
+SECRET_NAME = r"(?<![A-Za-z])(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:API|ACCESS|PRIVATE)_KEY|AUTHORIZATION)(?![A-Za-z])"
+_BEFORE_A_SECRET = rf"""{SECRET_NAME}\w{{0,80}}['"]?(?:=|: )|(?:--hf_token|--wandb_key| -hf| -wdk)[ =]"""
+_ASSIGNED = re.compile(rf"""((?:{_BEFORE_A_SECRET})['"]?)(?!\[secret)[^\s'",]+""".encode())
+
 
 def check_secret(name: str, value: str) -> str:
     if len(value.strip()) < SHORTEST or "\0" in value:
@@ -21,7 +25,9 @@ def check_secret(name: str, value: str) -> str:
 class Redactor:
     """Works line by line, since srun puts a prefix before each line of a secret that has several."""
 
-    def __init__(self, secrets: Mapping[str, str]) -> None:
+    def __init__(self, secrets: Mapping[str, str], *, guess: bool = False) -> None:
+        """With `guess`, also what is named like a secret: the tools write down those of their own config."""
+        self._guess = guess
         self._names: dict[bytes, bytes] = {}
         for name, value in secrets.items():
             lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= SHORTEST]
@@ -31,4 +37,5 @@ class Redactor:
         self._pattern = re.compile(b"|".join(map(re.escape, sorted(self._names, key=len, reverse=True))))
 
     def __call__(self, text: bytes) -> bytes:
-        return self._pattern.sub(lambda found: self._names[found[0]], text) if self._names else text
+        text = self._pattern.sub(lambda found: self._names[found[0]], text) if self._names else text
+        return _ASSIGNED.sub(rb"\1[secret]", text) if self._guess else text

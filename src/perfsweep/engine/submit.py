@@ -5,7 +5,7 @@ import shlex
 import time
 from pathlib import PurePosixPath
 
-from perfsweep.engine import folders
+from perfsweep.engine import calls, folders, pairing
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.scripts import job_files
 from perfsweep.engine.withdraw import refuse
@@ -25,7 +25,8 @@ def sendable(driver: Driver) -> list[Job]:
     if time.monotonic() < driver.submit_after:
         return []
     room = driver.plan.cluster.max_queued - len(driver.run.jobs_in(*IN_FLIGHT))
-    return driver.run.jobs_in(Phase.PLANNED)[: max(0, room)]
+    due = calls.ready(driver) if driver.plan.sweep.workload.submits_itself else driver.run.jobs_in(Phase.PLANNED)
+    return due[: max(0, room)]
 
 
 def submit(driver: Driver) -> int:
@@ -34,13 +35,15 @@ def submit(driver: Driver) -> int:
     while (jobs := sendable(driver)[:_BATCH]) and not driver.is_cancelled():
         for job in jobs:
             job.phase, job.sent_at = Phase.SENDING, job.sent_at or now()
+            job.pinned = pairing.nodes_for(driver.run, job) or []
         driver.save()
         # A cancel stored after this look finds the jobs marked as sent, and seals their folders.
         if driver.is_cancelled():
             break
         driver.last_submitted = time.monotonic()
         try:
-            replies = driver.shell.run_each([_command(driver, job) for job in jobs], until_failure=True)
+            commands = [calls.start(driver, job) if job.adopted else _command(driver, job) for job in jobs]
+            replies = driver.shell.run_each(commands, until_failure=True)
         except Outage as outage:
             log.warning(
                 "%s, while jobs were being submitted. Looking for them before sending again",
@@ -83,12 +86,15 @@ exit "$status\""""
 
 
 def _record(driver: Driver, job: Job, reply: Reply) -> None:
-    if reply.status == _CLAIMED:
-        return
-    if reply.status == _UNWRITABLE:
+    """A tool's call has only begun: the polls see how it ends."""
+    if reply.status == _UNWRITABLE or (job.adopted and reply.status):
         _wait_for_disk(driver, job, reply.words.splitlines()[0])
-        return
-    match sbatch.read_submission(reply.status, reply.stdout, reply.stderr):
+    elif reply.status != _CLAIMED and not job.adopted:
+        act_on(driver, job, sbatch.read_submission(reply.status, reply.stdout, reply.stderr))
+
+
+def act_on(driver: Driver, job: Job, submission: sbatch.Submission) -> None:
+    match submission:
         case sbatch.Accepted(job_id, cluster):
             job.phase, job.slurm_id, job.slurm_cluster = Phase.QUEUED, job_id, cluster or job.slurm_cluster
             job.sent_at = now()
@@ -101,11 +107,13 @@ def _record(driver: Driver, job: Job, reply: Reply) -> None:
                 driver.passed("policy")
             if certain or driver.lasted("policy") < driver.plan.cluster.outage_wait:
                 driver.warn_once(f"Slurm takes no more jobs for now, so the rest wait: {_one_line(words)}")
+                job.calls += job.adopted
                 _hold(driver, job, "queue")
             else:
                 refuse(driver, job, f"Slurm kept refusing it: {_one_line(words)}")
         case sbatch.Refused(words):
-            refuse(driver, job, f"Slurm refused it: {_one_line(words)}")
+            who = "The launcher" if job.adopted and not words.startswith("sbatch") else "Slurm"
+            refuse(driver, job, f"{who} refused it: {_one_line(words)}")
 
 
 def _wait_for_disk(driver: Driver, job: Job, words: str) -> None:

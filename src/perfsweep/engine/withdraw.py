@@ -7,6 +7,7 @@ from perfsweep.engine import folders
 from perfsweep.engine.driver import Driver
 from perfsweep.errors import Outage
 from perfsweep.outcomes import Failure, Status
+from perfsweep.slurm.queue import WAITING
 from perfsweep.store.tables import IN_FLIGHT, Job, Phase
 
 log = logging.getLogger(__name__)
@@ -20,7 +21,12 @@ def withdraw(driver: Driver, jobs: Sequence[Job], why: str | None) -> list[Job]:
     sent = [job for job in jobs if job.sent_at]
     marks = driver.patiently(lambda: _seal(driver, sent, "withdrawn" if why else "cancelled")) if sent else {}
     # A folder that could not be sealed, on a full disk, cannot be claimed by its job either.
-    gone = [job for job in jobs if not marks.get(job.folder, folders.Marks()).claimant]
+    # An adopted job has its claim while it waits, so the last poll must serve. If it has just started, it is cut short.
+    gone = [
+        job
+        for job in jobs
+        if not marks.get(job.folder, folders.Marks()).claimant or (job.adopted and job.slurm_state in WAITING)
+    ]
     for job in gone:
         job.phase, job.withdrawn = Phase.COLLECTED, why
         for trial in job.trials:
@@ -42,7 +48,8 @@ def refuse(driver: Driver, job: Job, why: str) -> None:
     # It may be only the nodes left out after a fault that make it impossible: it then gets an attempt with them.
     for each in withdraw(driver, [job] if job.avoid else list(dict.fromkeys([job, *alike])), why):
         each.refused, each.reopened = True, bool(job.avoid)
-    driver.warn_once(f"{job.case_label or 'The sweep'} cannot run. {why}")
+    what = ", ".join(filter(None, [job.case_label, "" if job.holds_block else job.trials[0].variant]))
+    driver.warn_once(f"{what or 'The sweep'} cannot run. {why}")
     driver.save()
 
 

@@ -1,1 +1,1 @@
-"""Ways to start a workload: each turns a trial's parameters into the files that run it."""
+"""Ways to start a workload: each turns a trial's parameters into the scripts that run or submit it."""

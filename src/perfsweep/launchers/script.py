@@ -30,24 +30,28 @@ export -f srun
 
 
 def trial_files(
-    workload: Workload, params: Mapping[str, str], variant: str, block: int, secrets: Sequence[str]
+    workload: Workload, params: Mapping[str, str], variant: str, block: int, secrets: Sequence[str], source: str = ""
 ) -> dict[str, str]:
-    """The files of a trial's folder, by their paths in it. The job runs trial.sh there."""
+    """The files of a trial's folder, by their paths in it. The job runs trial.sh there.
+
+    `source` is the line that exports the pinned checkout, if there is one.
+    """
+    script = workload.script or ""
     variables = {name.upper(): value for name, value in params.items()}
     variables |= {"PERFSWEEP_VARIANT": variant, "PERFSWEEP_BLOCK": str(block)}
     start = "#!/bin/bash\n" + "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
-    start += "export PERFSWEEP_TRIAL_DIR=$PWD\n"
-    files = {"workload.sh": workload.script}
+    start += f"{source}export PERFSWEEP_TRIAL_DIR=$PWD\n"
+    files = {"workload.sh": script}
     if not (image := params.get("image")):
         return files | {"trial.sh": start + "exec bash workload.sh\n"}
     mounts = "".join(f"{mount}," for mount in (*workload.mounts, params.get("mounts")) if mount)
     files["bin/srun"] = _SRUN.format(
         image=shlex.quote(f"--container-image={image}"),
-        mounts=shlex.quote(mounts),
+        mounts=shlex.quote(mounts) + ('"$PERFSWEEP_SOURCE_DIR:$PERFSWEEP_SOURCE_DIR",' if source else ""),
         # Otherwise a variable that the image also sets would keep the image's value, and the variant do nothing.
         variables="--container-env=" + ",".join([*variables, "PERFSWEEP_TRIAL_DIR", *secrets]),
     )
-    run = "exec bash workload.sh\n" if _calls_srun(workload.script) else "srun bash workload.sh\n"
+    run = "exec bash workload.sh\n" if _calls_srun(script) else "srun bash workload.sh\n"
     return files | {"trial.sh": start + _WRAP_SRUN + run}
 
 

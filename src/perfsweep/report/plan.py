@@ -1,5 +1,6 @@
 """What `perfsweep plan` shows."""
 
+from dataclasses import asdict
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -26,6 +27,7 @@ def describe(plan: Plan) -> dict[str, Any]:
             for case in plan.cases
         ],
         "variants": [{"name": name, "params": params} for name, params in plan.variants.items()],
+        "skipped": [asdict(each) for each in plan.skipped],
         "baseline": next(iter(plan.variants)),
         "repeats": repeats.model_dump(),
         "jobs": len(plan.round) * repeats.max,
@@ -67,7 +69,8 @@ def _case_row(plan: Plan, case: Case) -> list[str]:
         [str(each.allocation.gpus) for each in variants],
         [say_time(each.seconds) if each.seconds else "no limit" for each in variants],
     )
-    jobs = "one a trial" if plan.unpaired_because(case) else "one a block"
+    together = "one a trial, on the same nodes" if plan.sweep.workload.submits_itself else "one a block"
+    jobs = "one a trial" if plan.unpaired_because(case) else together
     return [
         case.label or "(the only one)",
         *(", ".join(dict.fromkeys(column)) for column in columns),

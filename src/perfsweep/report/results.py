@@ -1,7 +1,8 @@
 """A run's results. The fields are the JSON of `run`, `show` and `demo`: add to them, never rename them."""
 
 import statistics
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,10 +11,12 @@ from perfsweep.errors import Exit
 from perfsweep.outcomes import Failure, Status
 from perfsweep.report.standing import Attempt, Standing, standings
 from perfsweep.store.lease import is_held
-from perfsweep.store.snapshot import stored_limits, stored_plan
-from perfsweep.store.tables import Phase, Run
+from perfsweep.store.snapshot import stored_limits, stored_pins, stored_plan
+from perfsweep.store.tables import Job, Phase, Run
 
 State = Literal["running", "interrupted", "cancelled", "refused", "failed", "no data", "done"]
+
+_FACTS = ("metrics", "llmb", "gpu_model", "driver", "image", "commit", "prepared", "resolved")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,30 @@ class TrialResult:
     evidence: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     log: str | None = None
+    metrics: dict[str, float | None] = field(default_factory=dict)
+    #: By llmb-run's method.
+    llmb: dict[str, float | None] | None = None
+    gpu_model: str | None = None
+    driver: str | None = None
+    image: str | None = None
+    commit: str | None = None
+    prepared: dict[str, str] = field(default_factory=dict)
+    #: What the run's own config shows for the varied parameters.
+    resolved: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class JobResult:
+    job_id: str
+    case: str
+    block: int
+    attempt: int
+    state: str | None
+    nodes: list[str]
+    gpus: int
+    queue_wait_s: int | None
+    elapsed_s: int | None
+    gpu_hours: float | None
 
 
 @dataclass(frozen=True)
@@ -45,6 +72,12 @@ class VariantResult:
     #: The failure that shows that it does not fit.
     infeasible: str | None
     is_baseline: bool
+    #: Set where this, and not `value`, is what is compared.
+    throughput_per_gpu: float | None = None
+    throughput_unit: str | None = None
+    #: The median of its trials', for each metric, and the mean of their figures by llmb-run's method.
+    metrics: dict[str, float] = field(default_factory=dict)
+    llmb: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -58,6 +91,9 @@ class ComparisonResult:
     verdict: str
     warnings: list[str]
     paired: bool
+    #: Whether the change is that of throughput a GPU.
+    per_gpu: bool = False
+    loss_differs: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,6 +113,9 @@ class Results:
     variants: list[VariantResult]
     comparisons: list[ComparisonResult]
     trials: list[TrialResult]
+    jobs: list[JobResult] = field(default_factory=list)
+    #: The commit of each ref.
+    commits: dict[str, str] = field(default_factory=dict)
 
     @property
     def exit_status(self) -> Exit:
@@ -89,23 +128,31 @@ def results_of(run: Run) -> Results:
     plan = stored_plan(run)
     cases = standings(plan, run)
     trials = [trial for standing in cases for trial in _trials(run, standing)]
+    measure = next((each.measure for each in cases if any(map(each.counted, each.feasible))), plan.sweep.measure)
     return Results(
         run_id=run.id,
         name=run.name,
         cluster=run.cluster_name,
         state=_state(run, cases, trials),
         started_at=run.created_at.isoformat(timespec="seconds"),
-        metric=plan.sweep.measure.name,
-        unit=plan.sweep.measure.unit_name,
-        higher_is_better=plan.sweep.measure.higher_is_better,
+        metric=measure.name,
+        unit=measure.unit_name,
+        higher_is_better=measure.higher_is_better,
         margin_pct=plan.sweep.margin,
         gpu_hours=sum(job.gpu_hours or 0.0 for job in run.jobs),
         folder=str(home.run_folder(run.id)),
-        notes=[*plan.warnings(stored_limits(run).seconds), *run.notes],
+        notes=[*([] if run.imported_from else plan.warnings(stored_limits(run).seconds)), *run.notes],
         variants=[_variant(standing, name) for standing in cases for name in standing.case.variants],
         comparisons=[comparison for standing in cases for comparison in _comparisons(standing)],
         trials=trials,
+        jobs=[_job(job, job.slurm_id) for job in run.jobs if job.slurm_id],
+        commits=stored_pins(run).commits,
     )
+
+
+def _job(job: Job, job_id: str) -> JobResult:
+    where = job_id, job.case_label, job.block, job.attempt, job.slurm_state, job.nodes, job.gpus
+    return JobResult(*where, job.queue_wait_s, job.elapsed_s, job.gpu_hours)
 
 
 def _state(run: Run, cases: list[Standing], trials: list[TrialResult]) -> State:
@@ -126,8 +173,26 @@ def _state(run: Run, cases: list[Standing], trials: list[TrialResult]) -> State:
 def _variant(standing: Standing, name: str) -> VariantResult:
     values = list(standing.values(name).values())
     mean = statistics.geometric_mean(values) if values else None
+    unit = standing.throughput_unit if values and name in standing.feasible else None
+
+    def figures(key: str, reduce: Callable[[list[float]], float]) -> dict[str, float]:
+        found: dict[str, list[float]] = defaultdict(list)
+        for trial in standing.counted(name).values():
+            for metric, value in (trial.facts.get(key) or {}).items():
+                found[metric] += [] if value is None else [value]
+        return {metric: reduce(each) for metric, each in found.items() if each}
+
     return VariantResult(
-        standing.case.label, name, len(values), mean, standing.infeasible.get(name), name == standing.baseline
+        case=standing.case.label,
+        variant=name,
+        n=len(values),
+        value=mean,
+        infeasible=standing.infeasible.get(name),
+        is_baseline=name == standing.baseline,
+        throughput_per_gpu=statistics.geometric_mean(standing.throughputs(name).values()) if unit else None,
+        throughput_unit=unit,
+        metrics=figures("metrics", statistics.median),
+        llmb=figures("llmb", statistics.fmean),
     )
 
 
@@ -142,7 +207,9 @@ def _comparisons(standing: Standing) -> Iterator[ComparisonResult]:
             interval_pct=each.interval_pct,
             verdict=each.verdict,
             warnings=list(each.warnings),
-            paired=standing.paired,
+            paired=standing.is_paired(name),
+            per_gpu=bool(standing.throughput_unit),
+            loss_differs=bool(standing.loss_warning(name)),
         )
 
 
@@ -178,6 +245,7 @@ def _attempted(run: Run, standing: Standing, attempt: Attempt) -> TrialResult:
         evidence=trial.evidence,
         warnings=trial.warnings,
         log=str(log) if job.phase == Phase.COLLECTED and log.exists() else None,
+        **{name: trial.facts[name] for name in _FACTS if name in trial.facts},
     )
 
 

@@ -1,6 +1,7 @@
 """Results for a terminal. Everything is rich Text, so that users' brackets are never taken for markup."""
 
 import math
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -12,6 +13,8 @@ from rich.text import Text
 from perfsweep.outcomes import Status
 from perfsweep.report.layout import count, table
 from perfsweep.report.results import ComparisonResult, Results, TrialResult, VariantResult
+from perfsweep.slurm.queue import fold_nodes
+from perfsweep.slurm.times import say_time
 
 STYLES = {
     "faster": "bold green",
@@ -22,6 +25,14 @@ STYLES = {
 }
 
 _MOST_SENTENCES = 8
+_METRICS = {
+    "tflops_per_gpu": ("TFLOP/s a GPU", "{:,.1f}"),
+    "tokens_per_s": ("tokens/s", "{:,.0f}"),
+    "mfu_pct": ("MFU", "{:.1f}%"),
+    "peak_memory_gb": ("memory", "{:,.1f} GB"),
+    "last_loss": ("last loss", "{:.3f}"),
+    "llmb": ("llmb-run's step", "{:#.4g} s"),
+}
 
 
 def render(results: Results) -> RenderableType:
@@ -32,9 +43,14 @@ def render(results: Results) -> RenderableType:
         [verdicts],
         [Text(f"[{number}] {text}", "dim") for text, number in footnotes.items()],
         list(_sentences(results)),
+        list(_metrics(results)),
         list(_problems(results)),
         [Text(note, "yellow") for note in results.notes],
-        [_summary(results), Text(f"Files: {results.folder}", "dim", overflow="ignore", no_wrap=True)],
+        [
+            _summary(results),
+            *_provenance(results),
+            Text(f"Files: {results.folder}", "dim", overflow="ignore", no_wrap=True),
+        ],
     ]
     spaced: list[RenderableType] = []
     for section in filter(None, sections):
@@ -50,7 +66,8 @@ def _heading(results: Results) -> Text:
 def _verdicts(results: Results, footnotes: dict[str, int]) -> Table:
     metric = results.metric.replace("_", " ")
     has_cases = any(each.case for each in results.variants)
-    numeric = (metric, "change", "95% interval", "n")
+    per_gpu = any(each.throughput_unit for each in results.variants)
+    numeric = (metric, *(["a GPU"] if per_gpu else []), "change", "95% interval", "n")
     made = table(*(["case"] if has_cases else []), "variant", *numeric, "verdict", numeric=numeric)
     comparisons = {(each.case, each.variant): each for each in results.comparisons}
     largest: dict[str, float] = defaultdict(float)
@@ -60,7 +77,9 @@ def _verdicts(results: Results, footnotes: dict[str, int]) -> Table:
     for each in results.variants:
         comparison = comparisons.get((each.case, each.variant))
         value = _quantity(each.value, results.unit, largest[each.case]) if each.value else ""
-        cells = [each.variant, value, *_figures(each, comparison)]
+        rate = each.throughput_per_gpu
+        rates = [_quantity(rate, each.throughput_unit or "", rate) if rate else ""] if per_gpu else []
+        cells = [each.variant, value, *rates, *_figures(each, comparison)]
         case = [each.case if each.case != previous else ""] if has_cases else []
         made.add_row(*map(Text, case + cells), _verdict(each, comparison, footnotes))
         previous = each.case
@@ -81,7 +100,8 @@ def _verdict(variant: VariantResult, comparison: ComparisonResult | None, footno
     if not comparison:
         return Text("baseline", "dim")
     marks = "".join(f"[{footnotes.setdefault(text, len(footnotes) + 1)}]" for text in comparison.warnings)
-    return Text.assemble((comparison.verdict, STYLES[comparison.verdict]), (f" {marks}" if marks else "", "dim"))
+    flag = (", loss differs" if comparison.loss_differs else "", "bold red")
+    return Text.assemble((comparison.verdict, STYLES[comparison.verdict]), flag, (f" {marks}" if marks else "", "dim"))
 
 
 def _sentences(results: Results) -> Iterator[Text]:
@@ -101,20 +121,60 @@ def _sentences(results: Results) -> Iterator[Text]:
         else:
             claim = f"cannot be told apart from {each.baseline}"
         size = count(each.n, "paired block") if each.paired else f"{count(each.n, 'trial')} a side"
-        yield Text.assemble(f"{each.case}: " if each.case else "", (f"{each.variant} {claim}", "bold"), f" in {size}.")
+        size += ", by throughput a GPU" if each.per_gpu else ""
+        flag = (" But its loss differs." if each.loss_differs else "", "bold red")
+        where = f"{each.case}: " if each.case else ""
+        yield Text.assemble(where, (f"{each.variant} {claim}", "bold"), f" in {size}.", flag)
+
+
+def _metrics(results: Results) -> Iterator[Table]:
+    """For language models: a log that has only step times and losses gets no second table."""
+    figures = [each.metrics | {"llmb": each.llmb.get("step_time_s")} for each in results.variants]
+    shown = {name: how for name, how in _METRICS.items() if any(each.get(name) for each in figures)}
+    if not shown.keys() - {"last_loss", "llmb"}:
+        return
+    has_cases, headings = any(each.case for each in results.variants), [heading for heading, _ in shown.values()]
+    made = table(*(["case"] if has_cases else []), "variant", *headings, numeric=headings)
+    previous = None
+    for each, own in zip(results.variants, figures, strict=True):
+        if each.metrics:
+            cells = [form.format(own[name]) if own.get(name) else "" for name, (_, form) in shown.items()]
+            case = [each.case if each.case != previous else ""] if has_cases else []
+            made.add_row(*map(Text, [*case, each.variant, *cells]))
+            previous = each.case
+    yield made
+
+
+def _provenance(results: Results) -> Iterator[Text]:
+    waits = [job.queue_wait_s for job in results.jobs if job.queue_wait_s is not None]
+    runs = [job.elapsed_s for job in results.jobs if job.elapsed_s is not None]
+    if waits and runs:
+        nodes = fold_nodes({node for job in results.jobs for node in job.nodes})
+        typical = f"waited {say_time(statistics.median(waits))} and ran {say_time(statistics.median(runs))}"
+        yield Text(f"{count(len(results.jobs), 'job')} on {nodes}: the median {typical}.", "dim")
+    gpus = [f"{trial.gpu_model}, driver {trial.driver}" for trial in results.trials if trial.gpu_model]
+    images = [trial.image for trial in results.trials if trial.image]
+    commits = [f"{ref} at {commit[:12]}" for ref, commit in results.commits.items()]
+    for label, items in (("GPU", gpus), ("Image", images), ("Source", commits)):
+        if items:
+            yield Text(f"{label}: {'; '.join(dict.fromkeys(items))}", "dim")
 
 
 def _problems(results: Results) -> Iterator[RenderableType]:
     """Trials that ended alike are told once, with the evidence of the first."""
     alike: dict[tuple[str, str, str | None, str], list[TrialResult]] = defaultdict(list)
     skipped: Counter[str] = Counter()
+    warned: dict[str, list[tuple[TrialResult, str]]] = defaultdict(list)
     for trial in results.trials:
         if trial.status == Status.FAILED:
             alike[trial.case, trial.variant, trial.failure, trial.detail].append(trial)
         elif trial.status == Status.SKIPPED and trial.detail and trial.detail not in results.notes:
             skipped[trial.detail] += 1
         for warning in trial.warnings:
-            yield Text(f"{_where([trial])}: {warning}", "yellow")
+            warned[warning.partition(":")[0]].append((trial, warning))
+    for (trial, warning), *others in warned.values():
+        also = f" Likewise in {count(len(others), 'other trial')}." if others else ""
+        yield Text(f"{_where([trial])}: {warning}{also}", "yellow")
     for (_, _, failure, detail), trials in alike.items():
         style = STYLES["infeasible"] if trials[0].infeasible else "red"
         yield Text.assemble((f"{_where(trials)}: {failure}", style), f": {detail}.")

@@ -6,6 +6,7 @@ from perfsweep.slurm.partitions import Limits
 from perfsweep.store.tables import Run, now
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
+from perfsweep.sweep.pins import Pins
 from perfsweep.sweep.plan import Plan
 
 
@@ -18,6 +19,7 @@ def new_run(run_id: str, plan: Plan) -> Run:
         sweep=plan.sweep.model_dump(mode="json"),
         cluster=plan.cluster.model_dump(mode="json"),
         overrides=plan.overrides,
+        pins={},
         notes=[],
         created_at=now(),
         lease_epoch=0,
@@ -26,6 +28,10 @@ def new_run(run_id: str, plan: Plan) -> Run:
 
 def stored_plan(run: Run) -> Plan:
     return Plan(Sweep.model_validate(run.sweep), Cluster.model_validate(run.cluster), run.overrides)
+
+
+def stored_pins(run: Run) -> Pins:
+    return Pins(**run.pins)
 
 
 def stored_limits(run: Run) -> Limits:

@@ -1,11 +1,14 @@
 """The store's tables. A change here needs a migration; a test compares the two."""
 
+import re
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
 
 from sqlalchemy import JSON, DateTime, Dialect, Double, ForeignKey, Text, TypeDecorator
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from perfsweep.outcomes import Outcome, Status
 
 
 def now() -> datetime:
@@ -61,6 +64,10 @@ class Run(Base):
     overrides: Mapped[dict[str, Any]]
     #: The partition's limits when the run began.
     limits: Mapped[dict[str, Any] | None]
+    #: What its refs and `prepare` resolved to: a sweep.pins.Pins.
+    pins: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    #: The llmb-config file of an experiment that perfsweep did not run.
+    imported_from: Mapped[str | None]
     #: Things that the reader of the results should know.
     notes: Mapped[list[str]]
     created_at: Mapped[datetime]
@@ -79,7 +86,10 @@ class Run(Base):
 
 
 class Job(Base):
-    """One attempt at a paired block or a single trial. A retry is another job."""
+    """One attempt at a paired block or a single trial. A retry is another job.
+
+    Where a tool submits the jobs, a paired block is a job a trial, and those of one attempt belong together.
+    """
 
     __tablename__ = "jobs"
 
@@ -101,36 +111,51 @@ class Job(Base):
     gpus: Mapped[int]
     limit_s: Mapped[int | None]
     #: Nodes that it must keep away from, and nodes that its logs blame.
-    avoid: Mapped[list[str]]
-    suspects: Mapped[list[str]]
+    avoid: Mapped[list[str]] = mapped_column(default=list)
+    suspects: Mapped[list[str]] = mapped_column(default=list)
+    #: The nodes of its block's first job, while it must have the same.
+    pinned: Mapped[list[str]] = mapped_column(default=list)
+    #: Which call of its tool is to submit it, from 1. 0 when perfsweep calls sbatch itself.
+    calls: Mapped[int] = mapped_column(default=0)
+    #: Whether perfsweep cancelled it because its log was silent. A job of its own sees to that itself.
+    stalled: Mapped[bool] = mapped_column(default=False)
     phase: Mapped[str]
     slurm_id: Mapped[str | None]
-    slurm_cluster: Mapped[str]
+    slurm_cluster: Mapped[str] = mapped_column(default="")
     slurm_state: Mapped[str | None]
-    reason: Mapped[str]
-    nodes: Mapped[list[str]]
+    reason: Mapped[str] = mapped_column(default="")
+    nodes: Mapped[list[str]] = mapped_column(default=list)
     #: Why perfsweep gave it up before it ran.
     withdrawn: Mapped[str | None]
     #: Whether that was because Slurm would never run it.
-    refused: Mapped[bool]
+    refused: Mapped[bool] = mapped_column(default=False)
     #: Whether the run was resumed after this job was cancelled or given up, so that it is owed another attempt.
-    reopened: Mapped[bool]
+    reopened: Mapped[bool] = mapped_column(default=False)
     sent_at: Mapped[datetime | None]
     started_at: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]
+    #: From Slurm's record of it.
+    queue_wait_s: Mapped[int | None]
+    elapsed_s: Mapped[int | None]
 
     trials: Mapped[list["Trial"]] = relationship(order_by="Trial.position", lazy="selectin")
 
     def __str__(self) -> str:
-        parts = [self.case_label, f"block {self.block}", "" if self.paired else self.trials[0].variant]
+        parts = [self.case_label, f"block {self.block}", "" if self.holds_block else self.trials[0].variant]
         return ", ".join(filter(None, [*parts, f"attempt {self.attempt}" if self.attempt > 1 else ""]))
 
     @property
     def gpu_hours(self) -> float | None:
         """What it used, once Slurm has said."""
-        if self.started_at and self.ended_at:
-            return self.gpus * (self.ended_at - self.started_at).total_seconds() / 3_600
-        return None
+        return None if self.elapsed_s is None else self.gpus * self.elapsed_s / 3_600
+
+    @property
+    def adopted(self) -> bool:
+        return self.calls > 0
+
+    @property
+    def holds_block(self) -> bool:
+        return self.paired and not self.adopted
 
 
 class Trial(Base):
@@ -147,3 +172,13 @@ class Trial(Base):
     detail: Mapped[str]
     evidence: Mapped[list[str]]
     warnings: Mapped[list[str]]
+    #: Its metrics, its loss curve and what it ran on; see engine.facts.
+    facts: Mapped[dict[str, Any]] = mapped_column(default=dict)
+
+    def take(self, outcome: Outcome) -> None:
+        self.status = Status.FAILED if outcome.failure else Status.OK
+        self.value, self.failure, self.warnings = outcome.value, outcome.failure, list(outcome.warnings)
+        # PostgreSQL's text cannot hold a NUL, and a terminal should not be sent escapes.
+        self.detail, *self.evidence = (
+            re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", line) for line in (outcome.detail, *outcome.evidence)
+        )

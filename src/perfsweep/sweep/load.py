@@ -5,6 +5,7 @@ from pathlib import Path
 
 from perfsweep import home
 from perfsweep.errors import InputError
+from perfsweep.sweep.checks import check
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.mistakes import sentence, validate
 from perfsweep.sweep.model import Sweep
@@ -28,9 +29,11 @@ def load_plan(sweep_file: str | Path, cluster: str | None = None, overrides: Seq
                 raise Mistake(str(error), "cluster") from error
         else:
             raise Mistake("no cluster is named. Add `cluster: NAME` for clusters/NAME.yaml, or pass --cluster")
-        return Plan(sweep, load_cluster(cluster_file), _read_overrides(overrides, sweep))
+        plan = Plan(sweep, load_cluster(cluster_file), _read_overrides(overrides, sweep))
+        check(plan)
     except Mistake as mistake:
         raise InputError(document.say(mistake.place, sentence(str(mistake)))) from mistake
+    return plan
 
 
 def find_cluster(name: str, folders: Sequence[Path] = (Path(),)) -> Path:

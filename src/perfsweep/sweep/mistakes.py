@@ -1,7 +1,7 @@
 """Turns pydantic's findings into messages with file, line and cure."""
 
 import re
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -15,6 +15,7 @@ Model = TypeVar("Model", bound=BaseModel)
 _MOST_SHOWN = 10
 _MOVED = {
     "exclude": "matrix", "include": "matrix", "script": "workload", "launcher": "workload", "mounts": "workload",
+    "repo": "workload", "prepare": "workload", "ref": "params",
     "image": "params", "gpus": "params", "time": "slurm", "partition": "slurm",
     "account": "slurm", "pattern": "measure",
 }  # fmt: skip
@@ -69,7 +70,8 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> tuple[Place, str]:
 
 def _keys_at(model: type[BaseModel], place: Place) -> list[str]:
     for key in place:
-        inner = model.model_fields[str(key)].annotation
+        annotation = model.model_fields[str(key)].annotation
+        inner = next(iter(get_args(annotation)), annotation)
         assert isinstance(inner, type)
         model = inner
     return list(model.model_fields)

@@ -40,11 +40,43 @@ def _check_axes(axes: dict[str, list[str]]) -> None:
             seen.add(value)
 
 
-class Workload(Section):
-    launcher: Literal["script"] = "script"
+class Prepare(Section):
     script: str
+    where: Literal["login", "job"] = "login"
+    slurm: SlurmOptions = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _script_alone(cls, data: Any) -> Any:
+        return {"script": data} if isinstance(data, str) else data
+
+    @model_validator(mode="after")
+    def _options_need_a_job(self) -> Self:
+        if self.slurm and self.where != "job":
+            raise Mistake("these options are for a job. Add `where: job`", "slurm")
+        return self
+
+
+class Workload(Section):
+    launcher: Literal["script", "megatron-bridge", "llmb"] = "script"
+    script: str | None = None
     image: Line | None = None
     mounts: Annotated[list[Line], Listed] = []
+    repo: Line | None = None
+    prepare: Prepare | None = None
+
+    @property
+    def submits_itself(self) -> bool:
+        """Whether a tool calls sbatch, and perfsweep adopts its job."""
+        return self.launcher != "script"
+
+    @model_validator(mode="after")
+    def _script_or_tool(self) -> Self:
+        if self.submits_itself and self.script:
+            raise Mistake(f"the {self.launcher} launcher runs no script. Remove one of the two", "script")
+        if not self.submits_itself and not self.script:
+            raise Mistake("`script` is missing. Add it, or choose a `launcher`: megatron-bridge or llmb")
+        return self
 
 
 class Matrix(Section):
@@ -103,6 +135,7 @@ class Sweep(Section):
     retries: int = Field(2, ge=0, le=10)
     stall_after: Wait = 1_800
     queue_deadline: Wait = 0
+    pair_wait: Wait = 900
 
     @property
     def variant_axes(self) -> dict[str, list[str]]:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from perfsweep.slurm.options import in_force
 from perfsweep.slurm.times import say_time
-from perfsweep.sweep import grid
+from perfsweep.sweep import grid, knobs, shapes
 from perfsweep.sweep.allocation import Allocation, allocate
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
@@ -18,7 +18,7 @@ from perfsweep.sweep.values import Mistake, read_time_limit
 #: Seconds added to a job for each trial, so that the job, not Slurm, ends a trial that overruns.
 CLEAN_UP_SECONDS = 30
 
-_MEANINGFUL = ("gpus", "time", "image", "mounts")
+_MOST_SKIPS_TOLD = 8
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,23 @@ class Case:
 
 
 @dataclass(frozen=True)
+class Skipped:
+    """A variant whose shape does not fit a case."""
+
+    case: str
+    variant: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class JobShape:
     """The variants that one job runs, in their order."""
 
     variants: tuple[Variant, ...]
     paired: bool
     seconds: int | None
+    #: Where in a paired block its first trial comes.
+    position: int = 1
 
     @property
     def allocation(self) -> Allocation:
@@ -66,7 +77,11 @@ class Plan:
         self.options = in_force(cluster.slurm | sweep.slurm)
         self.variants = grid.variants(sweep)
         self._check_names()
-        self.cases = [self._case(number, *found) for number, found in enumerate(grid.cases(sweep), 1)]
+        self.skipped: list[Skipped] = []
+        fitting = [(own, left) for own, names in grid.cases(sweep) if (left := self._fitting(own, names))]
+        if not fitting:
+            raise Mistake(f"nothing is left to run: {self.skipped[0].reason}", *self.place_of("gpus"))
+        self.cases = [self._case(number, *found) for number, found in enumerate(fitting, 1)]
         if sweep.budget_gpu_hours and self.max_gpu_hours is None:
             raise Mistake("a budget needs a time limit. Add `slurm: {time: 20:00}`", "budget_gpu_hours")
 
@@ -78,7 +93,7 @@ class Plan:
         if len({variant.allocation for variant in variants}) > 1:
             return "its variants need different allocations"
         limit, needed = self._limit(longest_job), _job_seconds(variants)
-        if len(variants) > 1 and limit and needed and needed > limit:
+        if len(variants) > 1 and limit and needed and needed > limit and not self.sweep.workload.submits_itself:
             return f"a block takes up to {say_time(needed)}, and a job may take {say_time(limit)}"
         return None
 
@@ -86,14 +101,19 @@ class Plan:
         """The jobs that run these variants once. `longest_job` is the partition's limit in seconds, once known."""
         order = balanced([variant for name, variant in case.variants.items() if name in names], block)
         paired = not self.unpaired_because(case, longest_job)
-        shapes = []
+        if self.sweep.workload.submits_itself:
+            return [
+                JobShape((each,), paired, each.seconds and 60 * math.ceil(each.seconds / 60), position if paired else 1)
+                for position, each in enumerate(order, 1)
+            ]
+        jobs = []
         for variants in [order] if paired else [[variant] for variant in order]:
             seconds, limit = _job_seconds(variants), self._limit(longest_job)
             # A trial may take all that the partition allows: only the time for cleaning up is given up.
             if seconds and limit and seconds > limit >= sum(variant.seconds or 0 for variant in variants):
                 seconds = limit
-            shapes.append(JobShape(tuple(variants), paired, seconds))
-        return shapes
+            jobs.append(JobShape(tuple(variants), paired, seconds))
+        return jobs
 
     @cached_property
     def round(self) -> list[JobShape]:
@@ -107,14 +127,21 @@ class Plan:
         return None if None in hours else sum(filter(None, hours)) * self.sweep.repeats.max
 
     def warnings(self, longest_job: int | None = None) -> Iterator[str]:
+        workload = self.sweep.workload
         if self.max_gpu_hours is None:
-            yield "With no time limit, each job gets the partition's default. Give a trial one: `slurm: {time: 20:00}`."
+            whose = "launcher" if workload.submits_itself else "partition"
+            yield f"With no time limit, each job gets the {whose}'s default. Set one: `slurm: {{time: 20:00}}`."
         for name in self.overrides:
-            used = re.search(rf"\b{name.upper()}\b", self.sweep.workload.script) or name in _MEANINGFUL
-            if not used and not any(name in layer for layer in self._layers()[:-1]):
+            scripts = f"{workload.script} {workload.prepare and workload.prepare.script}"
+            used = workload.submits_itself or re.search(rf"\b{name.upper()}\b", scripts) or name in knobs.OURS
+            if not used and not any(name in layer for layer in self.layers[:-1]):
                 yield f"--set {name}: the sweep has no such parameter, and its script does not name ${name.upper()}."
             if any(name in own for own in self.variants.values()) or any(name in case.params for case in self.cases):
                 yield f"--set {name} replaces a parameter that the sweep varies, so it no longer varies."
+        for each in self.skipped[:_MOST_SKIPS_TOLD]:
+            yield f"Skipped {', '.join(filter(None, [each.case, each.variant]))}: {each.reason}."
+        if (more := len(self.skipped) - _MOST_SKIPS_TOLD) > 0:
+            yield f"Skipped {more} more that do not fit. `perfsweep plan --json` lists them."
         unpaired: dict[str, list[str]] = {}
         for case in self.cases:
             if self.sweep.pairing != "none" and (reason := self.unpaired_because(case, longest_job)):
@@ -123,52 +150,85 @@ class Plan:
             which = "The sweep" if len(labels) == len(self.cases) else f"Case {'; '.join(labels)}"
             yield f"{which} runs unpaired, a job a trial: {reason}. Differences between nodes then widen the intervals."
 
+    def place_of(self, name: str, variant: str | None = None) -> tuple[str, ...]:
+        """Where in the sweep file a parameter is set last, under any of its names."""
+        sweep = self.sweep
+        places: list[tuple[tuple[str, ...], Mapping[str, object]]] = [(("variants",), sweep.variant_axes)]
+        places += [(("variants", each), own) for each, own in self.variants.items() if variant in (None, each)]
+        places += [(("matrix",), sweep.matrix.axes), *((("matrix",), entry) for entry in sweep.matrix.include)]
+        for place, layer in [*places, (("params",), sweep.params)]:
+            for typed in layer:
+                if name in (typed, knobs.ALIASES.get(typed)):
+                    return *place, typed
+        return ("params",)
+
+    @property
+    def layers(self) -> list[Mapping[str, object]]:
+        """Everything that names parameters: the cluster's first, --set last."""
+        sweep = self.sweep
+        cases: list[Mapping[str, object]] = [sweep.matrix.axes, *sweep.matrix.include]
+        return [self.cluster.params, sweep.params, *cases, *self.variants.values(), self.overrides]
+
+    @cached_property
+    def varied(self) -> set[str]:
+        """The parameters that are not the same in every trial."""
+        every = [variant.params for case in self.cases for variant in case.variants.values()]
+        return {name for name in set().union(*every) if len({params.get(name) for params in every}) > 1}
+
     def _limit(self, longest_job: int | None) -> int | None:
         return min(filter(None, (longest_job, self.cluster.max_time)), default=None)
 
+    def _params(self, case: dict[str, str], variant: str) -> dict[str, str]:
+        workload = self.sweep.workload
+        image = {"image": workload.image} if workload.image else {}
+        layers = [self.cluster.params, image, self.sweep.params, case, self.variants[variant], self.overrides]
+        if workload.launcher == "megatron-bridge" and self.cluster.gpu_type:
+            layers.insert(0, {"gpu_type": self.cluster.gpu_type.lower()})
+        named = map(knobs.canonical, layers) if workload.submits_itself else layers
+        return {name: value for layer in named for name, value in layer.items()}
+
+    def _fitting(self, case: dict[str, str], names: list[str]) -> list[str]:
+        """A grid has corners that do not fit. A shape that was written out by hand is meant to."""
+        workload, left = self.sweep.workload, []
+        for name in names:
+            params = knobs.as_knobs(self._params(case, name), workload.launcher)
+            if not (reason := workload.submits_itself and shapes.misfit(params)):
+                left.append(name)
+            elif self.sweep.matrix.axes or self.sweep.variant_axes:
+                self.skipped.append(Skipped(grid.label(case), name if self.sweep.variants else "", reason))
+            else:
+                place = ("variants", name) if self.sweep.variants else ("params",)
+                raise Mistake(f"{reason}. Change one of them", *place)
+        return left
+
     def _case(self, number: int, own: dict[str, str], names: list[str]) -> Case:
-        image = {"image": self.sweep.workload.image} if self.sweep.workload.image else {}
+        # Both tools ask for their nodes whole.
+        options = self.options | ({"exclusive": ""} if self.sweep.workload.submits_itself else {})
         variants = {}
         for index, name in enumerate(names, 1):
-            params = self.cluster.params | image | self.sweep.params | own | self.variants[name] | self.overrides
+            params = self._params(own, name)
             try:
-                allocation = allocate(params, self.options, self.cluster)
+                allocation = allocate(params, options, self.cluster)
             except Mistake as mistake:
                 raise Mistake(
-                    str(mistake), *(self._place_of("gpus") if mistake.place == ("gpus",) else mistake.place)
+                    str(mistake), *(self.place_of("gpus") if mistake.place == ("gpus",) else mistake.place)
                 ) from mistake
             time = params.get("time") or self.options.get("time")
             variants[name] = Variant(name, index, params, allocation, read_time_limit(time) if time else None)
         return Case(grid.label(own), number, own, variants)
 
-    def _place_of(self, name: str) -> tuple[str, ...]:
-        """Where in the sweep file a parameter is set last."""
-        if name in self.sweep.variant_axes:
-            return "variants", name
-        for variant, own in self.variants.items():
-            if name in own:
-                return "variants", variant, name
-        included = any(name in entry for entry in self.sweep.matrix.include)
-        return "matrix" if name in self.sweep.matrix.axes or included else "params", name
-
-    def _layers(self) -> list[Mapping[str, object]]:
-        """Everything that names parameters, --set last."""
-        sweep = self.sweep
-        cases: list[Mapping[str, object]] = [sweep.matrix.axes, *sweep.matrix.include]
-        return [self.cluster.params, sweep.params, *cases, *self.variants.values(), self.overrides]
-
     def _check_names(self) -> None:
         spelling: dict[str, str] = {}
-        for name in (name for layer in self._layers() for name in layer):
+        for name in (name for layer in self.layers for name in layer):
             if (other := spelling.setdefault(name.upper(), name)) != name:
                 raise Mistake(
                     f"`{name}` and `{other}` would both be ${name.upper()}. Spell them alike",
-                    *self._place_of(name),
+                    *self.place_of(name),
                 )
             if name.upper() in self.sweep.secrets:
                 raise Mistake(
                     f"`{name}` is also under `secrets`, and a parameter is not secret. Remove it here",
-                    *self._place_of(name),
+                    *self.place_of(name),
                 )
 
 

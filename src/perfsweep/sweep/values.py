@@ -106,12 +106,15 @@ def check_variable(name: str) -> str:
 
 
 def check_param(name: str, value: str) -> None:
-    check_variable(name)
+    if not re.fullmatch(r"[a-z_]\w*(?:\.\w+)+", name, re.ASCII):
+        check_variable(name)
+    if name == "ref" and (value.startswith("-") or re.search(r"\s", value)):
+        raise ValueError(f"`{value}` is not a branch, tag or commit")
     if name == "gpus":
         read_gpus(value)
     elif name == "time":
         read_time_limit(value)
-    elif name.lower() in ("gpus", "time", "image") and name != name.lower():
+    elif name.lower() in ("gpus", "time", "image", "ref") and name != name.lower():
         raise ValueError(f"write `{name.lower()}` in lower case: only then does perfsweep act on it")
 
 

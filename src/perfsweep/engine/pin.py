@@ -1,0 +1,161 @@
+"""Resolves what moves, once a run: each `ref` to a commit with a checkout, and `prepare` to its outputs."""
+
+import hashlib
+import logging
+import re
+import shlex
+import time
+from dataclasses import asdict, replace
+
+from perfsweep.engine import folders, once
+from perfsweep.engine.driver import Driver
+from perfsweep.engine.scripts import source_exports
+from perfsweep.engine.secrets import Redactor
+from perfsweep.errors import ClusterError, InputError
+from perfsweep.slurm.options import directive, in_force
+from perfsweep.ssh.shell import quote_path
+from perfsweep.store.snapshot import stored_pins
+from perfsweep.sweep import checks, knobs, pins
+from perfsweep.sweep.grid import label
+from perfsweep.sweep.model import Prepare
+from perfsweep.sweep.values import check_param
+
+log = logging.getLogger(__name__)
+
+# Every ref is resolved in the one clone, so at one moment. Files are fetched only for the commits that are wanted.
+_CHECKOUT = """\
+set -e
+export GIT_TERMINAL_PROMPT=0 GIT_SSH_COMMAND="${{GIT_SSH_COMMAND:-ssh}} -o BatchMode=yes"
+rm -rf ../source
+git clone --quiet --bare --filter=blob:none -- {repo} ../source/git
+cd ../source/git
+for ref in {refs}; do
+  commit=$(git rev-parse --quiet --verify "$ref^{{commit}}") ||
+    commit=$(git fetch --quiet origin "$ref" && git rev-parse --verify 'FETCH_HEAD^{{commit}}')
+  if [ ! -d "../$commit" ]; then
+    git worktree add --detach "../$commit" "$commit" >&2
+    git -C "../$commit" submodule --quiet update --init --recursive >&2
+  fi
+  echo "$ref $commit"
+done
+"""
+_AS_A_JOB = """\
+trap 'scancel --user="$(id -u)" --name={name}; exit 143' TERM
+sbatch --wait --output="${{PWD//%/%%}}/job.out" --error="${{PWD//%/%%}}/job.err" job.sh >&2 &
+wait $!
+status=$?
+for _ in {{1..60}}; do : ./*; [ -e job.done ] || ((status)) && break; sleep 1; done
+cat job.out 2>/dev/null
+cat job.err >&2 2>/dev/null
+exit "$status"
+"""
+
+
+class _Cancelled(Exception):
+    pass
+
+
+def pin(driver: Driver) -> None:
+    """What is stored is kept, so a resumed run tests the same things."""
+    workload = driver.plan.sweep.workload
+    every = [variant.params for case in driver.plan.cases for variant in case.variants.values()]
+    try:
+        if workload.repo and not stored_pins(driver.run).commits:
+            _check_out(driver, workload.repo, list(dict.fromkeys(map(pins.ref_of, every))))
+        for params in every:
+            inputs = label(pins.inputs(workload.prepare, params))
+            if workload.prepare and inputs not in stored_pins(driver.run).prepared:
+                _prepare(driver, workload.prepare, params, inputs)
+    except _Cancelled:
+        return
+
+
+def _check_out(driver: Driver, repo: str, refs: list[str]) -> None:
+    log.info("Checking out %s", ", ".join(refs))
+    script = _CHECKOUT.format(repo=quote_path(repo), refs=shlex.join(refs))
+    cure = "Check `workload.repo` and `ref`, and that the login node can clone it without a prompt."
+    printed = _run(driver, "checkout", {"run.sh": script}, f"Checking out {', '.join(refs)} of {repo}", cure)
+    commits = dict(re.findall(r"(?m)^(\S+) ([0-9a-f]{40,64})$", printed))
+    _store(driver, replace(stored_pins(driver.run), commits=commits))
+    for ref, commit in commits.items():
+        log.info("Pinned %s at %s", ref, commit[:12])
+
+
+def _prepare(driver: Driver, prepare: Prepare, params: dict[str, str], inputs: str) -> None:
+    plan, what = driver.plan, f"`workload.prepare`{f' for {inputs}' if inputs else ''}"
+    log.info("Running %s", what)
+    named = pins.names_in(prepare)
+    given = {
+        name.upper(): value
+        for name, value in params.items()
+        if "." not in name and (name not in plan.varied or name.upper() in named)
+    }
+    start = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in given.items())
+    start += source_exports(plan, driver.run, params) if "REF" in named or "ref" not in plan.varied else ""
+    key = hashlib.sha256(inputs.encode(errors="surrogateescape")).hexdigest()[:8]
+    files = {"prepare.sh": prepare.script, "run.sh": f"{start}exec bash -e prepare.sh\n"}
+    if prepare.where == "job":
+        name = f"{folders.slug(driver.run.name) or 'perfsweep'}.{driver.run.nonce}-prepare-{key}"
+        options = in_force({"nodes": "1", "time": "60"} | plan.cluster.slurm | prepare.slurm)
+        directives = [directive(*each) for each in (options | {"job-name": name, "no-requeue": ""}).items()]
+        files["job.sh"] = "\n".join(["#!/bin/bash", *directives, f"{start}bash -e prepare.sh && : >job.done\n"])
+        files["run.sh"] = _AS_A_JOB.format(name=name)
+    printed = _run(driver, key, files, what, "If the script is at fault, mend it and start a new run.")
+    outputs = {}
+    for name, value in re.findall(r"(?m)^([A-Za-z_][\w.]*)=(.*?)\r?$", printed, re.ASCII):
+        known = name.lower() in (*params, *knobs.OURS) and name not in params
+        outputs[name.lower() if known else name] = value
+    outputs = knobs.canonical(outputs) if plan.sweep.workload.submits_itself else outputs
+    try:
+        _check_outputs(driver, outputs)
+    except ValueError as error:
+        raise InputError(f"{what} printed a parameter that cannot be used: {error}.") from error
+    before = stored_pins(driver.run)
+    _store(driver, replace(before, prepared=before.prepared | {inputs: outputs}))
+    for name, value in outputs.items():
+        log.info("Pinned %s=%s", name, value)
+
+
+def _check_outputs(driver: Driver, outputs: dict[str, str]) -> None:
+    workload = driver.plan.sweep.workload
+    for name, value in outputs.items():
+        if name in ("gpus", "time", "ref"):
+            raise ValueError(f"`{name}` is settled before it runs. Set it in the sweep file")
+        if "[secret " in value or name.upper() in driver.secrets:
+            raise ValueError(f"`{name}` holds a secret, and parameters are stored. Print it to standard error")
+        if "\0" in value or ("." in name and not workload.submits_itself):
+            raise ValueError(f"`{name}` cannot be an environment variable. Print other output to standard error")
+        check_param(name, value)
+    if workload.submits_itself:
+        checks.check_values(outputs, workload.launcher)
+
+
+def _run(driver: Driver, key: str, files: dict[str, str], what: str, cure: str) -> str:
+    """Wait for it, and return its standard output. One that a cancel stopped is tried afresh on resuming."""
+    redact, began = Redactor(driver.secrets), time.monotonic()
+    while not driver.is_cancelled():
+        before = stored_pins(driver.run)
+        folder = f"{folders.of_run(driver.plan.cluster, driver.run)}/pin-{key}-{before.failures + 1}"
+        commands = [once.start(folder, files, driver.secrets), once.show(folder), f"ls {quote_path(folder)}/stop"]
+        started, shown, stop = driver.patiently(lambda: driver.shell.run_each(commands))  # noqa: B023
+        if started.status:
+            raise ClusterError(f"Cannot write to {folder}: {started.words}. Free some space, or change `workdir`.")
+        progress = once.read_progress(shown)
+        if progress.state in ("unstarted", "running"):
+            driver.sleep(min(max(0.2, (time.monotonic() - began) / 4), driver.plan.cluster.poll_seconds))
+        elif not progress.reply.status:
+            return redact(progress.reply.stdout.encode()).decode()
+        else:
+            _store(driver, replace(before, failures=before.failures + 1))
+            if stop.status:
+                said = "".join(f"    {line}\n" for line in progress.reply.words.splitlines()[-8:])
+                raise InputError(
+                    f"{what} failed:\n{redact(said.encode()).decode()}{cure} Its files are in {folder}. "
+                    f"To try again as it is: perfsweep run --run-id {driver.run.id}"
+                )
+    raise _Cancelled
+
+
+def _store(driver: Driver, pinned: pins.Pins) -> None:
+    driver.run.pins = asdict(pinned)
+    driver.save()

@@ -1,0 +1,32 @@
+"""Slurm's own records of a job, kept from when it started and when it had ended."""
+
+import shlex
+from pathlib import Path
+
+from perfsweep.slurm.queue import FINAL
+from perfsweep.slurm.records import Record, read_records, show_job
+from perfsweep.store.tables import Job
+
+FILES = ("scontrol-start.txt", "scontrol-end.txt")
+
+
+def keep_last(job: Job) -> str:
+    """The command, for the run's folder. By now the id may be another job's."""
+    return f"""record=$({show_job(job.slurm_id or "", job.slurm_cluster)} 2>/dev/null) &&
+  [[ $record == *{shlex.quote(job.token)}* ]] && printf '%s\\n' "$record" >{job.folder}/{FILES[1]}"""
+
+
+def apply(job: Job, folder: Path) -> Record | None:
+    """Returns the last record, if it shows the job's end. Where there is none, the polls' own figures serve."""
+    texts = [(folder / name).read_text(errors="replace") for name in FILES if (folder / name).exists()]
+    records = [record for text in texts for record in read_records(text)[:1] if record.job_id == job.slurm_id]
+    if job.started_at and job.ended_at:
+        job.elapsed_s = round((job.ended_at - job.started_at).total_seconds())
+    for record in records:
+        job.nodes = max(record.nodes, job.nodes, key=len)
+        job.gpus = max(job.gpus, record.gpus or 0)
+    job.queue_wait_s = next((each.queue_wait_s for each in records if each.queue_wait_s is not None), None)
+    if not records or records[-1].state not in FINAL:
+        return None
+    job.elapsed_s = records[-1].elapsed_s
+    return records[-1]

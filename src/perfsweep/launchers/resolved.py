@@ -1,0 +1,116 @@
+"""Did a parameter take effect? The tools ignore some silently, which would turn an A/B test into A/A."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from perfsweep.sweep import knobs
+
+_MOST_BYTES = 4 << 20
+_NOTHING = ("", "null", "none", "~")
+
+
+@dataclass(frozen=True)
+class Resolved:
+    #: What the run used, for each varied parameter that its config shows.
+    values: dict[str, str]
+    #: Each a phrase: what was asked for, and what was used. Of varied parameters, and of the others.
+    ignored: list[str]
+    ignored_constants: list[str]
+
+
+def read_config(file: Path) -> dict[str, Any]:
+    """As text, so that no tag is run. Empty when there is no whole file."""
+    if not file.exists() or file.stat().st_size > _MOST_BYTES:
+        return {}
+    try:
+        config = yaml.load(file.read_bytes(), yaml.CBaseLoader)
+    except yaml.YAMLError:
+        return {}
+    return config if isinstance(config, dict) else {}
+
+
+def check(
+    params: Mapping[str, str], varied: Collection[str], launcher: str, config: Mapping[str, Any], image: str | None
+) -> Resolved:
+    """`image` is the one in the script that the tool submitted."""
+    asked = knobs.as_knobs(params, launcher)
+    names = {meant for name in varied for meant in stands_for(name, launcher)}
+    used = {name: value for name in sorted(names | asked.keys()) if (value := value_of(name, config)) is not None}
+    used |= {"image": image} if image else {}
+    if used.get("cuda_graph_impl") == "none":
+        used["cuda_graph_scope"] = asked["cuda_graph_scope"] = "none"
+    wrong = {
+        name: f"{name} is {used[name]}, not {asked[name]}"
+        for name in used
+        if name in asked and not _same(name, asked[name], used[name])
+    }
+    return Resolved(
+        {name: value for name, value in used.items() if name in names},
+        [phrase for name, phrase in wrong.items() if name in names],
+        [phrase for name, phrase in wrong.items() if name not in names],
+    )
+
+
+def stands_for(name: str, launcher: str) -> list[str]:
+    """The parameter itself, or the knobs that a recipe's variable sets."""
+    return [each for each in knobs.as_knobs({name: "?"}, launcher) if each != name] or [name]
+
+
+def value_of(name: str, config: Mapping[str, Any]) -> str | None:
+    """None when the config does not show it."""
+    knob = knobs.KNOBS["llmb"].get(name)
+    found = (_at(config, key) for key in ((name,) if "." in name else knob.keys if knob else ()))
+    value = next((each for each in found if each is not None), None)
+    impl = _at(config, "model.cuda_graph_impl")
+    # Newer Megatron calls `local` with the scope full_iteration an implementation of its own.
+    if impl == "full_iteration" and name in ("cuda_graph_impl", "cuda_graph_scope"):
+        return "local" if name == "cuda_graph_impl" else impl
+    if name == "cuda_graph" and value is None and impl:
+        return str(impl != "none").lower()
+    return value
+
+
+def _at(config: Mapping[str, Any], key: str) -> str | None:
+    node: Any = config
+    for step in key.split("."):
+        if not isinstance(node, dict) or step not in node:
+            return None
+        node = node[step]
+    items = [_plain(item) for item in (node if isinstance(node, list) else [node])]
+    return None if None in items else ",".join(filter(None, items)) or "none"
+
+
+def _plain(node: Any) -> str | None:
+    if isinstance(node, dict):
+        # An enum. Older versions write only its number.
+        if str(node.get("_target_")).endswith(".CudaGraphScope") and "_name_" not in node:
+            numbered = {f"['{number}']": scope for number, scope in enumerate(knobs.SCOPES, 1)}
+            return numbered.get(str(node.get("_args_")))
+        node = node.get("_name_")
+    return ("none" if node.lower() in _NOTHING else node) if isinstance(node, str) else None
+
+
+def _same(name: str, asked: str, used: str) -> bool:
+    if name == "image":
+        return asked == used
+    knob = knobs.KNOBS["llmb"].get(name)
+    if knob and knob.kind == "switch":
+        return knobs.is_on(asked) == knobs.is_on(used)
+    unset = {"vp": "1", "recompute_num_layers": "0", "offload_layers": "0"}.get(name, "none")
+
+    def items(text: str) -> list[str | float]:
+        words = [unset if word in _NOTHING else word for word in text.lower().strip("[]").split(",")]
+        return [_number_or_word(word) for word in (sorted(words) if knob else words)]
+
+    return items(asked) == items(used)
+
+
+def _number_or_word(word: str) -> str | float:
+    try:
+        return float(word)
+    except ValueError:
+        return word

@@ -1,0 +1,134 @@
+"""Sweeps through the stand-ins of setup_experiment.py and llmb-run."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+from lab import endings
+from nvidia import GRAPHS
+
+SWEEPS = Path(__file__).parents[2] / "sweeps"
+
+
+def llmb_config(trial):
+    return yaml.safe_load(Path(trial["log"]).with_name(f"llmb-config_{trial['job_id']}.yaml").read_text())
+
+
+def run_example(lab, name, *more):
+    lab.loaded_cluster()
+    done = lab.cli("run", str(SWEEPS / name), "--cluster", str(lab.cluster_file), "--run-id", "r", "--json", *more)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_the_8b_fine_tuning_example_runs_to_a_verdict(site, lab):
+    lab.cluster["gpus_per_node"] = 4
+    results = run_example(lab, "llama3-8b-sft-gb200.yaml", "--set", "image=/images/nvidia+nemo+26.04.sqsh")
+    [comparison] = results["comparisons"]
+    assert (comparison["verdict"], comparison["n"], comparison["paired"], comparison["warnings"]) == (
+        "faster",
+        3,
+        True,
+        [],
+    )
+    assert comparison["change_pct"] == pytest.approx(100 / 1.05 - 100, abs=0.3)
+    assert len(set(lab.ran())) == len(lab.ran()) == 6
+    for on, off in zip(results["trials"][::2], results["trials"][1::2], strict=True):
+        assert (len(on["nodes"]), on["nodes"], on["job_id"] != off["job_id"]) == (2, off["nodes"], True)
+    assert [trial["position"] for trial in results["trials"]] == [1, 2, 2, 1, 1, 2]
+    assert (off["image"], off["resolved"]["cuda_graph_impl"]) == ("/images/nvidia+nemo+26.04.sqsh", "none")
+    assert off["metrics"]["tokens_per_s"] == pytest.approx(8 * 16384 / off["value"])
+    assert off["metrics"]["mfu_pct"] == pytest.approx(100 * 500 / 2450, rel=0.01)
+    config = llmb_config(on)
+    assert config["model_info"] == {
+        "model_name": "llama3",
+        "model_size": "8b",
+        "dtype": "bf16",
+        "scale": 8,
+        "gpu_type": "gb200",
+    }
+    assert (config["job_config"]["model_overrides"], config["workload_info"]["fw_version"]) == (GRAPHS["on"], "26.04")
+    assert all(job["queue_wait_s"] is not None and job["gpus"] == 8 for job in results["jobs"])
+    assert "JobState=COMPLETED" in (Path(on["log"]).parents[1] / "scontrol-end.txt").read_text()
+
+
+def test_the_nemotron_example_runs_and_its_experiments_are_not_imported_again(site, lab):
+    results = run_example(lab, "nemotron4-15b.yaml")
+    assert [(each["variant"], each["verdict"]) for each in results["comparisons"]] == [("cuda_graph=true", "slower")]
+    trial = results["trials"][1]
+    assert (trial["resolved"], llmb_config(trial)["workload_info"]["framework"]) == ({"cuda_graph": "true"}, "nemo2")
+    [theirs] = site.install.rglob(f"llmb-config_{trial['job_id']}.yaml")
+    assert "perfsweep" not in yaml.safe_load(theirs.read_text())
+    assert lab.json("import", str(site.install)) == {"imported": [], "known": ["r"] * 6, "skipped": []}
+
+
+def test_a_bridge_recipe_of_llmb_takes_graphs_overrides_and_variables(site, lab):
+    site.before_training('echo "$NCCL_ALGO" >>$LAB/seen')
+    variants = {"on": GRAPHS["on"] | {"NCCL_ALGO": "Tree"}, "off": {"ddp.bucket_size": "1e6", "NCCL_ALGO": "Ring"}}
+    results = site.run("llmb", variants=variants)
+    assert (endings(results), lab.lines("seen")) == (["ok", "ok"], ["Tree", "Ring"])
+    assert (results.trials[0].resolved["cuda_graph_scope"], results.trials[1].resolved["ddp.bucket_size"]) == (
+        "mlp",
+        "1e6",
+    )
+    assert any("Not checked: whether NCCL_ALGO" in warning for warning in results.comparisons[0].warnings)
+    assert llmb_config(vars(results.trials[1]))["job_config"] == {
+        "profile_enabled": False,
+        "env_overrides": {"NCCL_ALGO": "Ring"},
+        "model_overrides": {"ddp.bucket_size": "1e6"},
+    }
+
+
+def test_a_setting_that_the_launcher_ignores_fails_and_is_not_paid_for_again(site, lab):
+    site.export(IGNORED_FLAGS="cuda_graph_impl")
+    lab.cluster["max_queued"] = 1
+    results = site.run(repeats=3)
+    assert (endings(results), results.exit_status, lab.ran()) == (["not_applied"] + ["skipped"] * 5, 1, ["on 1"])
+    assert "cuda_graph_impl is none, not transformer_engine" in results.trials[0].detail
+
+
+def test_a_variable_that_the_recipe_does_not_read_is_not_applied(site):
+    results = site.run("llmb", variants={"off": {}, "on": {"CUDA_GRAPH_SCOPE": "mlp"}})
+    assert endings(results) == ["ok", "not_applied"]
+
+
+def test_variants_with_different_batches_are_compared_by_throughput(site):
+    results = site.run(variants={"global_batch_size": [8, 16]})
+    [comparison] = results.comparisons
+    # The step goes from 0.3 s to 0.5 s, and does twice the work.
+    assert (comparison.per_gpu, comparison.change_pct) == (True, pytest.approx(20, abs=0.6))
+    assert results.variants[0].throughput_per_gpu == pytest.approx(8 * 8192 / 0.3 / 8, rel=0.01)
+    assert "differ in global batch size" in " ".join(comparison.warnings)
+
+
+def test_a_loss_that_leaves_the_baselines_is_flagged(site):
+    results = site.run(variants={"on": GRAPHS["on"], "off": GRAPHS["off"] | {"LOSS_DRIFT": "0.01"}})
+    assert (endings(results), results.comparisons[0].loss_differs) == (["ok", "ok"], True)
+
+
+def test_a_crash_after_the_last_step_counts_and_one_before_it_does_not(site):
+    site.export(TEARDOWN_STATUS=139)
+    site.before_training("[ $PERFSWEEP_VARIANT = on ] || { echo 'CUDA out of memory. Tried to allocate'; exit 1; }")
+    results = site.run()
+    assert endings(results) == ["ok", "cuda_oom"]
+    assert "Training finished, but then the script exited with 139" in results.trials[0].warnings[0]
+
+
+@pytest.mark.parametrize("launcher", ["megatron-bridge", "llmb"])
+def test_a_secret_travels_by_environment_and_is_written_nowhere(site, lab, home, monkeypatch, launcher):
+    monkeypatch.setenv("HF_TOKEN", "hf_Zq81 'x")
+    site.before_training("[[ $HF_TOKEN == hf_Zq8?\\ ?x ]]")
+    assert endings(site.run(launcher, secrets=["HF_TOKEN"], variants={})) == ["ok"]
+    files = [file for file in lab.folder.rglob("*") if file.is_file()]
+    assert [file for file in files if b"Zq81" in file.read_bytes()] == []
+    # llmb-run writes the install's own secrets into the job's script.
+    assert [file for file in files if home in file.parents and b"of-the-install" in file.read_bytes()] == []
+
+
+def test_a_launcher_that_refuses_is_quoted_and_not_called_again(site, lab):
+    nemotron = {"recipe": "pretrain_nemotron4-15b", "model_size": "15b"}
+    results = site.run("llmb", params=nemotron, variants={}, repeats=3)
+    assert (endings(results), results.exit_status) == (["skipped"] * 3, 2)
+    assert "The launcher refused it: ERROR: Scale 8 is not supported" in results.trials[0].detail
+    assert len(list(lab.folder.glob("work/*/*/call-*"))) == 1

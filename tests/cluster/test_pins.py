@@ -1,0 +1,87 @@
+"""What is under test stays the same for the whole of a run."""
+
+import json
+from pathlib import Path
+
+import pytest
+from lab import endings, until
+from nvidia import STANDINS, commit
+
+from perfsweep.errors import InputError
+
+LAUNCHER = "scripts/performance/setup_experiment.py"
+FROM_SOURCE = 'TOOK=$(cat "$PERFSWEEP_SOURCE_DIR/took")'
+
+
+def test_two_commits_are_variants_and_a_push_changes_neither_retry_nor_resume(lab):
+    repo = lab.folder / "my repo"
+    old, new = commit(repo, {"took": "1"}), commit(repo, {"took": "2"}, "next")
+    time_out = "[[ $PWD != *b1-a1/2-* ]] || { echo 'Watchdog caught collective operation timeout'; exit 1; }"
+    workload = {"repo": str(repo), "prepare": 'echo once >>"$LAB/prepared"; echo "tag=$(cat "$LAB/tag")"'}
+    (lab.folder / "tag").write_text("monday")
+    lab.cluster["max_queued"] = 1
+    lab.write(f"{FROM_SOURCE}; {time_out}", workload=workload, variants={"ref": ["main", "next"]}, repeats=2)
+    first = lab.start()
+    lab.first_job()
+    first.kill()
+    commit(repo, {"took": "9"}, "next")
+    (lab.folder / "tag").write_text("tuesday")
+    results = lab.run()
+    assert [(trial.value, trial.commit) for trial in results.trials] == [(1, old), (2, new)] * 2
+    assert (results.trials[0].attempt, results.commits) == (2, {"main": old, "next": new})
+    assert ([trial.prepared for trial in results.trials], lab.lines("prepared")) == ([{"tag": "monday"}] * 4, ["once"])
+
+
+@pytest.mark.parametrize("where", ["login", "job"])
+def test_prepare_runs_once_for_each_value_that_it_names(lab, where):
+    script = 'echo "$TAG ${SLURM_JOB_ID:+in a job}" >>"$LAB/prepared"; echo Importing...; echo "took=${#TAG}"'
+    results = lab.run(
+        workload={"prepare": {"script": script, "where": where}}, variants={"tag": ["x", "yy"]}, repeats=2
+    )
+    assert [trial.value for trial in results.trials] == [1, 2, 1, 2]
+    assert lab.lines("prepared") == [f"{tag} {'in a job' * (where == 'job')}" for tag in ("x", "yy")]
+
+
+def test_a_failed_prepare_is_shown_costs_nothing_and_is_tried_again_on_resuming(lab):
+    with pytest.raises(InputError, match=r"(?s)`workload.prepare` failed:.*registry is down.*--run-id r"):
+        lab.run(workload={"prepare": '[ -e "$LAB/go" ] || { echo registry is down >&2; false; }; echo a=b'})
+    assert lab.jobs() == []
+    lab.touch("go")
+    assert endings(lab.run()) == ["ok", "ok"]
+
+
+def test_an_unknown_ref_is_told_before_any_job(lab):
+    commit(lab.folder / "repo", {"took": "1"})
+    with pytest.raises(
+        InputError, match=r"(?s)Checking out mian .*couldn't find remote ref mian.*Check `workload.repo`"
+    ):
+        lab.run(workload={"repo": str(lab.folder / "repo")}, params={"ref": "mian"})
+
+
+def test_a_cancel_ends_a_prepare_job(lab):
+    def cancel():
+        until(lab.queue)
+        lab.cli("cancel", "r")
+
+    results = lab.run(workload={"prepare": {"script": "sleep 600", "where": "job"}}, meanwhile=cancel)
+    assert (results.state, lab.queue(), lab.ran()) == ("cancelled", [], [])
+
+
+@pytest.mark.parametrize("launcher", ["megatron-bridge", "llmb"])
+def test_the_launchers_run_from_the_pinned_checkout_with_the_prepared_image(site, lab, launcher):
+    files = {LAUNCHER: (STANDINS / "Megatron-Bridge" / LAUNCHER).read_text(), "src/megatron/bridge/version": "1"}
+    commits = [commit(lab.folder / "repo", files), commit(lab.folder / "repo", {"more": ""}, "next")]
+    workload = {"repo": str(lab.folder / "repo"), "prepare": 'echo "image=/images/$PERFSWEEP_COMMIT.sqsh"'}
+    results = site.run(launcher, workload=workload, variants={"ref": ["main", "next"]})
+    for trial, pinned in zip(results.trials, commits, strict=True):
+        config = json.loads((Path(trial.log).parent / "tool/config.yaml").read_text())
+        assert config["launched_from"].endswith(f"/source/{pinned}/{LAUNCHER}")
+        assert f"/source/{pinned}/src:/opt/Megatron-Bridge/src" in (Path(trial.log).parents[1] / "job.sh").read_text()
+        assert (trial.status, trial.commit, trial.image) == ("ok", pinned, f"/images/{pinned}.sqsh")
+
+
+def test_pinned_recipes_replace_those_of_the_install(site, lab):
+    pinned = commit(lab.folder / "repo", {"release.yaml": ""})
+    [trial] = site.run("llmb", workload={"repo": str(lab.folder / "repo")}, variants={}).trials
+    assert f"/source/{pinned}\n" in Path(trial.log).with_name(f"llmb-config_{trial.job_id}.yaml").read_text()
+    assert list(lab.folder.glob("work/**/cluster_config.yaml")) == []
