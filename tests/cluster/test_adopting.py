@@ -101,6 +101,8 @@ def test_a_dead_node_means_the_whole_block_again_somewhere_else(site, lab):
 
 def test_a_silent_trial_is_ended_and_says_what_it_ran_on(site, lab):
     site.before_training(FIRST_ATTEMPT_HANGS)
+    (lab.folder / "bin/nvidia-smi").write_text("#!/bin/sh\necho 'Stand-in GPU, 580.65.06'\n")
+    (lab.folder / "bin/nvidia-smi").chmod(0o755)
     results = site.run(stall_after="6s")
     assert (endings(results), lab.queue()) == (["ok", "stalled"], [])
     assert (results.trials[1].gpu_model, results.trials[1].driver) == ("Stand-in GPU", "580.65.06")

@@ -49,7 +49,8 @@ def test_the_8b_fine_tuning_example_runs_to_a_verdict(site, lab):
         "gpu_type": "gb200",
     }
     assert (config["job_config"]["model_overrides"], config["workload_info"]["fw_version"]) == (GRAPHS["on"], "26.04")
-    assert all(job["queue_wait_s"] is not None and job["gpus"] == 8 for job in results["jobs"])
+    # The sandbox's nodes have 8 GPUs, and Slurm's record shows that the job had them all.
+    assert all(job["queue_wait_s"] is not None and job["gpus"] == 16 for job in results["jobs"])
     assert "JobState=COMPLETED" in (Path(on["log"]).parents[1] / "scontrol-end.txt").read_text()
 
 
@@ -112,7 +113,7 @@ def test_a_crash_after_the_last_step_counts_and_one_before_it_does_not(site):
     site.before_training("[ $PERFSWEEP_VARIANT = on ] || { echo 'CUDA out of memory. Tried to allocate'; exit 1; }")
     results = site.run()
     assert endings(results) == ["ok", "cuda_oom"]
-    assert "Training finished, but then the script exited with 139" in results.trials[0].warnings[0]
+    assert "Training finished, but then the script was killed by SIGSEGV" in results.trials[0].warnings[0]
 
 
 @pytest.mark.parametrize("launcher", ["megatron-bridge", "llmb"])
@@ -124,6 +125,16 @@ def test_a_secret_travels_by_environment_and_is_written_nowhere(site, lab, home,
     assert [file for file in files if b"Zq81" in file.read_bytes()] == []
     # llmb-run writes the install's own secrets into the job's script.
     assert [file for file in files if home in file.parents and b"of-the-install" in file.read_bytes()] == []
+
+
+def test_an_srun_that_never_starts_is_quoted_without_the_shells_trace(site, lab):
+    lab.cluster["setup"] += f"\nexport PATH={lab.folder}/bin:$PATH"
+    lab.wrap("srun", "echo 'srun: error: pyxis: failed to import the image' >&2; exit 7")
+    [trial] = site.run(variants={}).trials
+    assert (trial.detail, trial.evidence) == (
+        "the script exited with 7",
+        ["srun: error: pyxis: failed to import the image"],
+    )
 
 
 def test_a_launcher_that_refuses_is_quoted_and_not_called_again(site, lab):

@@ -13,7 +13,7 @@ from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter, LogFilter
 
 ROOT = Path(__file__).parents[2]
-STEPS = {"generate", "submit", "poll", "collect", "judge", "publish"}
+STEPS = {"pin", "generate", "submit", "poll", "collect", "judge", "publish"}
 
 
 def test_a_run_shows_on_the_users_server_with_its_steps_uncached(lab):

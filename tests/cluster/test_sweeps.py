@@ -54,6 +54,7 @@ def test_a_planted_difference_of_5_percent_comes_back_through_the_whole_path(lab
         "workload.sh",
         "log",
         "exit",
+        f"llmb-config_{results['trials'][0]['job_id']}.yaml",
     }
     assert [(run["run_id"], run["state"]) for run in lab.json("runs")["runs"]] == [(results["run_id"], "done")]
     shown = lab.cli("show", results["run_id"][:6])

@@ -9,6 +9,7 @@ from typer.main import get_command
 from perfsweep.cli.main import app
 from perfsweep.outcomes import Failure
 from perfsweep.sweep.cluster import Cluster
+from perfsweep.sweep.knobs import KNOBS
 from perfsweep.sweep.load import load_cluster, load_plan
 from perfsweep.sweep.measure import Measure
 from perfsweep.sweep.model import Sweep
@@ -44,7 +45,8 @@ def test_links_lead_somewhere(page):
         ("sweep-file.md", [*Sweep.model_fields, *Measure.model_fields]),
         ("cluster.md", list(Cluster.model_fields)),
         ("commands.md", list(get_command(app).commands)),
-        ("failures.md", [each for each in Failure if each != Failure.NOT_APPLIED]),
+        ("failures.md", list(Failure)),
+        ("launchers.md", [name for each in KNOBS.values() for name in each]),
     ],
 )
 def test_nothing_is_left_out(page, names):

@@ -53,7 +53,7 @@ started() {
   local id
   id=$(readlink claim) && [ ! -e scontrol-start.txt ] || return 0
   scontrol --details show job "$id" >scontrol-start.txt
-  setsid timeout 60 srun --jobid="$id" --overlap --nodes=1 --ntasks=1 --job-name=perfsweep \
+  setsid timeout 60 srun --jobid="$id" --overlap --mem=0 --nodes=1 --ntasks=1 --job-name=perfsweep \
     nvidia-smi --query-gpu=name,driver_version --format=csv,noheader >gpus.txt 2>/dev/null </dev/null &
 }
 

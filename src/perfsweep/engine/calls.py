@@ -54,7 +54,11 @@ def read_failure(driver: Driver, progress: Progress) -> sbatch.Submission:
     said = Redactor(driver.secrets, guess=True)(f"{reply.stdout}\n{reply.stderr}".encode()).decode()
     if of_sbatch := dict.fromkeys(re.findall(r"sbatch: (?:error|unrecognized|invalid)[^\n│]*[^\s│]", said)):
         return sbatch.read_submission(1, "", "\n".join(of_sbatch))
-    last = [line.strip()[:300] for line in said.splitlines() if re.search(r"\w", line)][-3:]
+    # Python ends with its error. llmb-run starts with it, and goes on to list what it would accept.
+    last = (
+        re.findall(r"(?m)^\w+(?:Error|Exception): .{1,300}", said)[-1:] or re.findall(r"(?m)^ERROR: .{1,300}", said)[:2]
+    )
+    last = last or [line.strip()[:300] for line in said.splitlines() if re.search(r"\w", line)][-3:]
     if progress.state == "dead" or not 0 < reply.status < 128:
         return sbatch.Unknown("; ".join(last) or f"the tool ended with {reply.status}, and named no job")
     return sbatch.Refused("; ".join(last) or f"the tool ended with {reply.status}")

@@ -118,7 +118,7 @@ def _report(job: Job) -> None:
                 "Job %s (%s): %s ended in %s: %s",
                 job.slurm_id,
                 job,
-                trial.variant,
+                trial.variant if job.holds_block else "it",
                 trial.failure,
                 trial.detail,
             )

@@ -45,8 +45,7 @@ class Circumstances:
         self._theirs: LlmbConfig | None = None
         with suppress(InputError):
             self._theirs = llmb_config.read(folder / trial.folder / "tool/llmb-config.yaml")
-        submitted = re.search(r"--container-image[ =]['\"]?([^\s'\"$]+)", self._text("job.sh"))
-        self.image = (submitted and submitted[1]) if job.adopted else self.params.get("image")
+        self.image = resolved.image_in(self._text("job.sh")) if job.adopted else self.params.get("image")
         launcher = plan.sweep.workload.launcher
         # What `prepare` makes of a varied parameter varies too.
         varied = plan.varied | {

@@ -64,6 +64,7 @@ def import_folder(store: Store, folder: Path) -> Tally:
 def _config_files(folder: Path) -> Iterator[Path]:
     for parent, children, names in os.walk(folder):
         children[:] = [name for name in children if name not in _PASSED_OVER and not name.startswith(".")]
+        children[:] = [name for name in children if Path(parent, name) != home.home().absolute()]
         yield from (Path(parent, name) for name in names if re.fullmatch(r"llmb-config_.*\.yaml", name))
 
 
@@ -123,8 +124,9 @@ def _as_run(config: LlmbConfig, file: Path, log_file: Path) -> Run:
     outcome = failure_of(log) or measure_log(log, plan.sweep.measure, setting)
     trial = Trial(position=1, variant=variant, folder="1-imported")
     trial.take(outcome)
+    scripts = "".join(each.read_text(errors="replace") for each in file.parent.parent.glob("*_sbatch.sh"))
     trial.facts = facts.of_log(log, plan.sweep.measure, setting) | {
-        "image": next(iter(config.images), None),
+        "image": resolved.image_in(scripts) or next(iter(config.images), None),
         "llmb_launch_time": config.launch_time,
         "log_bytes": log_file.stat().st_size,
     }
@@ -138,12 +140,12 @@ def _as_run(config: LlmbConfig, file: Path, log_file: Path) -> Run:
 
 
 def _plan(config: LlmbConfig, file: Path) -> Plan:
-    """The sweep that would have run it. Its overrides are the variant, but for those named like secrets."""
+    """The sweep that would have run it. Its overrides are the variant, but for secrets and what only Slurm reads."""
     own: dict[str, str] = {}
     for name, value in (config.env_overrides | config.model_overrides).items():
         with suppress(ValueError):
             check_param(name.upper(), value)
-            own |= {} if re.search(SECRET_NAME, name.upper()) else {name.upper(): value}
+            own |= {} if re.search(f"{SECRET_NAME}|^SBATCH_|^TIME_LIMIT$", name.upper()) else {name.upper(): value}
     own = dict(sorted(own.items())) | ({"ENABLE_PROFILE": "true"} if config.profile_enabled else {})
     # The file's gpus_per_node is the gres that was configured, and may be empty.
     per_node = config.gpus_per_node or (4 if config.gpu_type.startswith("gb") else 8)

@@ -37,6 +37,8 @@ _SLURM_ENDINGS = {
 }
 #: What the workload did to itself, whatever happened to the job afterwards.
 _OWN = (Failure.CUDA_OOM, Failure.HOST_OOM, Failure.NAN)
+#: The lines of NeMo-Run's output that are not its shell's trace.
+_TRACE = Measure(pattern=r"^((?:job exited with code |srun: |slurmstepd: |pyxis: ).{0,400})", better="lower")
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,9 @@ def conclude(driver: Driver, job: Job, marks: Marks, exits: list[ExitRecord | No
     folder, sweep = driver.folder(job), driver.plan.sweep
     last = records.apply(job, folder)
     marks = replace(marks, restarted=marks.restarted or bool(last and last.restarts))
-    output = _read(folder / f"slurm-{job.slurm_id}.out")
+    output = _read(folder / f"slurm-{job.slurm_id}.out", _TRACE if job.adopted else None)
+    if said := [line for line in output.matches if not line.startswith("job exited")]:
+        output.tail = said[-8:]
     ending = _job_ending(job, marks, output, driver.is_cancelled() or job.reopened)
     for trial, record in zip(job.trials, exits, strict=True):
         log = _read(folder / trial.folder / "log", sweep.measure)
@@ -96,7 +100,7 @@ def _read(file: Path, measure: Measure | None = None) -> Log:
 def _exit_of_adopted(job: Job, last: Record | None, output: Log, ending: Failure | None) -> ExitRecord | None:
     if job.stalled:
         return ExitRecord(128 + signal.SIGTERM, 0, Failure.STALLED)
-    traced = re.search(r"(?m)^job exited with code (\d{1,3})$", "\n".join(output.tail))
+    traced = re.search(r"(?m)^job exited with code (\d{1,3})$", "\n".join(output.matches))
     recorded = re.match(r"([1-9]\d{0,2}):", (last and last.exit_code) or "")
     found = traced or recorded
     status = int(found[1]) if found else {"COMPLETED": 0, "FAILED": 1}.get(job.slurm_state or "")

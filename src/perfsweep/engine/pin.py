@@ -82,7 +82,9 @@ def _check_out(driver: Driver, repo: str, refs: list[str]) -> None:
 
 
 def _prepare(driver: Driver, prepare: Prepare, params: dict[str, str], inputs: str) -> None:
-    plan, what = driver.plan, f"`workload.prepare`{f' for {inputs}' if inputs else ''}"
+    plan = driver.plan
+    which = label({name: value for name, value in pins.inputs(prepare, params).items() if name in plan.varied})
+    what = f"`workload.prepare`{f' for {which}' if which else ''}"
     log.info("Running %s", what)
     named = pins.names_in(prepare)
     given = {

@@ -1,5 +1,6 @@
 """Did a parameter take effect? The tools ignore some silently, which would turn an A/B test into A/A."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,11 @@ def read_config(file: Path) -> dict[str, Any]:
     except yaml.YAMLError:
         return {}
     return config if isinstance(config, dict) else {}
+
+
+def image_in(job_script: str) -> str | None:
+    found = re.search(r"--container-image[ =]['\"]?([^\s'\"$]+)", job_script)
+    return found[1] if found else None
 
 
 def check(

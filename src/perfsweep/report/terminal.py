@@ -37,10 +37,10 @@ _METRICS = {
 
 def render(results: Results) -> RenderableType:
     footnotes: dict[str, int] = {}
-    verdicts = _verdicts(results, footnotes)
+    verdicts = [_verdicts(results, footnotes)] if any(each.n or each.infeasible for each in results.variants) else []
     sections = [
         [_heading(results)],
-        [verdicts],
+        verdicts,
         [Text(f"[{number}] {text}", "dim") for text, number in footnotes.items()],
         list(_sentences(results)),
         list(_metrics(results)),

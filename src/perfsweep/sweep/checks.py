@@ -99,7 +99,8 @@ def _check_variant(plan: Plan, case: Case, variant: Variant) -> None:
     )
     others = [knobs.as_knobs(each.params, workload.launcher) for each in case.variants.values()]
     for name in knobs.PARALLEL_SIZES:
-        if "global_batch_size" not in meant and (name in axes or any(meant.get(name) != o.get(name) for o in others)):
+        varies = name in meant and (name in axes or any(meant[name] != other.get(name) for other in others))
+        if varies and "global_batch_size" not in meant:
             raise Mistake(
                 f"`{name}` varies, and the recipe may scale the global batch with it. Fix `global_batch_size`", name
             )
