@@ -28,8 +28,8 @@ from perfsweep.errors import InputError
 _START_SECONDS = 300
 
 
-@contextmanager
-def prefect_api() -> Iterator[None]:
+def check_server() -> str | None:
+    """The address of the user's own server, if there is one."""
     if url := get_current_settings().api.url:
         try:
             with get_client(sync_client=True) as client:
@@ -40,6 +40,12 @@ def prefect_api() -> Iterator[None]:
                 f"({str(error).splitlines()[0] if str(error) else 'no answer'}). "
                 "Start it or check its password, or unset PREFECT_API_URL to run without one."
             ) from error
+    return url
+
+
+@contextmanager
+def prefect_api() -> Iterator[None]:
+    if check_server():
         yield
         return
     with (
@@ -86,11 +92,11 @@ def _temporary_server() -> Iterator[tuple[str, str]]:
             )
             running.callback(_stop, server)
             url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
-            _wait_for(url, server, log)
+            wait_for_server(url, server, log)
         yield url, password
 
 
-def _wait_for(url: str, server: subprocess.Popen[bytes], log: Path) -> None:
+def wait_for_server(url: str, server: subprocess.Popen[bytes], log: Path) -> None:
     deadline = time.monotonic() + _START_SECONDS
     with httpx.Client(timeout=1, trust_env=False) as client:
         while server.poll() is None and time.monotonic() < deadline:
@@ -101,9 +107,7 @@ def _wait_for(url: str, server: subprocess.Popen[bytes], log: Path) -> None:
             else:
                 return
     last_line = "".join(log.read_text(errors="replace").strip().splitlines()[-1:])
-    raise InputError(
-        f"Prefect's temporary server did not start ({last_line}). See {log}, or set PREFECT_API_URL to use another."
-    )
+    raise InputError(f"Prefect's server did not start ({last_line}). See {log}, or set PREFECT_API_URL to use another.")
 
 
 def _stop(server: subprocess.Popen[bytes]) -> None:

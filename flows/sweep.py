@@ -1,29 +1,79 @@
 """One sweep, from its file to its verdicts."""
 
-from prefect import State, flow
+from functools import partial
+
+from prefect import State, flow, get_client
+from prefect.runtime import deployment, flow_run
 from prefect.states import Cancelled, Completed, Failed
 
 from perfsweep.engine.opening import plan_for
-from perfsweep.tasks.driving import driving
-from perfsweep.tasks.steps import collect, generate, judge, pin, poll, publish, submit
+from perfsweep.errors import PerfsweepError
+from perfsweep.report import phrases
+from perfsweep.report.results import results_of
+from perfsweep.sweep.load import Choices
+from perfsweep.tasks import events
+from perfsweep.tasks.artifacts import show_plan
+from perfsweep.tasks.attending import attending
+from perfsweep.tasks.clusters import find_cluster
+from perfsweep.tasks.driving import driver_of, driving, settle
+from perfsweep.tasks.steps import collect, generate, has_pins, judge, pin, poll, publish, submit
+
+
+def advance(run: str) -> str:
+    """Take an open run to its end, and return its state."""
+    if has_pins(run):
+        pin(run)
+    while generate(run):
+        submit(run)
+        if ended := poll(run):
+            judge(run, collect(run, ended))
+    return publish(run)
 
 
 @flow(name="sweep", persist_result=False)
-def run_sweep(sweep: str = "", cluster: str = "", overrides: list[str] = [], run_id: str = "") -> State[None]:  # noqa: B006
+def run_sweep(
+    sweep: str = "",
+    cluster: str = "",
+    variants: list[str] = [],  # noqa: B006
+    overrides: list[str] = [],  # noqa: B006
+    repeats: int = 0,
+    dry_run: bool = False,
+    record: bool = False,
+    run_id: str = "",
+) -> State[BaseException | None]:
     """Run a sweep on a Slurm cluster and compare its variants.
 
     Args:
-        sweep: The path of a sweep file. May be left empty to resume a run.
-        cluster: A cluster's name or file, in place of the one that the sweep names.
-        overrides: Parameters for every trial, each as key=value.
-        run_id: The id of a run to resume, or one to give a new run.
+        sweep: The name of a file in sweeps/, or a whole sweep pasted as YAML.
+        cluster: The name of a Slurm Cluster block or of a file in clusters/. Empty: the one that the sweep names.
+        variants: The names of the variants to run. Empty: all of them.
+        overrides: Parameters for every trial, each as key=value, such as steps=100.
+        repeats: How many times to run each variant. 0: as the sweep says.
+        dry_run: Only show the jobs and the most that they can cost. The cluster is not contacted.
+        record: Add the results to the nightly series, as for a make-up night.
+        run_id: Leave empty, unless you mean to resume an earlier run.
     """
-    with driving(plan_for(sweep, cluster, overrides, run_id), run_id) as run:
-        pin(run)
-        while generate(run):
-            submit(run)
-            if ended := poll(run):
-                judge(run, collect(run, ended))
-        state = publish(run)
-    ending = {"done": Completed, "cancelled": Cancelled}.get(state, Failed)
-    return ending(message=f"Run {run}: {state}. See `perfsweep show {run}`.")
+    name = sweep.partition("\n")[0][:60] or run_id
+    load = partial(plan_for, sweep, cluster, overrides, run_id, Choices(variants, repeats), find_cluster)
+    try:
+        with attending(recorded=record) as attendant:
+            plan, run_id = (load(), run_id) if run_id else settle(attendant, load)
+            name = plan.sweep.name
+            _rename(f"{name} on {plan.cluster.name}", *variants, *overrides, "dry run" if dry_run else "")
+            if dry_run:
+                return Completed(name="Planned", message=show_plan(plan))
+            with driving(attendant, plan, run_id) as run:
+                advance(run)
+                results = results_of(driver_of(run).store.find(run))
+    except PerfsweepError as error:
+        events.sweep_broke(name, str(error))
+        return Failed(data=error, message=str(error))
+    ending = {"done": Completed, "cancelled": Cancelled}.get(results.state, Failed)
+    return ending(message=" ".join([*phrases.opening(results, most=2), phrases.summary(results)]))
+
+
+def _rename(*parts: str) -> None:
+    """The command line names its flow runs itself."""
+    if deployment.id:
+        with get_client(sync_client=True) as client:
+            client.update_flow_run(flow_run.id, name=", ".join(filter(None, parts))[:120])

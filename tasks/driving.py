@@ -2,46 +2,73 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
-import httpx
-from prefect import get_client, get_run_logger
 from prefect.blocks.system import Secret
-from prefect.exceptions import MissingContextError, TerminationSignal
-from prefect.runtime import flow_run
 
-from perfsweep.engine.cancel import cancel
 from perfsweep.engine.driver import Driver
-from perfsweep.engine.opening import drive, name_run
+from perfsweep.engine.opening import check_run_id, drive, name_run
 from perfsweep.engine.secrets import check_secret
-from perfsweep.errors import InputError
+from perfsweep.errors import ClusterError, InputError, LeaseError
+from perfsweep.store.database import open_store
+from perfsweep.store.snapshot import stored_plan
 from perfsweep.sweep.plan import Plan
+from perfsweep.tasks.artifacts import show_run
+from perfsweep.tasks.attending import Attendant
 
-_drivers: ContextVar[dict[str, Driver]] = ContextVar("drivers")
+log = logging.getLogger(__name__)
+
+_open: ContextVar[dict[str, tuple[Driver, Attendant]]] = ContextVar("open")
 
 
 def driver_of(run_id: str) -> Driver:
-    return _drivers.get()[run_id]
+    return _open.get()[run_id][0]
+
+
+def attendant_of(run_id: str) -> Attendant:
+    return _open.get()[run_id][1]
+
+
+def settle(attendant: Attendant, load: Callable[[], Plan], place: int = 0) -> tuple[Plan, str]:
+    """The plan, and an id that ends with the flow run's, so that Retry resumes. `place` is the sweep's in a night.
+
+    The files are read again, for a mended key or host. A sweep that has changed meanwhile goes on as it began.
+    """
+    ending = attendant.occasion.flow_run_id.replace("-", "")[-12:] + (f"-{place}" if place else "")
+    with open_store() as store:
+        if not (before := store.ending_with(f"-{ending}")):
+            plan = load()
+            return plan, name_run(plan.sweep.name, ending)
+        try:
+            check_run_id(store, before.id, plan := load())
+        except InputError:
+            log.warning("The files have changed since this run began. It goes on as it was; a new run will read them")
+            plan = stored_plan(before)
+    return plan, before.id
 
 
 @contextmanager
-def driving(plan: Plan, run_id: str = "") -> Iterator[str]:
-    """Without an id, the run is named after the flow run, so that Retry resumes it."""
-    run_id = run_id or name_run(plan.sweep.name, str(flow_run.id).replace("-", "")[-12:])
+def driving(attendant: Attendant, plan: Plan, run_id: str) -> Iterator[str]:
     secrets = {name: check_secret(name, _secret(name)) for name in plan.sweep.secrets}
-    with _logging_to_prefect(), drive(plan, run_id, secrets) as driver:
-        token = _drivers.set(_drivers.get({}) | {run_id: driver})
+    with ExitStack() as stack:
+        while True:
+            try:
+                driver = stack.enter_context(drive(plan, run_id, secrets, attendant.occasion))
+                break
+            except LeaseError:
+                # The automation took a live run for dead, as it does when the server has been away.
+                if attendant.occasion.by_a_person or attendant.occasion.over.wait(10):
+                    raise
+        attendant.run_ids.append(run_id)
+        stack.callback(_open.reset, _open.set(_open.get({}) | {run_id: (driver, attendant)}))
         try:
             yield run_id
-        except TerminationSignal:
-            # A worker that shuts down sends the same signal as Cancel does, and must leave the jobs running.
-            if _is_being_cancelled():
-                cancel(driver.store, run_id)
+        except ClusterError:
+            if driver.run.jobs:
+                show_run(driver.store, run_id)
             raise
-        finally:
-            _drivers.reset(token)
 
 
 def _secret(name: str) -> str:
@@ -55,28 +82,3 @@ def _secret(name: str) -> str:
             f"The secret {name} has no value. Export {name} where perfsweep runs, "
             f"or save a Prefect Secret block called `{block}`."
         ) from None
-
-
-def _is_being_cancelled() -> bool:
-    with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
-        state = client.read_flow_run(flow_run.id).state
-        return bool(state and (state.is_cancelling() or state.is_cancelled()))
-    return False
-
-
-class _ToPrefect(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        with suppress(MissingContextError):
-            get_run_logger().log(record.levelno, "%s", record.getMessage())
-
-
-@contextmanager
-def _logging_to_prefect() -> Iterator[None]:
-    logger, handler = logging.getLogger("perfsweep"), _ToPrefect()
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)

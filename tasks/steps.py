@@ -2,6 +2,7 @@
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import task_run
 
 from perfsweep.engine import collect as collecting
 from perfsweep.engine import generate as generating
@@ -10,46 +11,62 @@ from perfsweep.engine import pin as pinning
 from perfsweep.engine import poll as polling
 from perfsweep.engine import publish as publishing
 from perfsweep.engine import submit as submitting
-from perfsweep.tasks.driving import driver_of
+from perfsweep.tasks import artifacts, events
+from perfsweep.tasks.attending import log_prefix
+from perfsweep.tasks.driving import attendant_of, driver_of
+
+step = task(
+    cache_policy=NO_CACHE, persist_result=False, task_run_name=lambda: f"{log_prefix.get()}{task_run.task_name}"
+)
 
 
-@task(cache_policy=NO_CACHE, persist_result=False)
+def has_pins(run_id: str) -> bool:
+    workload = driver_of(run_id).plan.sweep.workload
+    return bool(workload.repo or workload.prepare)
+
+
+@step
 def pin(run_id: str) -> None:
     """Check out the commits under test, and run `prepare`."""
     pinning.pin(driver_of(run_id))
 
 
-@task(cache_policy=NO_CACHE, persist_result=False)
+@step
 def generate(run_id: str) -> int:
     """Write the jobs that are due. Returns how many are open."""
-    return generating.generate(driver_of(run_id))
+    count = generating.generate(driver_of(run_id))
+    attendant_of(run_id).progress.note(driver_of(run_id).run)
+    return count
 
 
-@task(cache_policy=NO_CACHE, persist_result=False)
+@step
 def submit(run_id: str) -> int:
     """Send as many jobs as there is room for."""
     return submitting.submit(driver_of(run_id))
 
 
-@task(cache_policy=NO_CACHE, persist_result=False)
+@step
 def poll(run_id: str) -> list[str]:
     """Wait for a change. Returns the tokens of the jobs that have ended."""
     return polling.poll(driver_of(run_id))
 
 
-@task(cache_policy=NO_CACHE, persist_result=False)
+@step
 def collect(run_id: str, tokens: list[str]) -> list[str]:
     """Fetch the jobs' logs and reduce each trial to a number."""
     return collecting.collect(driver_of(run_id), tokens)
 
 
-@task(cache_policy=NO_CACHE, persist_result=False)
+@step
 def judge(run_id: str, tokens: list[str]) -> None:
     """Compare what has come in."""
     judging.judge(driver_of(run_id), tokens)
 
 
-@task(cache_policy=NO_CACHE, persist_result=False)
+@step
 def publish(run_id: str) -> str:
-    """Write the results. Returns the state in which the run ended."""
-    return publishing.publish(driver_of(run_id)).state
+    """Write the results and the report, and show them. Returns the state in which the run ended."""
+    results = publishing.publish(driver_of(run_id))
+    artifacts.show_results(results)
+    events.sweep_ended(results)
+    return results.state

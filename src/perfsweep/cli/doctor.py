@@ -22,13 +22,13 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check a cluster, from SSH to a test job."""
+    from perfsweep.cli.launch import file_or_block
     from perfsweep.engine.doctor import examine
-    from perfsweep.sweep.load import find_cluster, load_cluster
 
     if not (name or cluster):
         raise InputError("Name a cluster, as in `perfsweep doctor clusters/mine.yaml`.")
     checks = []
-    for check in examine(load_cluster(find_cluster(cluster or name)), wait):
+    for check in examine(file_or_block(cluster or name), wait):
         checks.append(check)
         line = Text.assemble((f"{check.status:8}", _STYLES[check.status]), (f"{check.name:13}", "bold"), check.detail)
         (err if as_json else out).print(line, soft_wrap=True)

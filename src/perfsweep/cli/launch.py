@@ -6,10 +6,12 @@ import secrets
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
 from types import FrameType
+from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.live import Live
@@ -24,19 +26,28 @@ from perfsweep.report import progress, terminal
 from perfsweep.report.results import Results, results_of
 from perfsweep.store.database import Store, open_store
 from perfsweep.store.lease import is_ours
+from perfsweep.sweep.cluster import Cluster
+from perfsweep.sweep.load import Choices, NoClusterFile, cluster_from_file
 
 log = logging.getLogger(__name__)
 
 
-def launch(sweep: str, cluster: str, overrides: list[str], run_id: str) -> Results:
-    plan = plan_for(sweep, cluster, overrides, run_id)
+def launch(
+    sweep: str, cluster: str, overrides: list[str], run_id: str, choices: Choices | None = None, *, record: bool = False
+) -> Results:
+    # Prefect reads these as it is imported. Its log still goes to its server.
+    os.environ["DO_NOT_TRACK"] = "1"
+    os.environ["PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY"] = "false"
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    choices = choices or Choices()
+    plan = plan_for(sweep, cluster, overrides, run_id, choices, file_or_block)
     run_id = run_id or name_run(plan.sweep.name, f"{time.strftime('%m%d')}-{secrets.token_hex(3)}")
     with open_store() as store:
         check_run_id(store, run_id, plan)
         err.print(Text(f"Run {run_id} on {plan.cluster.name}"), soft_wrap=True)
         try:
             with _live_progress(store, run_id), _ctrl_c_cancels(store, run_id):
-                _run_flow(sweep, cluster, overrides, run_id)
+                _run_flow(run_id, sweep=sweep, cluster=cluster, overrides=overrides, record=record, **vars(choices))
         except KeyboardInterrupt:
             run = store.get(run_id)
             sent = run and any(job.sent_at for job in run.jobs)
@@ -56,16 +67,24 @@ def print_results(results: Results, *, as_json: bool) -> None:
         print_answer(terminal.render(results))
 
 
-def _run_flow(sweep: str, cluster: str, overrides: list[str], run_id: str) -> None:
-    # Prefect reads these as it is imported. Its log still goes to its server.
-    os.environ["DO_NOT_TRACK"] = "1"
-    os.environ["PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY"] = "false"
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+def file_or_block(name: str, folders: Sequence[Path] = (Path(),)) -> Cluster:
+    """Prefect is slow to import, and so is asked only when there is no file."""
+    try:
+        return cluster_from_file(name, folders)
+    except NoClusterFile:
+        from perfsweep.deployments.api import check_server
+        from perfsweep.tasks.clusters import find_cluster
+
+        check_server()
+        return find_cluster(name, folders)
+
+
+def _run_flow(run_id: str, **parameters: Any) -> None:
     from perfsweep.deployments.api import prefect_api
     from perfsweep.flows.sweep import run_sweep
 
     with prefect_api():
-        state = run_sweep.with_options(flow_run_name=run_id)(sweep, cluster, overrides, run_id, return_state=True)
+        state = run_sweep.with_options(flow_run_name=run_id)(run_id=run_id, return_state=True, **parameters)
         # A run that ended badly has results, which say how. Only an exception is for the caller.
         if state.data is not None and isinstance(error := state.result(raise_on_failure=False), BaseException):
             raise error

@@ -6,15 +6,16 @@ from typing import Annotated
 
 import typer
 
-from perfsweep.cli import doctor, files, read, run, sandbox
+from perfsweep.cli import doctor, files, project, read, run, sandbox
 from perfsweep.cli.output import report_error
 from perfsweep.errors import PerfsweepError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (sandbox.demo, doctor.doctor, run.plan, run.run, read.runs, read.show, read.logs, run.cancel):
+for command in (
+    *(sandbox.demo, project.init, doctor.doctor, run.plan, run.run, read.runs, read.show, read.logs, run.cancel),
+    *(project.serve, project.deploy, files.parse, files.job),
+):
     app.command()(command)
-app.command()(files.parse)
-app.command()(files.job)
 app.command("import")(files.import_)
 app.add_typer(sandbox.app, name="sandbox")
 

@@ -18,4 +18,8 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="A parameter for every trial. May be repeated."),
 ]
+Variants = Annotated[
+    list[str] | None, typer.Option("--variant", metavar="NAME", help="Only this one. May be repeated.")
+]
+Repeats = Annotated[int, typer.Option(min=0, help="In place of the sweep's `repeats`.", show_default=False)]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, the start of one, or `last`.")]

@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from dataclasses import asdict
 from datetime import datetime
+from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -41,9 +42,19 @@ def runs(limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 
         print_answer(rows)
 
 
-def show(name: RunName, as_json: AsJson = False) -> None:
+class Form(StrEnum):
+    TEXT = "text"
+    MARKDOWN = "markdown"
+    HTML = "html"
+
+
+def show(
+    name: RunName,
+    form: Annotated[Form, typer.Option("--format", help="Markdown suits a pull request.")] = Form.TEXT,
+    as_json: AsJson = False,
+) -> None:
     """Show a run's verdicts, or how far it has got."""
-    from perfsweep.report import progress, terminal
+    from perfsweep.report import markdown, progress, terminal
     from perfsweep.report.results import results_of
     from perfsweep.store.database import open_store
 
@@ -52,6 +63,12 @@ def show(name: RunName, as_json: AsJson = False) -> None:
     results = results_of(run)
     if as_json:
         print_json(asdict(results))
+    elif form == Form.MARKDOWN:
+        print(markdown.render(results), end="")
+    elif form == Form.HTML:
+        from perfsweep.report import html
+
+        print(html.render(run, results))
     elif results.state == "running":
         print_answer(Group(terminal.render(results), Text(), Text(progress.tally(run)), progress.open_jobs(run)))
     else:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from perfsweep.cli.options import AsJson, ClusterName, Overrides, RunName
+from perfsweep.cli.options import AsJson, ClusterName, Overrides, Repeats, RunName, Variants
 from perfsweep.cli.output import print_answer, print_json
 from perfsweep.errors import Exit
 
@@ -15,16 +15,18 @@ class FailOn(StrEnum):
 
 
 def plan(
-    sweep: Annotated[str, typer.Argument(metavar="SWEEP", help="A sweep file.")],
+    sweep: Annotated[str, typer.Argument(metavar="SWEEP", help="A sweep file, or its name in sweeps/.")],
     cluster: ClusterName = "",
     overrides: Overrides = None,
+    variants: Variants = None,
+    repeats: Repeats = 0,
     as_json: AsJson = False,
 ) -> None:
     """Show what a sweep would run, and the most that it can cost."""
     from perfsweep.report.plan import describe, render
-    from perfsweep.sweep.load import load_plan
+    from perfsweep.sweep.load import Choices, load_plan
 
-    loaded = load_plan(sweep, cluster, overrides or [])
+    loaded = load_plan(sweep, cluster, overrides or [], Choices(variants or [], repeats))
     if as_json:
         print_json(describe(loaded))
     else:
@@ -34,10 +36,17 @@ def plan(
 def run(
     sweep: Annotated[
         str,
-        typer.Argument(metavar="SWEEP", help="A sweep file. Not needed to resume a run.", show_default=False),
+        typer.Argument(
+            metavar="SWEEP",
+            help="A sweep file, or its name in sweeps/. Not needed to resume a run.",
+            show_default=False,
+        ),
     ] = "",
     cluster: ClusterName = "",
     overrides: Overrides = None,
+    variants: Variants = None,
+    repeats: Repeats = 0,
+    record: Annotated[bool, typer.Option("--record", help="Add it to the nightly series, as a make-up night.")] = False,
     run_id: Annotated[
         str,
         typer.Option(metavar="ID", help="Name the run. The same id again resumes it.", show_default=False),
@@ -47,8 +56,9 @@ def run(
 ) -> None:
     """Run a sweep and say which variant is faster."""
     from perfsweep.cli.launch import launch, print_results
+    from perfsweep.sweep.load import Choices
 
-    results = launch(sweep, cluster, overrides or [], run_id)
+    results = launch(sweep, cluster, overrides or [], run_id, Choices(variants or [], repeats), record=record)
     print_results(results, as_json=as_json)
     met = any(comparison.verdict == fail_on for comparison in results.comparisons)
     raise typer.Exit(results.exit_status or (Exit.SLOWER if met else Exit.DONE))

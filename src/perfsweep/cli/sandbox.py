@@ -2,7 +2,6 @@
 
 import signal
 import sys
-from importlib import resources
 from pathlib import Path
 from typing import Annotated
 
@@ -19,11 +18,12 @@ def demo(as_json: AsJson = False) -> None:
     """Run a real sweep on a throw-away Slurm cluster."""
     from perfsweep.cli.launch import launch, print_results
     from perfsweep.sandbox.cluster import running
+    from perfsweep.sweep.load import DEMO
 
-    _prepare()
+    unwind_on_signals()
     err.print("Starting a Slurm cluster on this machine: 4 nodes of 8 stand-in GPUs")
     with running() as sandbox:
-        results = launch(str(resources.files("perfsweep.sandbox") / "demo.yaml"), str(sandbox.cluster_file), [], "")
+        results = launch(str(DEMO), str(sandbox.cluster_file), [], "")
     print_results(results, as_json=as_json)
     note = "The workload is NumPy on a CPU. `replay` captures a step once and replays it: a stand-in for CUDA graphs."
     err.print(Text(f"\n{note}", "dim"), soft_wrap=True)
@@ -38,7 +38,7 @@ def up(
     """Start it, as the cluster called `sandbox`."""
     from perfsweep.sandbox import kept
 
-    _prepare()
+    unwind_on_signals()
     sandbox = kept.up(accounting=accounting)
     files: dict[str, Path] = {
         "cluster_file": sandbox.cluster_file,
@@ -67,7 +67,7 @@ def down(as_json: AsJson = False) -> None:
         print("The sandbox is down." if stopped else "No sandbox is up.")
 
 
-def _prepare() -> None:
+def unwind_on_signals() -> None:
     """Show downloads, and let a closed terminal or a `kill` unwind, so that the daemons are stopped."""
     show_log()
     for number in (signal.SIGTERM, signal.SIGHUP):

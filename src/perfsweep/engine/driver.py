@@ -2,6 +2,7 @@
 
 import logging
 import random
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -13,9 +14,9 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from perfsweep import home
-from perfsweep.errors import ClusterError, Outage
+from perfsweep.errors import ClusterError, Interrupted, Outage
 from perfsweep.slurm.times import say_time
-from perfsweep.ssh.shell import Shell
+from perfsweep.ssh.shell import Connections, Shell
 from perfsweep.store.database import Store
 from perfsweep.store.lease import Lease
 from perfsweep.store.tables import Job, Run
@@ -29,6 +30,20 @@ T = TypeVar("T")
 _SHORT_PATIENCE = 8
 
 
+@dataclass(frozen=True)
+class Occasion:
+    """What the runs of one flow run share."""
+
+    flow_run_id: str
+    #: Whether new runs join the nightly series.
+    recorded: bool
+    #: Only a person's resume reopens a run that was cancelled or given up.
+    by_a_person: bool
+    connections: Connections
+    #: Set when the flow has ended, for the sweeps in other threads.
+    over: threading.Event = field(default_factory=threading.Event)
+
+
 @dataclass
 class Driver:
     plan: Plan
@@ -38,6 +53,7 @@ class Driver:
     lease: Lease
     shell: Shell
     secrets: dict[str, str]
+    occasion: Occasion
     #: The rest is forgotten on resuming, which only makes a wait start again. Times are time.monotonic().
     submit_after: float = 0.0
     last_submitted: float = 0.0
@@ -69,7 +85,8 @@ class Driver:
         end = time.monotonic() + seconds * random.uniform(0.9, 1.1)
         before = self._cancelled
         while self.is_cancelled() == before and (left := end - time.monotonic()) > 0:
-            time.sleep(min(left, 0.5))
+            if self.occasion.over.wait(min(left, 0.5)):
+                raise Interrupted("The flow has ended.")
 
     def warn_once(self, message: str) -> None:
         if message not in self._said:

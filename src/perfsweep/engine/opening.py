@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import datetime
+from pathlib import Path
 
 import yaml
 from sqlalchemy.exc import IntegrityError
@@ -13,7 +14,7 @@ from sqlalchemy.orm import selectinload
 
 from perfsweep import home
 from perfsweep.engine import folders
-from perfsweep.engine.driver import Driver
+from perfsweep.engine.driver import Driver, Occasion
 from perfsweep.errors import ClusterError, InputError, Outage
 from perfsweep.outcomes import Status
 from perfsweep.slurm import partitions, sbatch
@@ -22,7 +23,7 @@ from perfsweep.store.database import Store, open_store
 from perfsweep.store.lease import Lease
 from perfsweep.store.snapshot import new_run, stored_limits, stored_plan
 from perfsweep.store.tables import IN_FLIGHT, Phase, Run, now
-from perfsweep.sweep.load import find_cluster, load_cluster, load_plan
+from perfsweep.sweep.load import Choices, Clusters, cluster_from_file, load_plan
 from perfsweep.sweep.plan import Plan
 from perfsweep.sweep.values import Mistake
 
@@ -36,13 +37,20 @@ def name_run(sweep_name: str, unique: str) -> str:
     return f"{folders.slug(sweep_name) or 'run'}-{unique}"
 
 
-def plan_for(sweep_file: str, cluster: str, overrides: Sequence[str], run_id: str) -> Plan:
+def plan_for(
+    sweep_file: str,
+    cluster: str,
+    overrides: Sequence[str],
+    run_id: str,
+    choices: Choices,
+    clusters: Clusters = cluster_from_file,
+) -> Plan:
     """From the files, or without a sweep file from the stored run."""
-    if sweep_file:
-        return load_plan(sweep_file, cluster, overrides)
-    if not run_id or overrides:
+    if sweep_file.strip():
+        return load_plan(sweep_file, cluster, overrides, choices, clusters)
+    if not run_id or overrides or any(vars(choices).values()):
         raise InputError(
-            "Name a sweep file, as in `perfsweep run sweep.yaml`. To resume a run as it was, give only --run-id."
+            "Name a sweep, as in `perfsweep run sweep.yaml`. To resume a run as it was, give only --run-id."
         )
     with open_store() as store:
         if not (run := store.get(run_id)):
@@ -53,7 +61,7 @@ def plan_for(sweep_file: str, cluster: str, overrides: Sequence[str], run_id: st
     if not cluster:
         return plan
     try:
-        return Plan(plan.sweep, load_cluster(find_cluster(cluster)), plan.overrides)
+        return Plan(plan.sweep, clusters(cluster, [Path()]), plan.overrides)
     except Mistake as mistake:
         raise InputError(f"Run {run_id} does not fit that cluster: {mistake}.") from mistake
 
@@ -82,8 +90,8 @@ def check_run_id(store: Store, run_id: str, plan: Plan) -> None:
 
 
 @contextmanager
-def drive(plan: Plan, run_id: str, secrets: Mapping[str, str]) -> Iterator[Driver]:
-    with open_store() as store, Shell(plan.cluster, hidden=plan.sweep.secrets) as shell:
+def drive(plan: Plan, run_id: str, secrets: Mapping[str, str], occasion: Occasion) -> Iterator[Driver]:
+    with open_store() as store, Shell(plan.cluster, plan.sweep.secrets, occasion.connections) as shell:
         with suppress(IntegrityError), store.session() as session:
             check_run_id(store, run_id, plan)
             session.add(new_run(run_id, plan))
@@ -95,7 +103,7 @@ def drive(plan: Plan, run_id: str, secrets: Mapping[str, str]) -> Iterator[Drive
             run = session.get_one(Run, run_id, options=[selectinload(Run.jobs)])
             old = stored_plan(run)
             driver = Driver(
-                Plan(old.sweep, plan.cluster, old.overrides), run, store, session, lease, shell, dict(secrets)
+                Plan(old.sweep, plan.cluster, old.overrides), run, store, session, lease, shell, dict(secrets), occasion
             )
             _reopen(driver, asked_at)
             try:
@@ -115,8 +123,10 @@ def drive(plan: Plan, run_id: str, secrets: Mapping[str, str]) -> Iterator[Drive
 
 def _reopen(driver: Driver, asked_at: datetime) -> None:
     run = driver.run
+    run.flow_run_id, run.recorded = driver.occasion.flow_run_id, run.recorded or driver.occasion.recorded
     if run.lease_epoch > 1:
         log.info("Resuming run %s", run.id)
+    if run.lease_epoch > 1 and driver.occasion.by_a_person:
         for job in run.jobs:
             given_up = any(trial.status in (Status.CANCELLED, Status.SKIPPED) for trial in job.trials)
             if given_up or (run.cancelled_at and job.phase not in (Phase.PLANNED, Phase.COLLECTED)):

@@ -2,7 +2,6 @@
 
 import logging
 
-from perfsweep import home
 from perfsweep.engine import folders
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.once import wind_down
@@ -10,6 +9,7 @@ from perfsweep.engine.queue import clear_queue
 from perfsweep.errors import ClusterError
 from perfsweep.report import files
 from perfsweep.report.results import Results, results_of
+from perfsweep.store.database import Store
 from perfsweep.store.tables import now
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,12 @@ def publish(driver: Driver) -> Results:
                 log.warning("Slurm is still ending job %s", ", ".join(left))
     run.finished_at = now()
     driver.save()
-    results = results_of(driver.store.find(run.id))
-    files.write(results, home.run_folder(run.id))
+    return write_results(driver.store, run.id)
+
+
+def write_results(store: Store, run_id: str) -> Results:
+    """Of what is known now. It needs no lease."""
+    run = store.find(run_id)
+    results = results_of(run)
+    files.write(run, results)
     return results

@@ -62,4 +62,4 @@ def _pieces(file: Path) -> Iterator[str]:
     """Each ends with a line. A progress bar's carriage return is read as the end of one."""
     with file.open(encoding="utf-8-sig", errors="replace") as stream:
         while text := stream.read(_PIECE):
-            yield _COLOURS.sub("", text + stream.readline(_PIECE))
+            yield _COLOURS.sub("", text + stream.readline(_PIECE)).replace("\xa0", " ")

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 
 from perfsweep.logs import causes
 from perfsweep.logs.metrics import Setting, full_steps
@@ -40,6 +41,18 @@ def measure_log(log: Log, measure: Measure, setting: Setting | None = None, tole
     except _NoValue as reason:
         return reason.outcome
     return Outcome(value=value, warnings=tuple(doubts(values, tolerance_pct)) if min(values) > 0 else ())
+
+
+def curve(log: Log, measure: Measure, setting: Setting) -> dict[int, float]:
+    """The metric by step, or by match of the pattern. Empty when the log does not have it so."""
+    if measure.pattern:
+        with suppress(_NoValue):
+            return _from_pattern(log)
+        return {}
+    metric = measure.metric_for(log.format)
+    field = "step_time_s" if metric == "step_time" else metric
+    steps = full_steps(log, setting)
+    return {number: value for number, step in steps.items() if (value := getattr(step, field, None)) is not None}
 
 
 def failure_of(log: Log) -> Outcome | None:
@@ -81,10 +94,7 @@ def _from_format(log: Log, measure: Measure, metric: str, setting: Setting) -> l
         raise _cut_short(log)
     if metric in log.found.figures:
         return [log.found.figures[metric]]
-    field = "step_time_s" if metric == "step_time" else metric
-    steps = full_steps(log, setting)
-    values = {number: value for number, step in steps.items() if (value := getattr(step, field, None)) is not None}
-    if not values:
+    if not (values := curve(log, measure, setting)):
         cure = _CURES.get(metric, "Choose another `measure.metric`")
         raise _NoValue(Failure.INCOMPLETE, f"the log's steps have no {metric}. {cure}")
     return _window(values, measure)

@@ -1,11 +1,13 @@
-"""results.json and results.csv."""
+"""results.json, results.csv and report.html."""
 
 import csv
 import json
 from dataclasses import asdict
 from pathlib import Path
 
+from perfsweep.report import html
 from perfsweep.report.results import Results
+from perfsweep.store.tables import Run
 
 _COLUMNS = (
     "case",
@@ -21,15 +23,17 @@ _COLUMNS = (
 )
 
 
-def write(results: Results, folder: Path) -> None:
+def write(run: Run, results: Results) -> None:
+    folder = Path(results.folder)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "results.json").write_text(json.dumps(asdict(results), indent=2) + "\n", encoding="utf-8")
     with (folder / "results.csv").open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(_COLUMNS)
         for trial in results.trials:
-            row = asdict(trial) | {"nodes": " ".join(trial.nodes)}
+            row = vars(trial) | {"nodes": " ".join(trial.nodes)}
             writer.writerow(_as_text(row[column]) for column in _COLUMNS)
+    (folder / "report.html").write_text(html.render(run, results), encoding="utf-8", errors="replace")
 
 
 def _as_text(value: object) -> object:

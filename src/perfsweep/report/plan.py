@@ -3,10 +3,12 @@
 from dataclasses import asdict
 from typing import Any
 
-from rich.console import Group, RenderableType
+from rich.console import RenderableType
 from rich.text import Text
 
-from perfsweep.report.layout import count, table
+from perfsweep.report.layout import count
+from perfsweep.report.sheets import Cell, Sheet
+from perfsweep.report.terminal import draw, spaced
 from perfsweep.slurm.times import say_time
 from perfsweep.sweep.plan import Case, Plan
 
@@ -39,27 +41,34 @@ def describe(plan: Plan) -> dict[str, Any]:
 
 
 def render(plan: Plan) -> RenderableType:
-    facts, repeats = describe(plan), plan.sweep.repeats
-    variants = table("variant", "parameters")
-    for name, params in plan.variants.items():
-        mark = " (baseline)" if name == facts["baseline"] and len(plan.variants) > 1 else ""
-        variants.add_row(
-            Text.assemble(name, (mark, "dim")),
-            Text(" ".join(f"{key}={value}" for key, value in params.items())),
+    return spaced(
+        [Text.assemble((plan.sweep.name, "bold"), f" on {plan.cluster.name}")],
+        *(section for sheet in sheets(plan) for section in draw(sheet)),
+        [Text(total(plan)), *(Text(warning, "yellow") for warning in plan.warnings())],
+    )
+
+
+def sheets(plan: Plan) -> list[Sheet]:
+    variants = Sheet(["variant", "parameters"], [])
+    for index, (name, params) in enumerate(plan.variants.items()):
+        mark = "(baseline)" if not index and len(plan.variants) > 1 else ""
+        variants.rows.append(
+            [Cell(name, marks=mark), Cell(" ".join(f"{key}={value}" for key, value in params.items()))]
         )
-    numeric = ("nodes", "GPUs", "a trial", "variants")
-    cases = table("case", *numeric, "jobs", numeric=numeric)
-    for case in plan.cases:
-        cases.add_row(*map(Text, _case_row(plan, case)))
+    numeric = ["nodes", "GPUs", "a trial", "variants"]
+    cases = [list(map(Cell, _case_row(plan, case))) for case in plan.cases]
+    return [variants, Sheet(["case", *numeric, "jobs"], numeric, cases)]
+
+
+def total(plan: Plan) -> str:
+    facts, repeats = describe(plan), plan.sweep.repeats
     blocks = count(repeats.max, "block") if repeats.min == repeats.max else f"{repeats.min} to {repeats.max} blocks"
     at_most = "" if repeats.min == repeats.max else "at most "
-    total = f"{blocks} a case: {at_most}{count(facts['trials'], 'trial')} in {count(facts['jobs'], 'job')}"
+    text = f"{blocks} a case: {at_most}{count(facts['trials'], 'trial')} in {count(facts['jobs'], 'job')}"
     if plan.max_gpu_hours is not None:
-        total += f", and at most {plan.max_gpu_hours:,.1f} GPU-hours without retries"
+        text += f", and at most {plan.max_gpu_hours:,.1f} GPU-hours without retries"
     budget = f" The budget stops it at {plan.sweep.budget_gpu_hours:g}." if plan.sweep.budget_gpu_hours else ""
-    heading = Text.assemble((plan.sweep.name, "bold"), f" on {plan.cluster.name}")
-    warnings = [Text(warning, "yellow") for warning in facts["warnings"]]
-    return Group(heading, Text(), variants, Text(), cases, Text(), Text(f"{total}.{budget}"), *warnings)
+    return f"{text}.{budget}"
 
 
 def _case_row(plan: Plan, case: Case) -> list[str]:

@@ -4,6 +4,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Literal
 
 from perfsweep import home
@@ -60,6 +61,12 @@ class JobResult:
     queue_wait_s: int | None
     elapsed_s: int | None
     gpu_hours: float | None
+    label: str
+    #: Whether none of its trials failed.
+    ok: bool
+    submitted_at: str | None
+    started_at: str | None
+    ended_at: str | None
 
 
 @dataclass(frozen=True)
@@ -116,6 +123,8 @@ class Results:
     jobs: list[JobResult] = field(default_factory=list)
     #: The commit of each ref.
     commits: dict[str, str] = field(default_factory=dict)
+    #: Whether the run is part of the nightly series.
+    recorded: bool = False
 
     @property
     def exit_status(self) -> Exit:
@@ -147,12 +156,19 @@ def results_of(run: Run) -> Results:
         trials=trials,
         jobs=[_job(job, job.slurm_id) for job in run.jobs if job.slurm_id],
         commits=stored_pins(run).commits,
+        recorded=run.recorded,
     )
 
 
 def _job(job: Job, job_id: str) -> JobResult:
     where = job_id, job.case_label, job.block, job.attempt, job.slurm_state, job.nodes, job.gpus
-    return JobResult(*where, job.queue_wait_s, job.elapsed_s, job.gpu_hours)
+    cost = job.queue_wait_s, job.elapsed_s, job.gpu_hours
+    # By the cluster's clock where it is known, like the other two.
+    sent = job.started_at - timedelta(seconds=job.queue_wait_s or 0) if job.started_at else job.sent_at
+    submitted, started, ended = (
+        each.isoformat("T", "seconds") if each else None for each in (sent, job.started_at, job.ended_at)
+    )
+    return JobResult(*where, *cost, str(job), not any(trial.failure for trial in job.trials), submitted, started, ended)
 
 
 def _state(run: Run, cases: list[Standing], trials: list[TrialResult]) -> State:

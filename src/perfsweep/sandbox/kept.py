@@ -1,5 +1,7 @@
 """The sandbox that `perfsweep sandbox up` leaves running. A link to its cluster file is all that records it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -20,6 +22,17 @@ def up(*, accounting: bool) -> Sandbox:
         sandbox = Sandbox.start(accounting=accounting)
         _link().symlink_to(sandbox.cluster_file)
         return sandbox
+
+
+@contextmanager
+def borrowed() -> Iterator[Sandbox]:
+    """One that was running already is left running."""
+    was_up = (before := _find()) and before.is_running()
+    try:
+        yield up(accounting=True)
+    finally:
+        if not was_up:
+            down()
 
 
 def down() -> bool:

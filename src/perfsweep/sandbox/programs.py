@@ -59,15 +59,18 @@ class Programs:
         ]
 
 
-def provide(wanted: Mapping[str, str]) -> Path:
-    """Make sure of these programs (name: Debian package), and return the tree of those that were downloaded."""
+def provide(wanted: Mapping[str, str], apart: str = "") -> Path:
+    """Make sure of these programs (name: Debian package), and return the tree of those that were downloaded.
+
+    `apart` names a tree of their own, for programs whose libraries are no business of Slurm's.
+    """
     if platform.system() != "Linux":
         raise ClusterError("The sandbox runs real Slurm, which needs Linux. Use a Linux machine or container.")
     system = platform.freedesktop_os_release()
     release = f"{system['ID']}-{system.get('VERSION_ID', 'rolling')}-{platform.machine()}"
     cache = platformdirs.user_cache_path("perfsweep", ensure_exists=True)
-    tree = cache / release
-    with FileLock(cache / "packages.lock"):
+    tree = cache / f"{release}{apart and f'-{apart}'}"
+    with FileLock(cache / f"{apart or 'packages'}.lock"):
         programs = Programs(tree)
         missing = {name: package for name, package in wanted.items() if not programs.find(name)}
         if missing and system["ID"] != "debian":

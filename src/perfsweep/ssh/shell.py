@@ -5,8 +5,9 @@ import re
 import secrets
 import shlex
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import IO
 
@@ -15,6 +16,8 @@ from perfsweep.ssh.connection import ParamikoTransport
 from perfsweep.ssh.processes import LocalTransport, OpenSshTransport
 from perfsweep.ssh.transport import Transport
 from perfsweep.sweep.cluster import Cluster
+
+_OF_A_CONNECTION = {"transport", "host", "user", "port", "key_file", "known_hosts", "jump", "ssh_config"}
 
 # The braces make bash read to the end before it runs anything: a script cut short might otherwise
 # cancel job 12 in place of job 1234. They also keep whatever reads standard input from eating the rest.
@@ -67,20 +70,36 @@ def write_file(path: str, text: str) -> str:
     return f"printf %s {shlex.quote(text)} >{quote_path(path)}"
 
 
+class Connections(ExitStack):
+    """One connection a login node, at which a night's sweeps take turns."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._open: dict[str, tuple[Transport, threading.Lock]] = {}
+        self._opening = threading.Lock()
+
+    def to(self, cluster: Cluster) -> tuple[Transport, threading.Lock]:
+        key = cluster.model_dump_json(include=_OF_A_CONNECTION)
+        with self._opening:
+            if key not in self._open:
+                kinds: dict[str, Callable[[Cluster], Transport]] = {
+                    "local": lambda _: LocalTransport(),
+                    "openssh": OpenSshTransport,
+                    "paramiko": ParamikoTransport,
+                }
+                self._open[key] = self.enter_context(closing(kinds[cluster.transport](cluster))), threading.Lock()
+            return self._open[key]
+
+
 class Shell:
     """A reply that did not arrive whole is an Outage, never a short answer."""
 
-    def __init__(self, cluster: Cluster, hidden: Sequence[str] = ()) -> None:
+    def __init__(self, cluster: Cluster, hidden: Sequence[str] = (), shared: Connections | None = None) -> None:
         """`hidden` names variables that commands, and so jobs, must not inherit."""
         self._cluster = cluster
         self._hidden = hidden
-        self._transport: Transport
-        if cluster.transport == "local":
-            self._transport = LocalTransport()
-        else:
-            self._transport = (
-                OpenSshTransport(cluster) if cluster.transport == "openssh" else ParamikoTransport(cluster)
-            )
+        self._own = Connections()
+        self._transport, self._turn = (shared or self._own).to(cluster)
         #: Whether the login node has ever answered this process.
         self.reached = False
         #: What the site's banners and the cluster's `setup` printed to standard error last time.
@@ -90,7 +109,7 @@ class Shell:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._transport.close()
+        self._own.close()
 
     def run(self, command: str) -> Reply:
         return self.run_each([command])[0]
@@ -128,7 +147,10 @@ class Shell:
                 f"(\n{each}\n); perfsweep_mark $? || {'exit 0' if until_failure else ':'}" for each in commands
             ),
         )
-        stderr = self._transport.execute(script.encode(errors="surrogateescape"), file, self._cluster.command_timeout)
+        with self._turn:
+            stderr = self._transport.execute(
+                script.encode(errors="surrogateescape"), file, self._cluster.command_timeout
+            )
         pattern = rf"\n{mark} (\d+)\n"
         marks = []
         if file.seek(0, 2):

@@ -37,6 +37,14 @@ class Store:
                 )
             )
 
+    def ending_with(self, ending: str) -> Run | None:
+        with self.session() as session:
+            return session.scalar(select(Run).where(Run.id.endswith(ending, autoescape=True)))
+
+    def unfinished_of(self, flow_run_id: str) -> list[str]:
+        with self.session() as session:
+            return list(session.scalars(select(Run.id).filter_by(flow_run_id=flow_run_id, finished_at=None)))
+
     def find(self, wanted: str) -> Run:
         """By its id, by the start of its id, or `last`."""
         if run := self.get(wanted) or (wanted == "last" and next(iter(self.latest(1)), None)):

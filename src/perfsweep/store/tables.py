@@ -68,6 +68,10 @@ class Run(Base):
     pins: Mapped[dict[str, Any]] = mapped_column(default=dict)
     #: The llmb-config file of an experiment that perfsweep did not run.
     imported_from: Mapped[str | None]
+    #: Whether it is part of the nightly series.
+    recorded: Mapped[bool] = mapped_column(default=False)
+    #: The Prefect flow run that drove it last.
+    flow_run_id: Mapped[str | None] = mapped_column(index=True)
     #: Things that the reader of the results should know.
     notes: Mapped[list[str]]
     created_at: Mapped[datetime]
@@ -156,6 +160,17 @@ class Job(Base):
     @property
     def holds_block(self) -> bool:
         return self.paired and not self.adopted
+
+
+class Notice(Base):
+    """A message that has been sent, so that a night which is resumed does not send it again."""
+
+    __tablename__ = "notices"
+
+    key: Mapped[str] = mapped_column(primary_key=True)
+    #: The sweeps that it told in full.
+    told: Mapped[list[str]]
+    sent_at: Mapped[datetime]
 
 
 class Trial(Base):

@@ -18,6 +18,13 @@ def label(params: Mapping[str, str]) -> str:
 
 def variants(sweep: Sweep) -> dict[str, Values]:
     """Each variant's own parameters by its name, the baseline first."""
+    named = _declared(sweep)
+    if unknown := next((name for name in sweep.only if name not in named), None):
+        raise Mistake(f"no variant is called `{unknown}`. {nearest(unknown, named)}", "only")
+    return {name: own for name, own in named.items() if not sweep.only or name in sweep.only}
+
+
+def _declared(sweep: Sweep) -> dict[str, Values]:
     if axes := sweep.variant_axes:
         named = {label(params): params for params in _product(axes, "variants")}
     else:
@@ -32,7 +39,7 @@ def variants(sweep: Sweep) -> dict[str, Values]:
 def cases(sweep: Sweep) -> list[tuple[Values, list[str]]]:
     """Each case's own parameters, and the variants that `exclude` leaves it."""
     matrix, named = sweep.matrix, variants(sweep)
-    _check_excludes(matrix, named)
+    _check_excludes(matrix, _declared(sweep))
     combinations = _product(matrix.axes, "matrix") if matrix.axes or not matrix.include else []
     if (len(combinations) + len(matrix.include)) * len(named) * sweep.repeats.max > MOST_TRIALS:
         raise _too_many("repeats" if sweep.repeats.max > len(combinations) else "matrix")

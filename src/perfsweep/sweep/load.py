@@ -1,6 +1,8 @@
 """From the files and flags that a user gives to a checked plan."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from perfsweep import home
@@ -8,32 +10,82 @@ from perfsweep.errors import InputError
 from perfsweep.sweep.checks import check
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.mistakes import sentence, validate
-from perfsweep.sweep.model import Sweep
+from perfsweep.sweep.model import Repeats, Sweep
 from perfsweep.sweep.plan import Plan
 from perfsweep.sweep.values import Mistake, check_param, nearest
-from perfsweep.sweep.yamlfile import read_file
+from perfsweep.sweep.yamlfile import Document, read_file, read_yaml
+
+DEMO = Path(__file__).parents[1] / "sandbox/demo.yaml"
+
+#: Finds a cluster by its name or path, below these folders or elsewhere.
+Clusters = Callable[[str, Sequence[Path]], Cluster]
 
 
-def load_plan(sweep_file: str | Path, cluster: str | None = None, overrides: Sequence[str] = ()) -> Plan:
-    """`cluster` is a name or a path, and wins over the sweep's own. Each override is `key=value`."""
-    path = Path(sweep_file).expanduser()
-    document = read_file(path)
-    sweep = validate(Sweep, document)
+class NoClusterFile(InputError):
+    pass
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What one run takes in place of the sweep's own keys."""
+
+    variants: Sequence[str] = ()
+    repeats: int = 0
+
+    def apply(self, sweep: Sweep) -> Sweep:
+        if self.repeats < 0:
+            raise InputError(f"{self.repeats} is not a number of repeats. Give 1 or more, or 0 for the sweep's own.")
+        keys: dict[str, object] = {"repeats": Repeats(min=self.repeats, max=self.repeats)} if self.repeats else {}
+        only = [name.strip() for name in self.variants if name.strip()]
+        return sweep.model_copy(update=keys | ({"only": only} if only else {}))
+
+
+def cluster_from_file(name: str, folders: Sequence[Path] = (Path(),)) -> Cluster:
+    return load_cluster(find_cluster(name, folders))
+
+
+def load_plan(
+    sweep_file: str | Path,
+    cluster: str | None = None,
+    overrides: Sequence[str] = (),
+    choices: Choices | None = None,
+    clusters: Clusters = cluster_from_file,
+) -> Plan:
+    """The sweep is a path, the name of a file in sweeps/, or YAML. `cluster` wins over its own.
+
+    Each override is `key=value`.
+    """
+    document, folders = _read_sweep(str(sweep_file))
+    sweep = (choices or Choices()).apply(validate(Sweep, document))
     try:
-        if cluster:
-            cluster_file = find_cluster(cluster, [Path(), path.parent, path.absolute().parent.parent])
+        if cluster and cluster.strip():
+            found = clusters(cluster.strip(), [Path(), *folders])
         elif sweep.cluster:
             try:
-                cluster_file = find_cluster(sweep.cluster, [path.parent, path.absolute().parent.parent, Path()])
-            except InputError as error:
-                raise Mistake(str(error), "cluster") from error
+                found = clusters(sweep.cluster, [*folders, Path()])
+            except NoClusterFile as error:
+                raise NoClusterFile(document.say(["cluster"], str(error))) from error
         else:
             raise Mistake("no cluster is named. Add `cluster: NAME` for clusters/NAME.yaml, or pass --cluster")
-        plan = Plan(sweep, load_cluster(cluster_file), _read_overrides(overrides, sweep))
+        plan = Plan(sweep, found, _read_overrides(overrides, sweep))
         check(plan)
     except Mistake as mistake:
         raise InputError(document.say(mistake.place, sentence(str(mistake)))) from mistake
     return plan
+
+
+def _read_sweep(given: str) -> tuple[Document, list[Path]]:
+    """With the folders in which its cluster may be."""
+    if re.search(r"(?s)\n.*\S|\bname: .*workload:", given.strip()):
+        return read_yaml(given.encode(errors="replace"), "The pasted sweep"), []
+    name = given.strip()
+    path = Path(name).expanduser()
+    if re.fullmatch(r"[\w.-]{1,200}", name) and not path.is_file():
+        named = [Path("sweeps", f"{name}{suffix}") for suffix in ("", ".yaml", ".yml")]
+        path = next(filter(Path.is_file, named), DEMO if name == "demo" else path)
+        if not path.is_file() and (known := sorted(file.stem for file in Path("sweeps").glob("*.y*ml"))):
+            raise InputError(f"There is no sweep `{name}`, here or in sweeps/. {nearest(path.stem, known)}")
+    return read_file(path), [path.parent, path.absolute().parent.parent]
 
 
 def find_cluster(name: str, folders: Sequence[Path] = (Path(),)) -> Path:
@@ -44,9 +96,9 @@ def find_cluster(name: str, folders: Sequence[Path] = (Path(),)) -> Path:
             if (folder / file).is_file():
                 return folder / file
     if "/" in name or name.endswith((".yaml", ".yml")):
-        raise InputError(f"there is no cluster file {name}. Check the path.")
+        raise NoClusterFile(f"there is no cluster file {name}. Check the path.")
     known = sorted({file.stem for folder in folders for file in folder.glob("clusters/*.y*ml")})
-    raise InputError(
+    raise NoClusterFile(
         f"there is no clusters/{name}.yaml. "
         f"{nearest(name, known) if known else 'Write it, or give the path of a cluster file.'}"
     )
@@ -68,7 +120,7 @@ def load_cluster(file: Path) -> Cluster:
 
 def _read_overrides(overrides: Sequence[str], sweep: Sweep) -> dict[str, str]:
     params = {}
-    for text in overrides:
+    for text in filter(str.strip, overrides):
         name, equals, value = text.partition("=")
         try:
             if not equals:

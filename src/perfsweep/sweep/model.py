@@ -124,6 +124,7 @@ class Sweep(Section):
     matrix: Matrix = Matrix()
     variants: dict[Line, Variant] = {}
     baseline: Line | None = None
+    only: Annotated[list[Line], Listed] = []
     slurm: SlurmOptions = {}
     repeats: Repeats = Repeats(min=3, max=3)
     pairing: Literal["same-nodes", "none"] = "same-nodes"

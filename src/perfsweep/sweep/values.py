@@ -69,7 +69,7 @@ def read_time_limit(text: str) -> int:
     return seconds
 
 
-def _read_wait(text: str) -> int:
+def read_wait(text: str) -> int:
     if text.isdecimal() and int(text):
         raise ValueError(f"`{text}` could be seconds or minutes. Write {text}s or {text}m")
     return 0 if text.lower() in ("0", "0s", "off", "none", "never") else read_time_limit(text)
@@ -166,7 +166,7 @@ def _listed(value: object) -> object:
 Listed = BeforeValidator(_listed)
 Line = Annotated[str, AfterValidator(check_line)]
 #: Seconds; 0 switches the thing off.
-Wait = Annotated[int, _from_text(_read_wait), Field(ge=0)]
+Wait = Annotated[int, _from_text(read_wait), Field(ge=0)]
 TimeLimit = Annotated[int, _from_text(read_time_limit), Field(gt=0)]
 Percent = Annotated[float, _from_text(_read_percent)]
 Params = Annotated[

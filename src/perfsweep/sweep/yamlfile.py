@@ -35,6 +35,8 @@ class Document:
         return found
 
     def say(self, place: Sequence[str | int], message: str) -> str:
+        if not self.lines:
+            return f"{self.name}: {'.'.join(map(str, place))}{': ' if place else ''}{message}"
         found = self.locate(place)
         keys = ".".join(step for step in found if isinstance(step, str))
         return f"{self.name}:{self.lines.get(found, 1)}: {keys + ': ' if keys else ''}{message}"
@@ -150,8 +152,9 @@ def _explain(error: yaml.MarkedYAMLError, name: str) -> str:
         cure = "Use spaces, not tabs."
     elif "'`'" in problem:
         cure = "Remove the ``` lines that were copied with the example."
-    elif mark and "\xa0" in (mark.get_snippet() or ""):
-        cure = "This line has a non-breaking space, as web pages do. Type its spaces again."
+    elif mark and (at := (mark.buffer or "").rfind("\xa0", 0, mark.pointer + 80)) >= 0:
+        line = (mark.buffer or "").count("\n", 0, at) + 1
+        cure = f"Line {line} has a non-breaking space, as web pages do. Type its spaces again."
     elif "another document" in problem:
         cure = "Keep one document in a file: remove this `---`."
     elif "escape" in problem:

@@ -20,6 +20,8 @@ def upgrade() -> None:
         sa.Column("limits", sa.JSON(), nullable=True),
         sa.Column("pins", sa.JSON(), nullable=False),
         sa.Column("imported_from", sa.Text(), nullable=True),
+        sa.Column("recorded", sa.Boolean(), nullable=False),
+        sa.Column("flow_run_id", sa.Text(), nullable=True),
         sa.Column("notes", sa.JSON(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
@@ -29,6 +31,14 @@ def upgrade() -> None:
         sa.Column("lease_epoch", sa.Integer(), nullable=False),
         sa.Column("lease_expires_at", sa.DateTime(timezone=True), nullable=True),
         sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_runs_flow_run_id", "runs", ["flow_run_id"])
+    op.create_table(
+        "notices",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("told", sa.JSON(), nullable=False),
+        sa.Column("sent_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
     )
     op.create_table(
         "jobs",

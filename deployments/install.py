@@ -1,0 +1,80 @@
+"""Sets a Prefect server up for a project: work pool, block type, clusters, automations and deployments."""
+
+import hashlib
+import logging
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from prefect import get_client
+from prefect.client.schemas.actions import WorkPoolCreate
+from prefect.exceptions import ObjectAlreadyExists
+from prefect.settings import get_current_settings
+from prefect.variables import Variable
+from prefect.workers.process import ProcessWorker
+
+from perfsweep.deployments.automations import AUTOMATIONS
+from perfsweep.errors import InputError
+from perfsweep.sweep.cluster import Cluster
+from perfsweep.sweep.load import load_cluster
+from perfsweep.tasks.clusters import SlurmCluster, block_name, differences, load_block
+
+log = logging.getLogger(__name__)
+
+POOL = "perfsweep"
+PREFECT = [sys.executable, "-P", "-m", "prefect", "--no-prompt"]
+
+_NOW: dict[str, Any] = {"_sync": True}
+
+
+def install(project: Path) -> None:
+    """Safe to repeat."""
+    if not (project / "prefect.yaml").is_file():
+        raise InputError(f"{project} has no prefect.yaml. Go to your project's folder, or make one: perfsweep init")
+    clusters = {file.stem: load_cluster(file) for file in sorted(project.glob("clusters/*.y*ml"))}
+    with get_client(sync_client=True) as client:
+        with suppress(ObjectAlreadyExists):
+            template = ProcessWorker.get_default_base_job_template()
+            client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=template))
+        for automation in AUTOMATIONS:
+            if known := client.read_automations_by_name(automation.name):
+                client.update_automation(known[0].id, automation.model_copy(update={"enabled": known[0].enabled}))
+            else:
+                client.create_automation(automation)
+    SlurmCluster.register_type_and_schema(**_NOW)
+    for name, cluster in clusters.items():
+        _offer_cluster(block_name(name), cluster)
+    environment = os.environ | get_current_settings().to_environment_variables(exclude_unset=True) | {"COLUMNS": "200"}
+    done = subprocess.run(
+        [*PREFECT, "deploy", "--all"], cwd=project, env=environment, capture_output=True, text=True, check=False
+    )
+    if done.returncode:
+        said = "\n".join(f"{done.stdout}{done.stderr}".strip().splitlines()[-8:])
+        raise InputError(f"Prefect could not apply {project / 'prefect.yaml'}. Mend what it names:\n{said}")
+
+
+def save_cluster(name: str, cluster: Cluster) -> None:
+    SlurmCluster.of(cluster).save(name, overwrite=True, **_NOW)
+    Variable.set(_variable(name), _digest(cluster), overwrite=True, **_NOW)
+
+
+def _offer_cluster(name: str, cluster: Cluster) -> None:
+    """A block follows its file until someone edits it in the UI."""
+    with suppress(InputError):
+        block = load_block(name)
+        stored = block.cluster(name) if block else cluster
+        if not differences(stored, cluster) or _digest(stored) == Variable.get(_variable(name), **_NOW):
+            save_cluster(name, cluster)
+            return
+    log.warning("The block of cluster %s has been edited, and is kept. To go by its file again, delete it", name)
+
+
+def _variable(name: str) -> str:
+    return f"perfsweep_cluster_{name.replace('-', '_')}"
+
+
+def _digest(cluster: Cluster) -> str:
+    return hashlib.sha256(repr(sorted((key, str(value)) for key, value in cluster)).encode()).hexdigest()[:16]

@@ -1,0 +1,95 @@
+"""A Prefect server and a worker on this machine."""
+
+import ctypes
+import logging
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from prefect import get_client
+from prefect.client.schemas.actions import DeploymentUpdate
+from prefect.exceptions import ObjectNotFound
+
+from perfsweep import home
+from perfsweep.deployments.api import wait_for_server
+from perfsweep.deployments.install import POOL, PREFECT, install, save_cluster
+from perfsweep.errors import InputError
+from perfsweep.sweep.load import load_cluster
+
+log = logging.getLogger(__name__)
+
+_PR_SET_PDEATHSIG = 1
+
+
+class Service:
+    def __init__(self, name: str, arguments: Sequence[str], folder: Path) -> None:
+        self.name, self._command, self._folder = name, [*PREFECT, *arguments], folder
+        self.log = home.home() / f"{name}.log"
+        self._start()
+
+    def revive(self) -> None:
+        if self.process.poll() is None:
+            return
+        if time.monotonic() - self._started < 20:
+            raise InputError(f"Prefect's {self.name} ended as soon as it had started. See {self.log}.")
+        log.warning("Prefect's %s has ended. Starting it again; its log is %s", self.name, self.log)
+        self._start()
+
+    def stop(self) -> None:
+        """With the flows that it started. Their Slurm jobs go on, and the runs are resumed at the next start."""
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(self.process.pid, number)
+                self.process.wait(10)
+
+    def _start(self) -> None:
+        self._started, prctl = time.monotonic(), ctypes.CDLL(None).prctl
+
+        def follow_parent() -> None:
+            prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+            # A worker that inherits an ignored SIGINT, as from `&` in a script, also ignores SIGTERM.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+        with self.log.open("ab") as output:
+            self.process = subprocess.Popen(
+                self._command,
+                cwd=self._folder,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                preexec_fn=follow_parent,
+            )
+
+
+@contextmanager
+def serving(project: Path, port: int, sandbox_file: Path | None) -> Iterator[list[Service]]:
+    """The environment must already hold the server's settings."""
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        raise InputError(
+            f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Give another --port."
+        ) from error
+    with ExitStack() as stack:
+        server = Service("server", ["server", "start", "--host=127.0.0.1", f"--port={port}"], project)
+        stack.callback(server.stop)
+        wait_for_server(f"http://127.0.0.1:{port}/api", server.process, server.log)
+        install(project)
+        if sandbox_file:
+            _offer_demo(sandbox_file)
+        worker = Service("worker", ["worker", "start", f"--pool={POOL}", f"--name={socket.gethostname()}"], project)
+        stack.callback(worker.stop)
+        yield [server, worker]
+
+
+def _offer_demo(sandbox_file: Path) -> None:
+    save_cluster("sandbox", load_cluster(sandbox_file))
+    with get_client(sync_client=True) as client, suppress(ObjectNotFound):
+        ad_hoc = client.read_deployment_by_name("sweep/ad-hoc")
+        client.update_deployment(ad_hoc.id, DeploymentUpdate(parameters={"sweep": "demo", "cluster": "sandbox"}))

@@ -1,0 +1,45 @@
+"""A night's sweeps, side by side, and one message."""
+
+from collections import Counter
+
+from prefect import State, flow
+from prefect.runtime import flow_run
+from prefect.states import Cancelled, Completed, Failed
+
+from perfsweep.flows.sweep import advance
+from perfsweep.tasks import clock
+from perfsweep.tasks import notify as notifying
+from perfsweep.tasks.attending import attending
+from perfsweep.tasks.night import Night
+
+
+@flow(name="nightly", flow_run_name=lambda: f"night of {clock.due_at():%Y-%m-%d}", persist_result=False)
+def nightly(
+    sweeps: list[str], cluster: str = "", report_by: str = "", skip_after: str = "4h", notify: str = ""
+) -> State[None]:
+    """Run the night's sweeps, add them to the history, and send one message.
+
+    Args:
+        sweeps: Names of files in sweeps/, or their paths.
+        cluster: A cluster for all of them. Empty: the one that each sweep names.
+        report_by: A time of day in the schedule's time zone, such as 07:00. What is known by then is published.
+        skip_after: A night that starts more than this late is skipped, such as 4h. `off` never skips.
+        notify: A notification block for the message, as its type and name: slack-webhook/perf.
+    """
+    due = clock.due_at()
+    title, deadline = f"perfsweep, {flow_run.name}", clock.next_at(report_by, due)
+    with attending(recorded=True) as attendant:
+        if why := clock.too_late(due, skip_after):
+            notifying.send(notify, f"{title}: skipped", why)
+            return Completed(name="Skipped", message=why)
+        night = Night(attendant, sweeps, cluster, advance)
+        if not night.wait(deadline):
+            night.show_unfinished()
+            notifying.tell(notify, title, night.sweeps)
+            night.wait()
+        told = notifying.tell(notify, title, night.sweeps)
+    states = Counter(sweep.state() for sweep in night.sweeps)
+    message = ", ".join(f"{number} {state}" for state, number in states.items()) or "There are no `sweeps`"
+    if not told or not states or states.keys() - {"done", "cancelled"}:
+        return Failed(message=f"{message}.{'' if told else ' The message could not be sent.'}")
+    return (Cancelled if "cancelled" in states else Completed)(message=f"{message}.")

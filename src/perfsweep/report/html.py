@@ -1,0 +1,123 @@
+"""A run's report: one file, which needs no network and runs no script."""
+
+import re
+from collections import defaultdict
+from datetime import datetime
+from functools import cache
+
+import yaml
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from perfsweep.report import charts, phrases, sheets
+from perfsweep.report.problems import problems
+from perfsweep.report.results import Results
+from perfsweep.report.sheets import Cell, Sheet
+from perfsweep.report.standing import standings
+from perfsweep.slurm.queue import fold_nodes
+from perfsweep.store.snapshot import stored_pins, stored_plan
+from perfsweep.store.tables import Run
+from perfsweep.sweep.plan import Plan
+
+_MOST_CASES_DRAWN = 12
+
+
+class _Dumper(yaml.SafeDumper):
+    """Scripts as blocks of lines."""
+
+
+_Dumper.add_representer(
+    str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
+)
+
+
+@cache
+def pages() -> Environment:
+    made = Environment(loader=PackageLoader("perfsweep.report"), autoescape=True, undefined=StrictUndefined)
+    made.filters["prose"] = lambda text: Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return made
+
+
+def render(run: Run, results: Results) -> str:
+    plan = stored_plan(run)
+    changes: dict[str, float] = defaultdict(float)
+    for each in results.comparisons:
+        changes[each.case] = max(changes[each.case], abs(each.change_pct or 0))
+    measured = [each for each in standings(plan, run) if any(map(each.counted, each.last))]
+    chosen = sorted(measured, key=lambda each: -changes[each.case.label])[:_MOST_CASES_DRAWN]
+    courses = {
+        each.case.label: charts.course(
+            results, {name: [trial.facts for trial in each.counted(name).values()] for name in each.last}
+        )
+        for each in measured
+        if each in chosen
+    }
+    return (
+        pages()
+        .get_template("report.html.j2")
+        .render(
+            results=results,
+            started=f"{datetime.fromisoformat(results.started_at).astimezone():%Y-%m-%d %H:%M %Z}",
+            opening=phrases.opening(results),
+            summary=phrases.summary(results),
+            effects=charts.effects(results),
+            verdicts=sheets.verdicts(results),
+            metrics=sheets.metrics(results),
+            problems=list(problems(results)),
+            courses={label: svg for label, svg in courses.items() if svg},
+            cases_left_out=len(measured) - len(chosen),
+            timeline=charts.timeline(results.jobs),
+            cost=_cost(results),
+            trials=_trials(results),
+            provenance=list(phrases.provenance(results)),
+            parameters=_parameters(plan, run),
+            files={
+                "The sweep": _as_yaml(plan.sweep.model_dump(mode="json", exclude_defaults=True)),
+                "The cluster": _as_yaml(
+                    plan.cluster.model_dump(mode="json", include=_OF_THE_CLUSTER, exclude_none=True)
+                ),
+            },
+        )
+    )
+
+
+#: Not its `setup`, which may export a token, nor where its keys are: a report gets passed around.
+_OF_THE_CLUSTER = {"name", "host", "workdir", "gpus_per_node", "gpu_type", "slurm", "params"}
+
+
+def _as_yaml(document: object) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1_000)
+
+
+def _cost(results: Results) -> Sheet:
+    numeric = ["jobs", "GPU-hours", "of which on attempts that were repeated"]
+    sheet = Sheet(["case", *numeric], numeric)
+    counted = {trial.job_id for trial in results.trials}
+    by_case = defaultdict(list)
+    for job in results.jobs:
+        by_case[job.case].append(job)
+    for label, jobs in by_case.items():
+        hours = [sum(job.gpu_hours or 0 for job in jobs if job.job_id not in but) for but in ((), counted)]
+        sheet.rows.append([Cell(label or "all"), Cell(str(len(jobs))), *(Cell(f"{each:,.2f}") for each in hours)])
+    return sheet
+
+
+def _trials(results: Results) -> Sheet:
+    numeric = ["block", "slot", phrases.metric_name(results), "job"]
+    sheet = Sheet(["case", "variant", *numeric, "nodes", "outcome"], numeric)
+    for each in results.trials:
+        value = phrases.quantity(each.value, results.unit) if each.value else None
+        texts = each.case, each.variant, each.block, each.position, value, each.job_id, fold_nodes(each.nodes)
+        outcome = Cell(each.failure or each.status, "alarm" if each.failure and not each.infeasible else "")
+        sheet.rows.append([*(Cell(str(text or "")) for text in texts), outcome])
+    return sheets.by_case(sheet)
+
+
+def _parameters(plan: Plan, run: Run) -> Sheet:
+    sheet, pins = Sheet(["case", "variant", "parameters"], []), stored_pins(run)
+    for case in plan.cases:
+        for name, variant in case.variants.items():
+            params = variant.params | pins.outputs(plan.sweep.workload.prepare, variant.params)
+            text = " ".join(f"{key}={value}" for key, value in params.items())
+            sheet.rows.append([Cell(case.label), Cell(name), Cell(text, "code")])
+    return sheets.by_case(sheet)

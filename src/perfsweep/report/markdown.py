@@ -1,0 +1,60 @@
+"""Results as Markdown, for a pull request and for Prefect's artifact."""
+
+import base64
+import re
+from collections.abc import Iterator
+
+from perfsweep.report import phrases, sheets
+from perfsweep.report.problems import problems
+from perfsweep.report.results import Results
+from perfsweep.report.sheets import Cell, Sheet
+
+# An underscore inside a word is no emphasis. The rest would start a link, a list, a heading or a formula.
+_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=#]")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": " ", "\r": " "})
+
+
+def escape(text: str) -> str:
+    return re.sub(r"^(\d+)([.)] )", r"\1\\\2", _SPECIAL.sub(r"\\\g<0>", text.translate(_ENTITIES).strip()))
+
+
+def render(results: Results, chart: str = "") -> str:
+    """`chart` is SVG. GitHub would not show it, and Prefect does."""
+    state = "" if results.state == "done" else f" ({results.state})"
+    about = f"{results.name} on {results.cluster}, run {results.run_id}{state}. {phrases.summary(results)}"
+    parts = [
+        *(f"**{escape(sentence)}**" for sentence in phrases.opening(results)),
+        image("Changes against the baseline", chart),
+        *table(sheets.verdicts(results)),
+        *table(sheets.metrics(results)),
+        *_problems(results),
+        *map(escape, results.notes),
+        "  \n".join(map(escape, [about, *phrases.provenance(results)])),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def image(title: str, svg: str) -> str:
+    return svg and f"![{title}](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"
+
+
+def table(sheet: Sheet | None) -> list[str]:
+    """Two paragraphs: the table, and its footnotes."""
+    if not sheet:
+        return []
+    rule = ["--:" if heading in sheet.numeric else ":--" for heading in sheet.headings]
+    rows = [map(escape, sheet.headings), rule, *(map(_cell, row) for row in sheet.rows)]
+    notes = [escape(f"[{number}] {text}") for number, text in enumerate(sheet.footnotes, 1)]
+    return ["\n".join(f"| {' | '.join(row)} |" for row in rows), "  \n".join(notes)]
+
+
+def _cell(cell: Cell) -> str:
+    # In a cell a leading sign starts no list.
+    text = re.sub(r"^\\(?=[-+])", "", escape(cell.text))
+    return f"{f'**{text}**' if cell.tone in ('faster', 'slower', 'alarm') else text} {escape(cell.marks)}".strip()
+
+
+def _problems(results: Results) -> Iterator[str]:
+    for each in problems(results):
+        yield escape(each.subject + each.detail)
+        yield "\n".join(f"    {line}" for line in "\n".join(each.evidence).splitlines())

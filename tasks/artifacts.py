@@ -1,0 +1,104 @@
+"""What a run shows in Prefect's UI. A server that is away costs an artifact, and never a sweep."""
+
+import logging
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, cast
+from uuid import UUID
+
+import httpx
+from prefect.artifacts import MarkdownArtifact, TableArtifact, create_progress_artifact, update_progress_artifact
+from prefect.context import FlowRunContext
+from prefect.exceptions import PrefectException
+
+from perfsweep.engine.publish import write_results
+from perfsweep.report import charts, markdown, phrases
+from perfsweep.report import plan as plan_report
+from perfsweep.report.results import Results
+from perfsweep.slurm.queue import fold_nodes
+from perfsweep.store.database import Store
+from perfsweep.store.tables import Phase, Run
+from perfsweep.sweep.plan import Plan
+
+log = logging.getLogger(__name__)
+
+_NOW: dict[str, Any] = {"_sync": True}
+
+
+class ProgressBar:
+    """One for the flow run. Steps note how far they are, and a thread that may wait for the server shows it."""
+
+    def __init__(self) -> None:
+        self._jobs: dict[str, tuple[int, int]] = {}
+        self._shown = 0, 0
+        self._artifact: UUID | None = None
+        self._showing = threading.Lock()
+
+    def note(self, run: Run) -> None:
+        self._jobs = self._jobs | {run.id: (len(run.jobs_in(Phase.COLLECTED)), len(run.jobs))}
+
+    def show(self) -> None:
+        with self._showing, suppress(httpx.HTTPError, PrefectException):
+            done, total = (sum(each[at] for each in self._jobs.values()) for at in (0, 1))
+            if (done, total) == self._shown:
+                return
+            share, words = round(100 * done / total), f"{done} of {total} jobs done"
+            if self._artifact:
+                update_progress_artifact(self._artifact, share, words, **_NOW)
+            else:
+                self._artifact = cast(UUID, create_progress_artifact(share, description=words, **_NOW))
+            self._shown = done, total
+
+
+def show_run(store: Store, run_id: str) -> None:
+    """A run that has not reached its end, as far as it has got."""
+    show_results(write_results(store, run_id))
+
+
+def show_results(results: Results) -> None:
+    report = markdown.escape(f"The full report is {results.folder}/report.html")
+    text = f"{markdown.render(results, charts.effects(results))}\n{report}\n"
+    column = phrases.metric_name(results) + (f" ({results.unit})" if results.unit else "")
+    rows = [
+        {"case": each.case, "variant": each.variant, "block": each.block}
+        | {column: each.value and float(f"{each.value:.5g}"), "outcome": each.failure or each.status}
+        | {"job": each.job_id, "nodes": fold_nodes(each.nodes)}
+        for each in results.trials
+    ]
+    answer = " ".join(phrases.opening(results, most=2))
+    show_markdown(results.name, text, markdown.escape(answer))
+    with _at_worst_unshown():
+        about = markdown.escape(phrases.summary(results))
+        TableArtifact(table=rows, key=_key(f"{results.name}-trials"), description=about).create(**_NOW)
+
+
+def show_plan(plan: Plan) -> str:
+    """Returns what it would cost, in a sentence."""
+    total = plan_report.total(plan)
+    tables = [part for sheet in plan_report.sheets(plan) for part in markdown.table(sheet) if part]
+    text = "\n\n".join([f"**{markdown.escape(total)}**", *tables, *map(markdown.escape, plan.warnings())])
+    show_markdown(f"{plan.sweep.name}-plan", text, markdown.escape(total))
+    for line in (total, *plan.warnings()):
+        log.info("%s", line)
+    return total
+
+
+def show_markdown(name: str, text: str, description: str) -> None:
+    with _at_worst_unshown():
+        context = FlowRunContext.get()
+        flow_run_id = context.flow_run.id if context and context.flow_run else None
+        MarkdownArtifact(markdown=text, key=_key(name), description=description, flow_run_id=flow_run_id).create(**_NOW)
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:100] or "sweep"
+
+
+@contextmanager
+def _at_worst_unshown() -> Iterator[None]:
+    try:
+        yield
+    except (httpx.HTTPError, PrefectException) as error:
+        log.warning("Prefect's server took no artifact (%s). `perfsweep show` has the results", type(error).__name__)

@@ -1,0 +1,107 @@
+"""A cluster as a Prefect block, which the UI can edit."""
+
+import logging
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal, Self, cast
+
+from prefect.blocks.core import Block
+from prefect.runtime import deployment
+from prefect.settings import get_current_settings
+from pydantic import ConfigDict, Field
+
+from perfsweep.errors import InputError
+from perfsweep.sweep.cluster import Cluster
+from perfsweep.sweep.load import NoClusterFile, cluster_from_file
+from perfsweep.sweep.mistakes import validate
+from perfsweep.sweep.yamlfile import Document
+
+log = logging.getLogger(__name__)
+
+
+def _like(name: str, default: object = "") -> Any:
+    field = Cluster.model_fields[name]
+    return Field(default, title=name, description=field.description)
+
+
+class SlurmCluster(Block):
+    """A Slurm cluster for perfsweep: the keys of a cluster file. Paths are those of the worker's machine."""
+
+    _block_type_name = "Slurm Cluster"
+    _block_type_slug = "slurm-cluster"
+    # Everything is text, as in the file: the UI draws an optional number as a choice between types.
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    host: str = _like("host")
+    workdir: str = _like("workdir", ...)
+    gpus_per_node: str = _like("gpus_per_node", "8")
+    gpu_type: str = _like("gpu_type")
+    slurm: dict[str, Any] = _like("slurm", {})
+    params: dict[str, Any] = _like("params", {})
+    setup: str = _like("setup")
+    transport: Literal["paramiko", "openssh", "local"] = _like("transport", "paramiko")
+    user: str = _like("user")
+    port: str = _like("port")
+    key_file: str = _like("key_file")
+    known_hosts: str = _like("known_hosts")
+    jump: str = _like("jump")
+    ssh_config: str = _like("ssh_config")
+    request_gpus: bool = _like("request_gpus", True)
+    max_time: str = _like("max_time")
+    poll_seconds: str = _like("poll_seconds")
+    max_queued: str = _like("max_queued")
+    command_timeout: str = _like("command_timeout")
+    outage_wait: str = _like("outage_wait")
+    file_wait: str = _like("file_wait")
+    name: str = _like("name")
+
+    @classmethod
+    def of(cls, cluster: Cluster) -> Self:
+        given = cluster.model_dump(exclude_defaults=True)
+        lengths = given.keys() & {"max_time", "command_timeout", "outage_wait", "file_wait"}
+        return cls(**given | {key: f"{given[key]}s" for key in lengths})
+
+    def cluster(self, block_name: str) -> Cluster:
+        data = {key: getattr(self, key) for key in Cluster.model_fields}
+        data["name"] = self.name or block_name
+        for key in ("slurm", "params"):
+            data[key] = {name: _as_text(value) for name, value in data[key].items()}
+        return validate(Cluster, Document(f"The block slurm-cluster/{block_name}", data, {}))
+
+
+def block_name(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", name.lower().removeprefix("slurm-cluster/")).strip("-")
+
+
+def load_block(name: str) -> SlurmCluster | None:
+    if get_current_settings().api.url and re.fullmatch(r"(slurm-cluster/)?[\w-]+", name, re.ASCII):
+        with suppress(ValueError):
+            return cast(SlurmCluster, SlurmCluster.load(block_name(name), _sync=True))  # type: ignore[call-arg]
+    return None
+
+
+def differences(one: Cluster, other: Cluster) -> str:
+    return ", ".join(key for key, value in one if value != getattr(other, key) and key != "name")
+
+
+def find_cluster(name: str, folders: Sequence[Path]) -> Cluster:
+    """A deployment prefers the block, which its UI shows. The command line prefers the file, which `plan` reads."""
+    try:
+        from_file = cluster_from_file(name, folders)
+    except InputError as error:
+        if (deployment.id or isinstance(error, NoClusterFile)) and (block := load_block(name)):
+            return block.cluster(block_name(name))
+        raise
+    if not (deployment.id and (block := load_block(name))):
+        return from_file
+    cluster = block.cluster(block_name(name))
+    if keys := differences(cluster, from_file):
+        log.warning("The block of cluster %s is used, and differs from its file in: %s", name, keys)
+    return cluster
+
+
+def _as_text(value: object) -> object:
+    """The UI edits these as JSON."""
+    return str(value).lower() if isinstance(value, bool | int | float) else value

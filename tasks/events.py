@@ -1,0 +1,32 @@
+"""Events, for users' own automations."""
+
+import uuid
+
+from prefect.events import emit_event
+
+from perfsweep.report import phrases
+from perfsweep.report.results import Results
+
+
+def sweep_ended(results: Results) -> None:
+    outcome = {"done": "finished", "cancelled": "cancelled"}.get(results.state, "failed")
+    fields = ("case", "baseline", "variant", "n", "change_pct", "interval_pct", "verdict")
+    payload = {
+        "state": results.state,
+        "summary": " ".join(phrases.opening(results)),
+        "gpu_hours": results.gpu_hours,
+        "comparisons": [{name: getattr(each, name) for name in fields} for each in results.comparisons[:200]],
+    }
+    # The server drops a second event with the same id, as when a run that had ended is resumed.
+    once = uuid.uuid5(uuid.NAMESPACE_URL, f"{results.run_id} {results.started_at} {results.state} {len(results.jobs)}")
+    about = {"run_id": results.run_id, "cluster": results.cluster, "recorded": results.recorded}
+    emit_event(f"perfsweep.sweep.{outcome}", _sweep(results.name), payload=about | payload, id=once)
+
+
+def sweep_broke(name: str, why: str) -> None:
+    """It could not begin, or lost its cluster."""
+    emit_event("perfsweep.sweep.failed", _sweep(name), payload={"state": "failed", "summary": why})
+
+
+def _sweep(name: str) -> dict[str, str]:
+    return {"prefect.resource.id": f"perfsweep.sweep.{name}", "prefect.resource.name": name}

@@ -1,0 +1,30 @@
+"""Debian's Chromium, from the system or unpacked into the cache, under Playwright."""
+
+import os
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+from perfsweep.sandbox import programs
+
+OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+@contextmanager
+def chromium(folder, **options):
+    """A page that reaches only files and loopback."""
+    found = programs.Programs(programs.provide({"chromium": "chromium"}, apart="chromium"))
+    program, env = found.find("chromium"), dict(os.environ)
+    if found.tree in program.parents:
+        program = found.tree / "usr/lib/chromium/chromium"
+        fonts = f"<dir>{found.tree}/usr/share/fonts</dir><dir>/usr/share/fonts</dir><cachedir>{folder}/fonts</cachedir>"
+        (folder / "fonts.conf").write_text(f"<fontconfig>{fonts}</fontconfig>")
+        libraries = [*found.library_folders(), *found.tree.glob("usr/lib/*/pulseaudio")]
+        env |= {"FONTCONFIG_FILE": str(folder / "fonts.conf"), "LD_LIBRARY_PATH": ":".join(map(str, libraries))}
+    only_here = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, env=env, args=[*OFFLINE, only_here])
+        page = browser.new_page(viewport={"width": 1280, "height": 900}, **options)
+        page.set_default_timeout(120_000)
+        yield page
+        browser.close()
