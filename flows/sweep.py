@@ -1,5 +1,6 @@
 """One sweep, from its file to its verdicts."""
 
+import re
 from functools import partial
 
 from prefect import State, flow, get_client
@@ -73,7 +74,7 @@ def run_sweep(
 
 
 def _rename(*parts: str) -> None:
-    """The command line names its flow runs itself."""
-    if deployment.id:
+    """In place of the two random words that Prefect makes up."""
+    if deployment.id and re.fullmatch(r"[A-Za-z]+-[A-Za-z]+", flow_run.name or ""):
         with get_client(sync_client=True) as client:
             client.update_flow_run(flow_run.id, name=", ".join(filter(None, parts))[:120])

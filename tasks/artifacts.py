@@ -59,7 +59,7 @@ def show_run(store: Store, run_id: str) -> None:
 
 def show_results(results: Results) -> None:
     report = markdown.escape(f"The full report is {results.folder}/report.html")
-    text = f"{markdown.render(results, charts.effects(results))}\n{report}\n"
+    text = f"{markdown.render(results, charts.effects(results, width=6))}\n{report}\n"
     column = phrases.metric_name(results) + (f" ({results.unit})" if results.unit else "")
     rows = [
         {"case": each.case, "variant": each.variant, "block": each.block}
@@ -67,8 +67,8 @@ def show_results(results: Results) -> None:
         | {"job": each.job_id, "nodes": fold_nodes(each.nodes)}
         for each in results.trials
     ]
-    answer = " ".join(phrases.opening(results, most=2))
-    show_markdown(results.name, text, markdown.escape(answer))
+    # A card shows only its first few words.
+    show_markdown(results.name, text, phrases.tally(results) or "The results")
     with _at_worst_unshown():
         about = markdown.escape(phrases.summary(results))
         TableArtifact(table=rows, key=_key(f"{results.name}-trials"), description=about).create(**_NOW)

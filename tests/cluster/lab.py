@@ -19,11 +19,11 @@ TOOK = {"pattern": r"took (\S+)", "better": "lower"}
 AB = {"a": {"took": "1.0"}, "b": {"took": "1.5"}}
 
 
-def until(condition, seconds=120):
+def until(condition, seconds=120, pause=0.1):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.1)
+        time.sleep(pause)
     return result
 
 

@@ -50,6 +50,25 @@ def test_a_failed_prepare_is_shown_costs_nothing_and_is_tried_again_on_resuming(
     assert endings(lab.run()) == ["ok", "ok"]
 
 
+def test_a_variants_own_value_stands_against_prepare(lab):
+    results = lab.run(workload={"prepare": "echo took=7"}, variants={"nightly": {}, "release": {"took": 3}})
+    assert [trial.value for trial in results.trials] == [7, 3]
+
+
+@pytest.mark.parametrize("when", ["", "sleep 3;"], ids=["at once", "late"])
+def test_a_prepare_job_whose_reply_is_lost_runs_once(lab, when):
+    lost = "echo 'sbatch: error: Socket timed out on send/recv operation' >&2; exit 1"
+    lab.wrap("sbatch", f'once && {{ ({when} real "$@") &>/dev/null & {lost}; }}')
+    results = lab.run("sleep 2", workload={"prepare": {"script": 'echo once >>"$LAB/prepared"', "where": "job"}})
+    assert (endings(results), lab.lines("prepared"), lab.queue()) == (["ok", "ok"], ["once"], [])
+
+
+def test_a_prepare_job_that_can_never_start_is_reported_at_once(lab):
+    with pytest.raises(InputError, match="can never start: PartitionTimeLimit"):
+        lab.run(workload={"prepare": {"script": "true", "where": "job", "slurm": {"partition": "short", "time": "2h"}}})
+    assert lab.queue() == []
+
+
 def test_an_unknown_ref_is_told_before_any_job(lab):
     commit(lab.folder / "repo", {"took": "1"})
     with pytest.raises(
@@ -58,13 +77,16 @@ def test_an_unknown_ref_is_told_before_any_job(lab):
         lab.run(workload={"repo": str(lab.folder / "repo")}, params={"ref": "mian"})
 
 
-def test_a_cancel_ends_a_prepare_job(lab):
+@pytest.mark.parametrize("where", ["login", "job"])
+def test_a_cancel_ends_prepare_and_a_resume_runs_it_afresh(lab, where):
     def cancel():
-        until(lab.queue)
+        until((lab.folder / "begun").exists)
         lab.cli("cancel", "r")
 
-    results = lab.run(workload={"prepare": {"script": "sleep 600", "where": "job"}}, meanwhile=cancel)
+    script = '[ -e "$LAB/begun" ] || { touch "$LAB/begun"; sleep 600; }'
+    results = lab.run(workload={"prepare": {"script": script, "where": where}}, meanwhile=cancel)
     assert (results.state, lab.queue(), lab.ran()) == ("cancelled", [], [])
+    assert endings(lab.run()) == ["ok", "ok"]
 
 
 @pytest.mark.parametrize("launcher", ["megatron-bridge", "llmb"])

@@ -7,8 +7,11 @@ import pytest
 from lab import HOLD, endings, until
 from proxy import Proxy
 
+from perfsweep.engine.queue import ask_accounting
 from perfsweep.errors import ClusterError
 from perfsweep.sandbox.cluster import running
+from perfsweep.ssh.shell import Shell
+from perfsweep.store.tables import Job, Run, now
 
 ONCE = ["a 1", "b 1"]
 FORGETFUL = 'real "$@" | grep -vE "COMPLETED|FAILED|CANCELLED"; exit 0'
@@ -94,6 +97,26 @@ def test_one_squeue_a_poll_and_sacct_only_for_jobs_that_left(lab):
     assert not any("--jobs" in call for call in lab.lines("squeue.calls"))
     # Besides the partition's limits, scontrol is asked only for each job's last record.
     assert (lab.lines("sacct.calls"), len(lab.lines("scontrol.calls"))) == ([], 1 + 25)
+
+
+def test_accounting_is_asked_about_many_jobs_in_chunks(login):
+    login.wrap("sacct", "")
+    run = Run(nonce="n", created_at=now())
+    with Shell(login.loaded_cluster()) as shell:
+        rows, failed = ask_accounting(shell, run, [Job(slurm_id=str(9_000 + n), slurm_cluster="") for n in range(450)])
+    asked = [re.search(r"--jobs=(\S+)", call)[1].count(",") + 1 for call in login.lines("sacct.calls")]
+    assert (asked, rows, failed) == ([200, 200, 50], {}, None)
+
+
+def test_a_job_that_waits_for_a_drained_node_is_left_waiting(lab):
+    def resume():
+        try:
+            until(lambda: lab.jobs() and "ReqNodeNotAvail" in lab.jobs()[0].reason)
+        finally:
+            lab.sandbox.slurm("scontrol", "update", "nodename=n4", "state=resume")
+
+    lab.sandbox.slurm("scontrol", "update", "nodename=n4", "state=drain", "reason=test")
+    assert (endings(lab.run(slurm={"nodelist": "n4"}, meanwhile=resume)), len(lab.jobs())) == (["ok", "ok"], 1)
 
 
 def test_a_stale_accounting_row_does_not_make_the_run_wait_for_ever(lab):

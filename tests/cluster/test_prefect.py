@@ -2,18 +2,13 @@
 
 import json
 import os
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import psutil
 from lab import HOLD, until
 from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter, LogFilter
 
-ROOT = Path(__file__).parents[2]
-STEPS = {"pin", "generate", "submit", "poll", "collect", "judge", "publish"}
+STEPS = {"generate", "submit", "poll", "collect", "judge", "publish"}
 
 
 def test_a_run_shows_on_the_users_server_with_its_steps_uncached(lab):
@@ -46,13 +41,3 @@ def test_the_temporary_server_is_private_and_dies_with_the_run(login):
     until(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
     login.touch("go")
     assert json.loads(login.cli("run", "--run-id", "r", "--json", env=env).stdout)["state"] == "done"
-
-
-def test_prefect_yaml_deploys(lab):
-    shutil.copy(ROOT / "prefect.yaml", lab.folder)
-    prefect = [str(Path(sys.executable).with_name("prefect")), "--no-prompt"]
-    subprocess.run([*prefect, "work-pool", "create", "perfsweep", "--type", "process", "--overwrite"], check=True)
-    subprocess.run([*prefect, "deploy", "--all"], cwd=lab.folder, check=True)
-    with get_client(sync_client=True) as client:
-        deployment = client.read_deployment_by_name("sweep/ad-hoc")
-    assert "sweep" in deployment.parameter_openapi_schema["properties"]

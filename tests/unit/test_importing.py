@@ -64,13 +64,14 @@ def test_what_is_written_is_read(tmp_path, config):
 def test_importing_twice_or_from_a_copy_adds_nothing(tmp_path, home):
     folder = experiment(tmp_path / "llmb", "11", log(50), CONFIG_OVERRIDES="--cuda_graph_impl=none", HF_TOKEN="hf_Zq81")
     (folder.parent / "e_sbatch.sh").write_text("srun --container-image /mine.sqsh bash")
-    experiment(tmp_path / "llmb", "12", f"{log(3)}CUDA out of memory\n")
+    experiment(tmp_path / "llmb", "12", f"HF_TOKEN=hf_Zq81\n{log(3)}CUDA out of memory\n", MOE_TOKEN_DROP="1")
     first = cli("import", tmp_path / "llmb")
     shutil.copytree(tmp_path / "llmb", tmp_path / "copy")
     assert cli("import", tmp_path) == {"imported": [], "known": first["imported"] * 2, "skipped": []}
     [good], [bad] = (cli("show", run_id)["trials"] for run_id in first["imported"])
     assert (good["value"], good["job_id"], good["image"], bad["failure"]) == (0.25, "11", "/mine.sqsh", "cuda_oom")
     assert (good["case"], good["variant"]) == ("dtype=fp8,gpus=16", "CONFIG_OVERRIDES=--cuda_graph_impl=none")
+    assert bad["variant"] == "MOE_TOKEN_DROP=1"
     assert [file for file in home.rglob("*") if file.is_file() and b"Zq81" in file.read_bytes()] == []
 
 

@@ -48,6 +48,18 @@ def plan(load):
         (f"{TE}: mlp, data: squad", "squad_packed"),
         ("tp: 2", "Fix `global_batch_size`"),
         ("tp: 3, gbs: 8", "tp 3 does not divide 8 GPUs"),
+        ("model.tensor_model_parallel_size: 2", "Fix `global_batch_size`"),
+        (
+            "model.cuda_graph_impl: transformer_engine, model.cuda_graph_scope: '[full_iteration]'",
+            "needs `cuda_graph_impl",
+        ),
+        ("TIME_LIMIT: 05:00:00", "write `time`"),
+        ("scale: 8", "write `gpus`"),
+        ("HF_TOKEN: hf_abcdef", "Use `secrets: [HF_TOKEN]`"),
+        ("gbs: 8, global_batch_size: 16", "are one parameter"),
+        ("recompute_modules: core_atn", "Did you mean `core_attn`"),
+        ("cuda_graph_scope: [attn, mlp]", 'Write "attn,mlp"'),
+        ("env: {NCCL_ALGO: Tree}", "Move these out of `env`"),
         ("steps: many", "not a whole number"),
         ("nccl_ub: maybe", "neither true nor false"),
         ("NCCL_ALGO: '$(reboot)'", "unquoted"),
@@ -82,6 +94,7 @@ def test_scopes_that_a_mixture_of_experts_cannot_take(plan, scope, words):
         f"{QWEN}, {TE}: 'moe_router,moe_preprocess'",
         f"{QWEN}, {TE}: moe, use_tokendrop: on",
         "tensor_model_parallel_size: 2, vp: none, gbs: 16",
+        "MOE_TOKEN_DROP: 1, recompute_modules: gdn_norm_out",
     ],
 )
 def test_what_works_is_accepted(plan, variant):
@@ -113,6 +126,14 @@ def test_the_site_must_say_where_the_tool_is(plan):
     for launcher, name in (("megatron-bridge", "bridge_dir"), ("llmb", "llmb_install")):
         with pytest.raises(InputError, match=f"add `{name}` to the cluster file"):
             plan("", launcher, SITE.partition("params")[0])
+
+
+def test_what_would_silently_do_nothing(plan):
+    with pytest.raises(InputError, match="Write `tp`"):
+        plan("variants: {TP: [1, 2]}")
+    with pytest.raises(InputError, match="ends at 44"):
+        plan("variants: {a: {steps: 3}}\nmeasure: {steps: 35-44}")
+    assert "The sweep is for gb200, and the GPUs of c are h100." in plan("variants: {a: {gpu_type: gb200}}").warnings()
 
 
 def test_whole_nodes_are_paid_for(plan):

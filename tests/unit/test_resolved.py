@@ -94,3 +94,8 @@ def test_a_loss_that_leaves_the_baselines(change, step):
 
 def test_what_the_baseline_differs_by_itself_is_no_departure():
     assert departure([curve(), curve(lambda step: 1)], [curve(lambda step: 1.2)]) is None
+
+
+def test_a_scope_is_not_applied_when_the_recipe_leaves_graphs_off(tmp_path):
+    config = "model: {cuda_graph_impl: none, cuda_graph_scope: [mlp]}"
+    assert "does nothing" in check(tmp_path, {"cuda_graph_scope": "mlp"}, config).ignored[0]

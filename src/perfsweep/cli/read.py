@@ -1,7 +1,6 @@
 """`runs`, `show` and `logs`. They only read, and exit with 0 whatever they find."""
 
 import sys
-from collections import Counter
 from dataclasses import asdict
 from datetime import datetime
 from enum import StrEnum
@@ -19,6 +18,7 @@ from perfsweep.errors import InputError
 def runs(limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 20, as_json: AsJson = False) -> None:
     """List runs, the newest first."""
     from perfsweep.report.layout import table
+    from perfsweep.report.phrases import tally
     from perfsweep.report.results import results_of
     from perfsweep.store.database import open_store
 
@@ -35,10 +35,7 @@ def runs(limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 
         for each in found:
             started = f"{datetime.fromisoformat(each.started_at).astimezone():%Y-%m-%d %H:%M}"
             trials = f"{sum(trial.status == 'ok' for trial in each.trials)}/{len(each.trials)}"
-            verdicts = ", ".join(
-                f"{n} {verdict}" for verdict, n in Counter(c.verdict for c in each.comparisons).items()
-            )
-            rows.add_row(*map(Text, (each.run_id, each.cluster, started, each.state, trials, verdicts)))
+            rows.add_row(*map(Text, (each.run_id, each.cluster, started, each.state, trials, tally(each))))
         print_answer(rows)
 
 

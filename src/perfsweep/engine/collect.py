@@ -21,7 +21,6 @@ from perfsweep.store.tables import Job, Phase
 log = logging.getLogger(__name__)
 
 _BATCH = 50
-_PIECE = 1 << 20
 
 
 def collect(driver: Driver, tokens: Sequence[str]) -> list[str]:
@@ -102,9 +101,7 @@ def _unpack(archive: IO[bytes], targets: dict[str, Path], driver: Driver) -> dic
                 if member.isfile() and (target := targets.get(member.name)) and (source := tar.extractfile(member)):
                     target.parent.mkdir(parents=True, exist_ok=True)
                     redact = Redactor(driver.secrets) if target.name == "log" else of_tools
-                    with target.open("wb") as file:
-                        while piece := source.read(_PIECE):
-                            file.write(redact(piece + source.readline(64 * _PIECE)))
+                    redact.copy(source, target)
                     sizes[member.name] = member.size
     except (tarfile.TarError, EOFError) as error:
         raise Outage(f"The jobs' files arrived damaged ({error})") from error

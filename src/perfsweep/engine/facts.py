@@ -84,7 +84,7 @@ class Circumstances:
             "driver": gpu and gpu[2],
             "image": self.image,
             "commit": pins.commit(self.params),
-            "prepared": pins.outputs(self.plan.sweep.workload.prepare, planned.params),
+            "prepared": pins.outputs(self.plan.sweep.workload.prepare, planned),
             "resolved": self.resolved.values if self.resolved else {},
             "llmb_launch_time": self._theirs and self._theirs.launch_time,
         }

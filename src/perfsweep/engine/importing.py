@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from sqlalchemy.exc import IntegrityError
 
 from perfsweep import home
 from perfsweep.engine import facts, folders
-from perfsweep.engine.secrets import SECRET_NAME, Redactor
+from perfsweep.engine.secrets import Redactor
 from perfsweep.errors import InputError
 from perfsweep.launchers import llmb_config, resolved
 from perfsweep.launchers.llmb_config import LlmbConfig
@@ -29,7 +28,7 @@ from perfsweep.sweep import grid
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.plan import Plan
-from perfsweep.sweep.values import check_param
+from perfsweep.sweep.values import check_param, is_secret
 
 #: Large, and never holding an experiment.
 _PASSED_OVER = {"venvs", "images", "datasets", "code", "checkpoints", "Megatron-Bridge", "NeMo"}
@@ -145,7 +144,7 @@ def _plan(config: LlmbConfig, file: Path) -> Plan:
     for name, value in (config.env_overrides | config.model_overrides).items():
         with suppress(ValueError):
             check_param(name.upper(), value)
-            own |= {} if re.search(f"{SECRET_NAME}|^SBATCH_|^TIME_LIMIT$", name.upper()) else {name.upper(): value}
+            own |= {} if is_secret(name) or re.match("SBATCH_|TIME_LIMIT$", name.upper()) else {name.upper(): value}
     own = dict(sorted(own.items())) | ({"ENABLE_PROFILE": "true"} if config.profile_enabled else {})
     # The file's gpus_per_node is the gres that was configured, and may be empty.
     per_node = config.gpus_per_node or (4 if config.gpu_type.startswith("gb") else 8)
@@ -176,5 +175,6 @@ def _plan(config: LlmbConfig, file: Path) -> Plan:
 def _keep_files(run: Run, config: Path, log: Path) -> None:
     folder = home.run_folder(run.id) / "jobs" / run.jobs[0].folder / run.jobs[0].trials[0].folder
     folder.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(log, folder / "log")
-    (folder / config.name).write_bytes(Redactor({}, guess=True)(config.read_bytes()))
+    for source, name in ((log, "log"), (config, config.name)):
+        with source.open("rb") as stream:
+            Redactor({}, guess=True).copy(stream, folder / name)

@@ -6,13 +6,14 @@ import re
 import shlex
 import time
 from dataclasses import asdict, replace
+from functools import partial
 
 from perfsweep.engine import folders, once
 from perfsweep.engine.driver import Driver
+from perfsweep.engine.prepare_job import PrepareJob
 from perfsweep.engine.scripts import source_exports
 from perfsweep.engine.secrets import Redactor
 from perfsweep.errors import ClusterError, InputError
-from perfsweep.slurm.options import directive, in_force
 from perfsweep.ssh.shell import quote_path
 from perfsweep.store.snapshot import stored_pins
 from perfsweep.sweep import checks, knobs, pins
@@ -38,16 +39,6 @@ for ref in {refs}; do
   fi
   echo "$ref $commit"
 done
-"""
-_AS_A_JOB = """\
-trap 'scancel --user="$(id -u)" --name={name}; exit 143' TERM
-sbatch --wait --output="${{PWD//%/%%}}/job.out" --error="${{PWD//%/%%}}/job.err" job.sh >&2 &
-wait $!
-status=$?
-for _ in {{1..60}}; do : ./*; [ -e job.done ] || ((status)) && break; sleep 1; done
-cat job.out 2>/dev/null
-cat job.err >&2 2>/dev/null
-exit "$status"
 """
 
 
@@ -96,13 +87,8 @@ def _prepare(driver: Driver, prepare: Prepare, params: dict[str, str], inputs: s
     start += source_exports(plan, driver.run, params) if "REF" in named or "ref" not in plan.varied else ""
     key = hashlib.sha256(inputs.encode(errors="surrogateescape")).hexdigest()[:8]
     files = {"prepare.sh": prepare.script, "run.sh": f"{start}exec bash -e prepare.sh\n"}
-    if prepare.where == "job":
-        name = f"{folders.slug(driver.run.name) or 'perfsweep'}.{driver.run.nonce}-prepare-{key}"
-        options = in_force({"nodes": "1", "time": "60"} | plan.cluster.slurm | prepare.slurm)
-        directives = [directive(*each) for each in (options | {"job-name": name, "no-requeue": ""}).items()]
-        files["job.sh"] = "\n".join(["#!/bin/bash", *directives, f"{start}bash -e prepare.sh && : >job.done\n"])
-        files["run.sh"] = _AS_A_JOB.format(name=name)
-    printed = _run(driver, key, files, what, "If the script is at fault, mend it and start a new run.")
+    cure = "If the script is at fault, mend it and start a new run."
+    printed = _run(driver, key, files, what, cure, prepare.slurm if prepare.where == "job" else None)
     outputs = {}
     for name, value in re.findall(r"(?m)^([A-Za-z_][\w.]*)=(.*?)\r?$", printed, re.ASCII):
         known = name.lower() in (*params, *knobs.OURS) and name not in params
@@ -132,30 +118,39 @@ def _check_outputs(driver: Driver, outputs: dict[str, str]) -> None:
         checks.check_values(outputs, workload.launcher)
 
 
-def _run(driver: Driver, key: str, files: dict[str, str], what: str, cure: str) -> str:
-    """Wait for it, and return its standard output. One that a cancel stopped is tried afresh on resuming."""
-    redact, began = Redactor(driver.secrets), time.monotonic()
+def _run(
+    driver: Driver, key: str, files: dict[str, str], what: str, cure: str, job_options: dict[str, str] | None = None
+) -> str:
+    """Wait for it, and return its standard output. One that was cut short before this resume is tried afresh."""
+    redact, began, before = Redactor(driver.secrets), time.monotonic(), stored_pins(driver.run)
+    folder = f"{folders.of_run(driver.plan.cluster, driver.run)}/pin-{key}-{before.failures + 1}"
+    job = None if job_options is None else PrepareJob(driver, folder, files, job_options)
+    look = job.look if job else partial(_look_at_login_node, driver, folder, files)
+    left_over = not driver.patiently(lambda: driver.shell.run(f"test -d {quote_path(folder)}")).status
     while not driver.is_cancelled():
-        before = stored_pins(driver.run)
-        folder = f"{folders.of_run(driver.plan.cluster, driver.run)}/pin-{key}-{before.failures + 1}"
-        commands = [once.start(folder, files, driver.secrets), once.show(folder), f"ls {quote_path(folder)}/stop"]
-        started, shown, stop = driver.patiently(lambda: driver.shell.run_each(commands))  # noqa: B023
-        if started.status:
-            raise ClusterError(f"Cannot write to {folder}: {started.words}. Free some space, or change `workdir`.")
-        progress = once.read_progress(shown)
+        progress = driver.patiently(look)
         if progress.state in ("unstarted", "running"):
+            left_over = False
             driver.sleep(min(max(0.2, (time.monotonic() - began) / 4), driver.plan.cluster.poll_seconds))
         elif not progress.reply.status:
             return redact(progress.reply.stdout.encode()).decode()
-        else:
+        elif not driver.is_cancelled():
             _store(driver, replace(before, failures=before.failures + 1))
-            if stop.status:
-                said = "".join(f"    {line}\n" for line in progress.reply.words.splitlines()[-8:])
-                raise InputError(
-                    f"{what} failed:\n{redact(said.encode()).decode()}{cure} Its files are in {folder}. "
-                    f"To try again as it is: perfsweep run --run-id {driver.run.id}"
-                )
+            if left_over and (progress.state == "dead" or progress.reply.status > 128):
+                return _run(driver, key, files, what, cure, job_options)
+            said = "".join(f"    {line}\n" for line in progress.reply.words.splitlines()[-8:])
+            raise InputError(
+                f"{what} failed:\n{redact(said.encode()).decode()}{cure} Its files are in {folder}. "
+                f"To try again as it is: perfsweep run --run-id {driver.run.id}"
+            )
     raise _Cancelled
+
+
+def _look_at_login_node(driver: Driver, folder: str, files: dict[str, str]) -> once.Progress:
+    started, shown = driver.shell.run_each([once.start(folder, files, driver.secrets), once.show(folder)])
+    if started.status:
+        raise ClusterError(f"Cannot write to {folder}: {started.words}. Free some space, or change `workdir`.")
+    return once.read_progress(shown)
 
 
 def _store(driver: Driver, pinned: pins.Pins) -> None:

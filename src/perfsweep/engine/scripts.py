@@ -25,8 +25,8 @@ _LEADER_NICE = 100
 
 def trial_params(plan: Plan, run: Run, job: Job, trial: Trial) -> dict[str, str]:
     """With the outputs of `prepare`."""
-    params = plan.cases[job.case_number - 1].variants[trial.variant].params
-    return params | stored_pins(run).outputs(plan.sweep.workload.prepare, params)
+    variant = plan.cases[job.case_number - 1].variants[trial.variant]
+    return variant.params | stored_pins(run).outputs(plan.sweep.workload.prepare, variant)
 
 
 def source_exports(plan: Plan, run: Run, params: Mapping[str, str]) -> str:

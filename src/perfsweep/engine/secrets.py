@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
+from typing import IO
 
 from perfsweep.errors import InputError
 
 #: A shorter value would also be blotted out of step times and other innocent text.
 SHORTEST = 6
 
-SECRET_NAME = r"(?<![A-Za-z])(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:API|ACCESS|PRIVATE)_KEY|AUTHORIZATION)(?![A-Za-z])"
-_BEFORE_A_SECRET = rf"""{SECRET_NAME}\w{{0,80}}['"]?(?:=|: )|(?:--hf_token|--wandb_key| -hf| -wdk)[ =]"""
+_PIECE = 1 << 20
+
+_SECRET_NAME = r"(?<![A-Za-z])(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:API|ACCESS|PRIVATE)_KEY|AUTHORIZATION)(?![A-Za-z])"
+_BEFORE_A_SECRET = rf"""{_SECRET_NAME}\w{{0,80}}['"]?(?:=|: )|(?:--hf_token|--wandb_key| -hf| -wdk)[ =]"""
 _ASSIGNED = re.compile(rf"""((?:{_BEFORE_A_SECRET})['"]?)(?!\[secret)[^\s'",]+""".encode())
 
 
@@ -39,3 +43,8 @@ class Redactor:
     def __call__(self, text: bytes) -> bytes:
         text = self._pattern.sub(lambda found: self._names[found[0]], text) if self._names else text
         return _ASSIGNED.sub(rb"\1[secret]", text) if self._guess else text
+
+    def copy(self, source: IO[bytes], target: Path) -> None:
+        with target.open("wb") as file:
+            while piece := source.read(_PIECE):
+                file.write(self(piece + source.readline(64 * _PIECE)))

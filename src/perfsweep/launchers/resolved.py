@@ -45,8 +45,11 @@ def check(
     """`image` is the one in the script that the tool submitted."""
     asked = knobs.as_knobs(params, launcher)
     names = {meant for name in varied for meant in stands_for(name, launcher)}
-    used = {name: value for name in sorted(names | asked.keys()) if (value := value_of(name, config)) is not None}
+    wanted = names | asked.keys() | ({"cuda_graph_impl"} if "cuda_graph_scope" in names else set())
+    used = {name: value for name in sorted(wanted) if (value := value_of(name, config)) is not None}
     used |= {"image": image} if image else {}
+    # A scope does nothing with graphs off. That is a mistake only when it was the recipe that left them off.
+    idle = used.get("cuda_graph_impl") == "none" and "cuda_graph_scope" in asked and "cuda_graph_impl" not in asked
     if used.get("cuda_graph_impl") == "none":
         used["cuda_graph_scope"] = asked["cuda_graph_scope"] = "none"
     wrong = {
@@ -54,6 +57,8 @@ def check(
         for name in used
         if name in asked and not _same(name, asked[name], used[name])
     }
+    if idle:
+        wrong["cuda_graph_scope"] = "cuda_graph_scope does nothing, since the recipe's cuda_graph_impl is none"
     return Resolved(
         {name: value for name, value in used.items() if name in names},
         [phrase for name, phrase in wrong.items() if name in names],

@@ -40,7 +40,8 @@ def doubts(values: Sequence[float], tolerance_pct: float = 2.0) -> Iterator[str]
     """About a window's positive values. Each is a sentence, with its figure after the colon."""
     median = statistics.median(values)
     if abs(pull := 100 * (statistics.fmean(values) / median - 1)) > tolerance_pct:
-        yield f"Stalls pull the mean and the median apart: the mean is {pull:+.1f}% from the median."
+        cause = "Stalls" if pull > 0 else "Spells of faster steps"
+        yield f"{cause} pull the mean and the median apart: the mean is {pull:+.1f}% from the median."
     if (third := len(values) // 3) >= 2:
         drift = statistics.median(values[-third:]) - statistics.median(values[:third])
         # From neighbours' differences, which a drift hardly touches.

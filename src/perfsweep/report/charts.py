@@ -12,6 +12,7 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
@@ -54,11 +55,11 @@ class Drawing:
 
 
 @contextmanager
-def drawing(height: float) -> Iterator[Drawing]:
+def drawing(height: float, width: float = WIDTH) -> Iterator[Drawing]:
     with _drawing, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         # The browser draws the text, with its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        made = Drawing(Figure((WIDTH, height), layout="constrained"))
+        made = Drawing(Figure((width, height), layout=ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.08)))
         yield made
         made.figure.savefig(
             text := io.StringIO(), format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
@@ -70,13 +71,13 @@ def shorten(text: str, most: int = 48) -> str:
     return text if len(text) <= most else f"{text[: most // 2 - 1]}\u2026{text[-(most // 2) :]}"
 
 
-def effects(results: Results) -> str:
+def effects(results: Results, width: float = WIDTH) -> str:
     """Each change with its interval, against the margin. Empty when there is none."""
     rows = [each for each in results.comparisons if each.change_pct is not None]
     largest = sorted(rows, key=lambda each: -abs(each.change_pct or 0))[:_MOST_ROWS]
     if not (shown := [each for each in rows if each in largest]):
         return ""
-    with drawing(0.85 + 0.3 * len(shown)) as made:
+    with drawing(0.95 + 0.3 * len(shown), width) as made:
         axes = made.figure.subplots()
         axes.axvspan(-results.margin_pct, results.margin_pct, color=PALE, linewidth=0)
         axes.axvline(0, color=GREY, linewidth=0.8)
@@ -86,7 +87,7 @@ def effects(results: Results) -> str:
             axes.plot(change, row, "o", color=colour, markersize=6)
             label = f"{percent(change, '+')}%  {each.verdict}{', loss differs' if each.loss_differs else ''}"
             axes.text(1.02, row, label, color=colour, va="center", transform=axes.get_yaxis_transform())
-        labels = [shorten(", ".join(filter(None, [each.case, each.variant]))) for each in shown]
+        labels = [shorten(", ".join(filter(None, [each.case, each.variant])), int(5 * width)) for each in shown]
         axes.set_yticks(range(len(shown)), labels, color="#1f2328")
         axes.set_ylim(len(shown) - 0.4, -0.6)
         axes.spines.left.set_visible(False)
@@ -97,7 +98,7 @@ def effects(results: Results) -> str:
         way = "higher" if results.higher_is_better or per_gpu == {True} else "lower"
         what += f" ({way} is better)" if len(per_gpu) == 1 else " or throughput a GPU"
         more = f". The {len(shown)} largest of {len(rows)}" if len(shown) < len(rows) else ""
-        axes.set_xlabel(f"Change in {what}, with 95% interval. Shaded: the margin{more}")
+        made.figure.supxlabel(f"Change in {what}, with 95% interval. Shaded: the margin{more}", size=8.5, color=GREY)
     return made.svg
 
 
@@ -119,10 +120,12 @@ def course(results: Results, trials: Mapping[str, Sequence[Mapping[str, Any]]]) 
                 _memory(axes, trials, colours)
                 continue
             for name, each in trials.items():
+                # Losses should lie on top of each other, and the baseline's must still show.
+                width = 3 if panel == "losses" and colours[name] == GREY else 1
                 for points in filter(None, (facts.get(panel) for facts in each)):
-                    axes.plot(*zip(*points, strict=True), color=colours[name], linewidth=1, alpha=0.75)
+                    axes.plot(*zip(*points, strict=True), color=colours[name], linewidth=width, alpha=0.75)
             axes.set(xlabel="step", title="Loss")
-            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+            axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
             if panel == "curve":
                 _frame_the_window(axes, results, every)
         lines = [Line2D([], [], color=colour, linewidth=2) for colour in colours.values()]

@@ -4,19 +4,21 @@ import re
 from collections import defaultdict
 from datetime import datetime
 from functools import cache
+from typing import Any
 
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from perfsweep.report import charts, phrases, sheets
+from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.problems import problems
 from perfsweep.report.results import Results
-from perfsweep.report.sheets import Cell, Sheet
 from perfsweep.report.standing import standings
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.store.snapshot import stored_pins, stored_plan
 from perfsweep.store.tables import Run
+from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.plan import Plan
 
 _MOST_CASES_DRAWN = 12
@@ -34,7 +36,7 @@ _Dumper.add_representer(
 @cache
 def pages() -> Environment:
     made = Environment(loader=PackageLoader("perfsweep.report"), autoescape=True, undefined=StrictUndefined)
-    made.filters["prose"] = lambda text: Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    made.filters["prose"] = lambda text: Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
     return made
 
 
@@ -72,7 +74,7 @@ def render(run: Run, results: Results) -> str:
             provenance=list(phrases.provenance(results)),
             parameters=_parameters(plan, run),
             files={
-                "The sweep": _as_yaml(plan.sweep.model_dump(mode="json", exclude_defaults=True)),
+                "The sweep": _as_yaml(_as_written(plan.sweep)),
                 "The cluster": _as_yaml(
                     plan.cluster.model_dump(mode="json", include=_OF_THE_CLUSTER, exclude_none=True)
                 ),
@@ -85,19 +87,29 @@ def render(run: Run, results: Results) -> str:
 _OF_THE_CLUSTER = {"name", "host", "workdir", "gpus_per_node", "gpu_type", "slurm", "params"}
 
 
+def _as_written(sweep: Sweep) -> dict[str, Any]:
+    """So that it can be pasted, and run again."""
+    keys = sweep.model_dump(mode="json", exclude_defaults=True)
+    keys |= {name: f"{keys[name]}s" for name in ("stall_after", "queue_deadline", "pair_wait") if name in keys}
+    return keys | ({"margin": f"{sweep.margin:g}%"} if "margin" in keys else {})
+
+
 def _as_yaml(document: object) -> str:
-    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1_000)
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110, default_flow_style=None)
 
 
 def _cost(results: Results) -> Sheet:
-    numeric = ["jobs", "GPU-hours", "of which on attempts that were repeated"]
-    sheet = Sheet(["case", *numeric], numeric)
     counted = {trial.job_id for trial in results.trials}
+    repeated = any(job.job_id not in counted for job in results.jobs)
+    numeric = ["jobs", "GPU-hours", *(["of which on attempts that were repeated"] if repeated else [])]
+    sheet = Sheet(["case", *numeric], numeric)
     by_case = defaultdict(list)
     for job in results.jobs:
         by_case[job.case].append(job)
     for label, jobs in by_case.items():
-        hours = [sum(job.gpu_hours or 0 for job in jobs if job.job_id not in but) for but in ((), counted)]
+        hours = [
+            sum(job.gpu_hours or 0 for job in jobs if job.job_id not in but) for but in ((), counted)[: 1 + repeated]
+        ]
         sheet.rows.append([Cell(label or "all"), Cell(str(len(jobs))), *(Cell(f"{each:,.2f}") for each in hours)])
     return sheet
 
@@ -117,7 +129,7 @@ def _parameters(plan: Plan, run: Run) -> Sheet:
     sheet, pins = Sheet(["case", "variant", "parameters"], []), stored_pins(run)
     for case in plan.cases:
         for name, variant in case.variants.items():
-            params = variant.params | pins.outputs(plan.sweep.workload.prepare, variant.params)
+            params = variant.params | pins.outputs(plan.sweep.workload.prepare, variant)
             text = " ".join(f"{key}={value}" for key, value in params.items())
             sheet.rows.append([Cell(case.label), Cell(name), Cell(text, "code")])
     return sheets.by_case(sheet)

@@ -1,10 +1,59 @@
-"""The look that all of the terminal's tables and counts share."""
+"""Tables as plain text, and the look that they all have in a terminal."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from rich import box
+from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
+
+STYLES = {
+    "faster": "bold green",
+    "slower": "bold red",
+    "equivalent": "cyan",
+    "inconclusive": "yellow",
+    "infeasible": "magenta",
+    "baseline": "dim",
+    "warning": "yellow",
+    "alarm": "red",
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    #: A verdict, `baseline`, `infeasible` or `alarm`: what colour it takes.
+    tone: str = ""
+    #: The footnotes that apply, as in [1][2].
+    marks: str = ""
+
+
+@dataclass
+class Sheet:
+    headings: list[str]
+    numeric: list[str]
+    rows: list[list[Cell]] = field(default_factory=list)
+    footnotes: list[str] = field(default_factory=list)
+
+    def mark(self, notes: list[str]) -> str:
+        self.footnotes += [note for note in notes if note not in self.footnotes]
+        return "".join(f"[{self.footnotes.index(note) + 1}]" for note in notes)
+
+
+def spaced(*sections: Sequence[RenderableType]) -> RenderableType:
+    return Group(*[part for section in sections if section for part in (Text(), *section)][1:])
+
+
+def draw(sheet: Sheet | None) -> list[list[RenderableType]]:
+    """Two sections: the table, and its footnotes."""
+    if not sheet:
+        return []
+    drawn = table(*sheet.headings, numeric=sheet.numeric)
+    for row in sheet.rows:
+        texts = [((cell.text, STYLES.get(cell.tone, "")), (f" {cell.marks}".rstrip(), "dim")) for cell in row]
+        drawn.add_row(*(Text.assemble(*each) for each in texts))
+    return [[drawn], [Text(f"[{number}] {text}", "dim") for number, text in enumerate(sheet.footnotes, 1)]]
 
 
 def table(*headings: str, numeric: Sequence[str] = ()) -> Table:

@@ -18,15 +18,19 @@ def answers(results: Results, most: int = _MOST_SENTENCES) -> list[str]:
     known = [each for each in results.comparisons if each.interval_pct]
     if len(known) <= most:
         return [_claim(each, results.margin_pct) for each in known]
-    tally = Counter(each.verdict for each in results.comparisons)
-    parts = ", ".join(f"{number} {verdict}" for verdict, number in tally.most_common())
     decided = [each for each in known if each.verdict in ("faster", "slower")]
     largest = sorted(decided, key=lambda each: abs(each.change_pct or 0))[-1:]
     flagged = sum(each.loss_differs for each in results.comparisons)
+    loss = f" In {flagged}, the loss differs." if flagged else ""
     return [
-        f"{count(tally.total(), 'comparison')}: {parts}.{f' In {flagged}, the loss differs.' if flagged else ''}",
+        f"{count(len(results.comparisons), 'comparison')}: {tally(results)}.{loss}",
         *(f"The largest change: {_claim(each, results.margin_pct)}" for each in largest),
     ]
+
+
+def tally(results: Results) -> str:
+    verdicts = Counter(each.verdict for each in results.comparisons)
+    return ", ".join(f"{number} {verdict}" for verdict, number in verdicts.most_common())
 
 
 def opening(results: Results, most: int = _MOST_SENTENCES) -> list[str]:
@@ -48,8 +52,8 @@ def opening(results: Results, most: int = _MOST_SENTENCES) -> list[str]:
 
 
 def summary(results: Results) -> str:
-    tally = Counter("infeasible" if trial.infeasible and trial.failure else trial.status for trial in results.trials)
-    parts = ", ".join(f"{number} {status}" for status, number in tally.items())
+    endings = Counter("infeasible" if trial.infeasible and trial.failure else trial.status for trial in results.trials)
+    parts = ", ".join(f"{number} {status}" for status, number in endings.items())
     return f"{count(len(results.trials), 'trial')}: {parts}. {results.gpu_hours:,.2f} GPU-hours."
 
 

@@ -6,9 +6,7 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
-from perfsweep.report.layout import count
-from perfsweep.report.sheets import Cell, Sheet
-from perfsweep.report.terminal import draw, spaced
+from perfsweep.report.layout import Cell, Sheet, count, draw, spaced
 from perfsweep.slurm.times import say_time
 from perfsweep.sweep.plan import Case, Plan
 

@@ -1,8 +1,8 @@
 """The report's tables as plain text, for the terminal, Markdown and HTML to draw."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 
+from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.phrases import metric_name, percent, quantity
 from perfsweep.report.results import ComparisonResult, Results, VariantResult
 
@@ -14,27 +14,6 @@ _METRICS = {
     "last_loss": ("last loss", "{:.3f}"),
     "llmb": ("llmb-run's step", "{:#.4g} s"),
 }
-
-
-@dataclass(frozen=True)
-class Cell:
-    text: str
-    #: A verdict, `baseline`, `infeasible` or `alarm`: what colour it takes.
-    tone: str = ""
-    #: The footnotes that apply, as in [1][2].
-    marks: str = ""
-
-
-@dataclass
-class Sheet:
-    headings: list[str]
-    numeric: list[str]
-    rows: list[list[Cell]] = field(default_factory=list)
-    footnotes: list[str] = field(default_factory=list)
-
-    def mark(self, notes: list[str]) -> str:
-        self.footnotes += [note for note in notes if note not in self.footnotes]
-        return "".join(f"[{self.footnotes.index(note) + 1}]" for note in notes)
 
 
 def verdicts(results: Results) -> Sheet | None:

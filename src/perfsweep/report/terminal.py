@@ -1,27 +1,15 @@
 """Results for a terminal. Everything is rich Text, so that users' brackets are never taken for markup."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from rich.console import Group, RenderableType
+from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
 from perfsweep.report import phrases, sheets
-from perfsweep.report.layout import table
+from perfsweep.report.layout import STYLES, draw, spaced
 from perfsweep.report.problems import problems
 from perfsweep.report.results import Results
-from perfsweep.report.sheets import Sheet
-
-STYLES = {
-    "faster": "bold green",
-    "slower": "bold red",
-    "equivalent": "cyan",
-    "inconclusive": "yellow",
-    "infeasible": "magenta",
-    "baseline": "dim",
-    "warning": "yellow",
-    "alarm": "red",
-}
 
 
 def render(results: Results) -> RenderableType:
@@ -42,21 +30,6 @@ def render(results: Results) -> RenderableType:
             Text(f"Files: {results.folder}", "dim", overflow="ignore", no_wrap=True),
         ],
     )
-
-
-def spaced(*sections: Sequence[RenderableType]) -> RenderableType:
-    return Group(*[part for section in sections if section for part in (Text(), *section)][1:])
-
-
-def draw(sheet: Sheet | None) -> list[list[RenderableType]]:
-    """Two sections: the table, and its footnotes."""
-    if not sheet:
-        return []
-    drawn = table(*sheet.headings, numeric=sheet.numeric)
-    for row in sheet.rows:
-        texts = [((cell.text, STYLES.get(cell.tone, "")), (f" {cell.marks}".rstrip(), "dim")) for cell in row]
-        drawn.add_row(*(Text.assemble(*each) for each in texts))
-    return [[drawn], [Text(f"[{number}] {text}", "dim") for number, text in enumerate(sheet.footnotes, 1)]]
 
 
 def _problems(results: Results) -> Iterator[RenderableType]:

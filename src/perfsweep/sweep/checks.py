@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from perfsweep.sweep import knobs, shapes
 from perfsweep.sweep.pins import names_in
 from perfsweep.sweep.plan import Case, Plan, Variant
-from perfsweep.sweep.values import Mistake
+from perfsweep.sweep.values import Mistake, is_secret
 
 _REQUIRED = {
     "megatron-bridge": {"model": "llama", "recipe": "llama3_8b", "gpu_type": "h100", "gpus": "8"},
@@ -46,6 +46,19 @@ def check_values(params: Mapping[str, str], launcher: str) -> None:
 
 def _check_site(plan: Plan) -> None:
     workload = plan.sweep.workload
+    for layer in plan.layers:
+        for name in layer:
+            if is_secret(name):
+                raise Mistake(f"the tools would write this down. Use `secrets: [{name.upper()}]`", *plan.place_of(name))
+            if twin := next(
+                (
+                    each
+                    for each in layer
+                    if each != name and knobs.ALIASES.get(each, each) == knobs.ALIASES.get(name, name)
+                ),
+                None,
+            ):
+                raise Mistake(f"`{name}` and `{twin}` are one parameter. Keep one", *plan.place_of(twin))
     # The cluster's parameters are also there for other launchers.
     for name in (name for layer in plan.layers[1:] for name in knobs.canonical(layer)):
         try:
@@ -93,6 +106,8 @@ def _check_variant(plan: Plan, case: Case, variant: Variant) -> None:
         raise Mistake("setup_experiment.py wants a token on its command line for this. Add `offline: true`", "model")
     meant = knobs.as_knobs(params, workload.launcher)
     shapes.check_graphs(meant)
+    if (window := plan.sweep.measure.steps) and meant.get("steps", "").isdecimal() and int(meant["steps"]) < window[1]:
+        raise Mistake(f"`measure.steps` ends at {window[1]}, which this never reaches. Raise it", "steps")
     axes = knobs.as_knobs(
         knobs.canonical({name: "" for name, values in plan.sweep.matrix.axes.items() if len(values) > 1}),
         workload.launcher,

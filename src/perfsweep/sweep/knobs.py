@@ -3,6 +3,7 @@
 Besides these, a name in upper case is an environment variable, and one with a dot overrides the recipe's config.
 """
 
+import difflib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -36,6 +37,8 @@ class Knob:
     #: What llmb's recipes call it.
     variable: str = ""
     choices: tuple[str, ...] = ()
+    #: Of a list that grows with each release, so that only a near miss is refused.
+    usual: tuple[str, ...] = ()
 
 
 def _size(name: str, variable: str) -> Knob:
@@ -65,10 +68,18 @@ TUNING = {
         "words", "--cuda_graph_scope", ("model.cuda_graph_modules", "model.cuda_graph_scope"), choices=SCOPES
     ),
     "recompute_num_layers": Knob("layers", "--recompute_num_layers", ("model.recompute_num_layers",)),
-    "recompute_modules": Knob("words", "--recompute_modules", ("model.recompute_modules",)),
+    "recompute_modules": Knob(
+        "words",
+        "--recompute_modules",
+        ("model.recompute_modules",),
+        usual=("core_attn", "layernorm", "mla_up_proj", "mlp", "moe", "moe_act", "shared_experts"),
+    ),
     "offload_layers": Knob("layers", "--activation_offload_layers", ("model.cpu_offloading_num_layers",)),
     "moe_flex_dispatcher_backend": Knob(
-        "word", "--moe_flex_dispatcher_backend", ("model.moe_flex_dispatcher_backend",)
+        "word",
+        "--moe_flex_dispatcher_backend",
+        ("model.moe_flex_dispatcher_backend",),
+        usual=("deepep", "hybridep", "None"),
     ),
     "moe_a2a_overlap": Knob("switch", "--moe_a2a_overlap", ("comm_overlap.overlap_moe_expert_parallel_comm",)),
     "use_megatron_fsdp": Knob("switch", "--use_megatron_fsdp", ("ddp.use_megatron_fsdp",)),
@@ -76,7 +87,7 @@ TUNING = {
     "use_tokendrop": Knob("switch", "--use_tokendrop", ("model.moe_pad_expert_input_to_capacity",)),
     "vboost": Knob("switch", "--enable_vboost", variable="ENABLE_VBOOST"),
     "config_variant": Knob("word", "--config_variant", variable="CONFIG_VARIANT"),
-    "data": Knob("word", "--data"),
+    "data": Knob("word", "--data", usual=("mock", "rp2", "squad", "squad_packed")),
     "dataset_root": Knob("word", "--dataset_root"),
     "pretrained_checkpoint": Knob("word", "--pretrained_checkpoint", ("checkpoint.pretrained_checkpoint",)),
 }
@@ -106,6 +117,12 @@ KNOBS = {
 #: The tools' own names, which their users know.
 ALIASES = {knob.flag[2:]: name for name, knob in KNOBS["megatron-bridge"].items() if knob.flag}
 ALIASES |= {"mbs": "micro_batch_size", "gbs": "global_batch_size", "et": "etp", "workload": "recipe"}
+#: The tools' names for what perfsweep must know of, since it sizes, times and pays for the job.
+_INSTEAD = dict.fromkeys(("scale", "num_gpus", "JOB_TOTAL_GPUS"), "write `gpus`")
+_INSTEAD |= dict.fromkeys(("time_limit", "TIME_LIMIT"), "write `time`")
+_INSTEAD |= dict.fromkeys(("container_image", "RUN_CONF_IMAGE"), "write `image`")
+_INSTEAD |= dict.fromkeys(("custom_mounts", "RUN_CONF_MOUNTS"), "write `mounts`")
+_INSTEAD |= dict.fromkeys(("account", "partition"), "put it under `slurm`")
 
 
 def canonical(params: Mapping[str, T]) -> dict[str, T]:
@@ -121,14 +138,16 @@ def is_on(value: str | None) -> bool:
 
 
 def as_knobs(params: Mapping[str, str], launcher: str) -> dict[str, str]:
-    """With the variables that llmb's recipes read also under the names of the knobs that they set."""
+    """With config overrides, and the variables that llmb's recipes read, also under the names of their knobs."""
+    dotted = {name: params[key].strip("[]") for name, knob in TUNING.items() for key in knob.keys if key in params}
+    params = dotted | dict(params)
     if launcher != "llmb":
-        return dict(params)
+        return params
     meant = {name: params[knob.variable] for name, knob in KNOBS[launcher].items() if knob.variable in params}
     if scope := params.get("CUDA_GRAPH_SCOPE"):
         meant["cuda_graph_impl"] = {"none": "none", "full_iteration": "local"}.get(scope, "transformer_engine")
         meant |= {} if scope == "none" else {"cuda_graph_scope": scope}
-    return dict(params) | meant
+    return params | meant
 
 
 def spelt(knob: Knob, value: str) -> str:
@@ -140,6 +159,14 @@ def spelt(knob: Knob, value: str) -> str:
 
 def check_name(name: str, launcher: str) -> None:
     known = [*KNOBS[launcher], *OURS]
+    if cure := _INSTEAD.get(name):
+        raise ValueError(f"{cure} here")
+    if name.startswith("SBATCH_"):
+        raise ValueError("give sbatch's options under `slurm`, where perfsweep sees them")
+    if name == "gpu_type" and launcher == "llmb":
+        raise ValueError("llmb-run takes the type of GPU from its own cluster_config.yaml. Remove this")
+    if launcher != "llmb" and (meant := next((k for k, knob in TUNING.items() if knob.variable == name), None)):
+        raise ValueError(f"only llmb's recipes read the variable {name}. Write `{meant}`")
     if "." in name:
         section = name.partition(".")[0]
         if section not in _SECTIONS and (cure := nearest(section, _SECTIONS)).endswith("?"):
@@ -171,6 +198,8 @@ def check_value(name: str, value: str, launcher: str) -> None:
     for word in value.split(",") if knob.kind == "words" else [value]:
         if knob.choices and word not in knob.choices:
             raise ValueError(f"`{word}` is not a value of {name}. {nearest(word, knob.choices)}")
+        if word not in knob.usual and (close := difflib.get_close_matches(word, knob.usual, 1, 0.74)):
+            raise ValueError(f"`{word}` is not a value of {name}. Did you mean `{close[0]}`?")
 
 
 def check_plain(text: str) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from perfsweep.sweep.grid import label
 from perfsweep.sweep.model import Prepare
+from perfsweep.sweep.plan import Variant
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,11 @@ class Pins:
     def commit(self, params: Mapping[str, str]) -> str | None:
         return self.commits.get(ref_of(params))
 
-    def outputs(self, prepare: Prepare | None, params: Mapping[str, str]) -> dict[str, str]:
-        return self.prepared.get(label(inputs(prepare, params)), {})
+    def outputs(self, prepare: Prepare | None, variant: Variant) -> dict[str, str]:
+        """A variant's own value stands, unless it is what the script worked from."""
+        used = inputs(prepare, variant.params)
+        printed = self.prepared.get(label(used), {})
+        return {name: value for name, value in printed.items() if name in used or name not in variant.own}
 
 
 def ref_of(params: Mapping[str, str]) -> str:

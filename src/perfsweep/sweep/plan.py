@@ -30,6 +30,8 @@ class Variant:
     params: dict[str, str]
     allocation: Allocation
     seconds: int | None
+    #: The parameters that its case, itself or --set gives it.
+    own: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,10 @@ class Plan:
                 yield f"--set {name}: the sweep has no such parameter, and its script does not name ${name.upper()}."
             if any(name in own for own in self.variants.values()) or any(name in case.params for case in self.cases):
                 yield f"--set {name} replaces a parameter that the sweep varies, so it no longer varies."
+        asked = {each.params.get("gpu_type", "") for case in self.cases for each in case.variants.values()}
+        here = (self.cluster.gpu_type or "").lower()
+        if workload.launcher == "megatron-bridge" and here and here not in asked:
+            yield f"The sweep is for {', '.join(sorted(asked))}, and the GPUs of {self.cluster.name} are {here}."
         for each in self.skipped[:_MOST_SKIPS_TOLD]:
             yield f"Skipped {', '.join(filter(None, [each.case, each.variant]))}: {each.reason}."
         if (more := len(self.skipped) - _MOST_SKIPS_TOLD) > 0:
@@ -158,7 +164,7 @@ class Plan:
         places += [(("matrix",), sweep.matrix.axes), *((("matrix",), entry) for entry in sweep.matrix.include)]
         for place, layer in [*places, (("params",), sweep.params)]:
             for typed in layer:
-                if name in (typed, knobs.ALIASES.get(typed)):
+                if name in (knobs.ALIASES.get(typed), *knobs.as_knobs({typed: "?"}, sweep.workload.launcher)):
                     return *place, typed
         return ("params",)
 
@@ -214,7 +220,10 @@ class Plan:
                     str(mistake), *(self.place_of("gpus") if mistake.place == ("gpus",) else mistake.place)
                 ) from mistake
             time = params.get("time") or self.options.get("time")
-            variants[name] = Variant(name, index, params, allocation, read_time_limit(time) if time else None)
+            given = own | self.variants[name] | self.overrides
+            given = knobs.canonical(given) if self.sweep.workload.submits_itself else given
+            seconds = read_time_limit(time) if time else None
+            variants[name] = Variant(name, index, params, allocation, seconds, frozenset(given))
         return Case(grid.label(own), number, own, variants)
 
     def _check_names(self) -> None:

@@ -105,6 +105,14 @@ def check_variable(name: str) -> str:
     return name
 
 
+def is_secret(name: str) -> bool:
+    """By its name. HF_TOKEN is one, and MOE_TOKEN_DROP and EOS_TOKEN are not."""
+    token = r"(?<!BOS_)(?<!EOS_)(?<!PAD_)(?<!PER_)TOKEN"
+    return bool(
+        re.search(rf"(?:^|_)(?:{token}|SECRET|PASSWORD|PASSWD|(?:API|ACCESS|PRIVATE|SECRET)_KEY)$", name.upper())
+    )
+
+
 def check_param(name: str, value: str) -> None:
     if not re.fullmatch(r"[a-z_]\w*(?:\.\w+)+", name, re.ASCII):
         check_variable(name)

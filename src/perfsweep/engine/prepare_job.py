@@ -1,0 +1,91 @@
+"""`prepare` as a Slurm job. Like a trial's job it claims its folder, so sending it again is always safe."""
+
+import logging
+import shlex
+import time
+from collections.abc import Mapping
+
+from perfsweep.engine import folders, once
+from perfsweep.engine.driver import Driver
+from perfsweep.engine.once import Progress
+from perfsweep.engine.queue import cancel_rows, list_queue
+from perfsweep.slurm import partitions, sbatch
+from perfsweep.slurm.options import directive, in_force
+from perfsweep.slurm.queue import WAITING, Row
+from perfsweep.slurm.times import say_time, write_time
+from perfsweep.ssh.shell import Reply, quote_path, write_file
+from perfsweep.sweep.values import read_time_limit
+
+log = logging.getLogger(__name__)
+
+_RUN = """\
+ln -sn "$SLURM_JOB_ID" job 2>/dev/null || exit 0
+bash run.sh >out 2>err
+echo $? >status.new && mv status.new status
+"""
+
+
+class PrepareJob:
+    def __init__(self, driver: Driver, folder: str, files: Mapping[str, str], options: Mapping[str, str]) -> None:
+        self._driver, self._folder, self._files = driver, folder, files
+        self._token = f"{driver.run.nonce}-{folder.rpartition('/')[2]}"
+        self._options = in_force({"nodes": "1", "time": "60"} | driver.plan.cluster.slurm | dict(options))
+        self._seconds = read_time_limit(self._options.get("time", "60"))
+        self._began, self._said = time.monotonic(), ""
+
+    def look(self) -> Progress:
+        """Sends it if nothing shows that it has been sent. `dead` is a job that left no result."""
+        driver, folder = self._driver, quote_path(self._folder)
+        reads = [once.show(self._folder), f"readlink {folder}/job", partitions.show_partitions("")]
+        (shown, claim, listed), queued = list_queue(driver.shell, driver.run, reads)
+        rows = queued.get(self._token, [])
+        if (progress := once.read_progress(shown)).state == "ended":
+            return progress
+        if live := [row for row in rows if not row.final]:
+            why = self._why_not_wait(live[0], listed.stdout)
+        elif rows or not claim.status:
+            state = rows[-1].state if rows else "unknown"
+            late = state in ("COMPLETED", "unknown") and driver.lasted(self._token) < driver.plan.cluster.file_wait
+            why = None if late else f"its job ended as {state}, and left no result"
+        else:
+            why = self._send()
+        if not why:
+            return Progress("running", shown)
+        driver.shell.run(f"ln -sn withdrawn {folder}/job")
+        cancel_rows(driver.shell, driver.run, [(self._token, row) for row in live])
+        return Progress("dead", Reply(1, "", why))
+
+    def _why_not_wait(self, row: Row, listed: str) -> str | None:
+        if row.state != self._said:
+            self._said = row.state
+            log.info("Job %s is %s%s: prepare", row.job_id, row.state.lower(), row.reason and f" ({row.reason})")
+        if row.state not in WAITING:
+            return None
+        deadline = self._driver.plan.sweep.queue_deadline
+        if deadline and time.monotonic() - self._began > deadline:
+            return f"its job had not started after {say_time(deadline)} ({row.reason})"
+        limits = partitions.widest(partitions.read_partitions(listed), self._options.get("partition", ""))
+        why = partitions.why_never(row.reason, self._seconds, int(self._options.get("nodes", 1)), limits)
+        return why and f"its job can never start: {why}"
+
+    def _send(self) -> str | None:
+        driver = self._driver
+        name = f"{folders.slug(driver.run.name) or 'perfsweep'}.{self._token}"
+        options = self._options | {"job-name": name, "time": write_time(self._seconds), "no-requeue": ""}
+        lines = [
+            "#!/bin/bash",
+            *(directive(*each) for each in options.items()),
+            f"cd {quote_path(self._folder)} || exit",
+        ]
+        files = {**self._files, "job.sh": "\n".join([*lines, _RUN])}
+        writes = " && ".join(f"{write_file('new', text)} && mv new {name}" for name, text in files.items())
+        exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in driver.secrets.items())
+        folder = quote_path(self._folder)
+        reply = driver.shell.run(f"{exports}mkdir -p {folder} && cd {folder} && {writes} && {sbatch.COMMAND}")
+        match sbatch.read_submission(reply.status, reply.stdout, reply.stderr):
+            case sbatch.Refused(words):
+                return words
+            case sbatch.Unknown(words) | sbatch.QueueFull(words):
+                driver.warn_once(f"Slurm has not taken the job of `prepare` yet: {words.splitlines()[-1]}")
+                return words if driver.lasted(f"send {self._token}") > driver.plan.cluster.outage_wait else None
+        return None
