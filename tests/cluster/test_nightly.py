@@ -1,0 +1,119 @@
+"""The two flows, called in this process."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
+
+import pytest
+from lab import HOLD, until
+from prefect import get_client
+from prefect.client.schemas.filters import ArtifactFilter
+from prefect.states import Cancelling
+from receiver import receiving
+
+from perfsweep.errors import InputError
+from perfsweep.flows.nightly import nightly
+from perfsweep.flows.sweep import run_sweep
+from perfsweep.store.database import open_store
+from perfsweep.tasks.clusters import SlurmCluster
+
+NOTIFY = "custom-webhook/test"
+
+
+def sweep(lab, name, script="", **keys):
+    lab.write(script, name=name, **keys)
+    return str(lab.sweep_file.rename(lab.folder / f"{name}.yaml"))
+
+
+def runs():
+    with open_store() as store:
+        return {run.name: run for run in store.latest(10)}
+
+
+def artifacts(state, kind):
+    with get_client(sync_client=True) as client:
+        wanted = ArtifactFilter(flow_run_id={"any_": [state.state_details.flow_run_id]}, type={"any_": [kind]})
+        return sorted(client.read_artifacts(artifact_filter=wanted), key=lambda each: each.created)
+
+
+def test_a_nights_sweeps_run_side_by_side_and_a_failure_stops_no_other(lab):
+    sources = [
+        str(lab.folder / "absent.yaml"),
+        sweep(lab, "first", HOLD, repeats=3),
+        sweep(lab, "second", 'touch "$LAB/go"; [ $PERFSWEEP_VARIANT = a ] || exit 3'),
+    ]
+    logins = lab.sandbox.daemon("sshd").log.read_text().count("Accepted publickey")
+    with receiving([500]) as messages:
+        state = nightly(sources, notify=NOTIFY, return_state=True)
+    assert (state.is_failed(), state.message) == (True, "2 failed, 1 done.")
+    assert lab.sandbox.daemon("sshd").log.read_text().count("Accepted publickey") == logins + 1
+    [message] = messages
+    assert message["subject"].endswith(": 1 done, 2 failed")
+    for words in ("absent.yaml: cannot be read", "first on cluster: b is 50.0% slower than a", "Failed: 1 exit_code."):
+        assert words in message["body"]
+    assert sorted(each.key for each in artifacts(state, "markdown")) == ["first", "second"]
+    assert [each.data for each in artifacts(state, "progress")] == [100]
+    assert [run.recorded for run in runs().values()] == [True, True]
+
+
+def test_what_is_known_is_published_by_the_hour_and_the_rest_when_it_comes(lab):
+    sources = [sweep(lab, "quick"), sweep(lab, "slow", HOLD)]
+    hour = f"{datetime.now().astimezone() + timedelta(seconds=25):%H:%M:%S}"
+    with receiving() as messages, ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: until(lambda: messages) and lab.touch("go"))
+        state = nightly(sources, report_by=hour, notify=NOTIFY, return_state=True)
+    first, rest = messages
+    assert (state.is_completed(), "slow on cluster (running): Nothing was measured yet." in first["body"]) == (
+        True,
+        True,
+    )
+    assert ("the rest" in rest["subject"], "slow on cluster: " in rest["body"]) == (True, True)
+    assert ["(running)" in each.data for each in artifacts(state, "markdown") if each.key == "slow"] == [True, False]
+
+
+def test_a_message_that_cannot_be_sent_fails_the_night_but_not_its_sweeps(lab):
+    state = nightly([sweep(lab, "only")], notify="slack-webhook/absent", return_state=True)
+    assert (state.is_failed(), state.message) == (True, "1 done. The message could not be sent.")
+
+
+def test_a_time_that_yaml_turned_into_a_number_is_refused_with_the_cure(lab):
+    with pytest.raises(InputError, match='as "07:00", in quotes'):
+        nightly([], report_by="630")
+
+
+def test_a_pasted_sweep_on_a_block_with_some_of_its_variants(lab):
+    lab.write(variants={name: {"took": "1"} for name in "abc"})
+    SlurmCluster.of(lab.loaded_cluster()).save("pasted", overwrite=True)
+    form = {"sweep": lab.sweep_file.read_text(), "cluster": "pasted", "variants": ["a", "c"], "repeats": 2}
+    planned = run_sweep(**form, dry_run=True, return_state=True)
+    assert (planned.name, planned.message[:36], runs()) == ("Planned", "2 blocks a case: 4 trials in 2 jobs,", {})
+    state = run_sweep(**form, overrides=["took=2"], return_state=True)
+    assert (state.is_completed(), lab.ran(), runs()["test"].recorded) == (True, ["a 1", "a 2", "c 1", "c 2"], False)
+    [table] = artifacts(state, "table")
+    assert table.data.count('"value": 2.0') == 4
+
+
+def test_the_command_line_finds_a_block_and_records_a_make_up_night(lab):
+    lab.write()
+    SlurmCluster.of(lab.loaded_cluster()).save("from-cli", overwrite=True)
+    assert lab.json("run", str(lab.sweep_file), "--cluster", "from-cli", "--record")["recorded"]
+
+
+def test_a_failed_trial_fails_the_flow_after_the_rest_is_published(lab):
+    state = run_sweep(
+        sweep(lab, "half", "[ $PERFSWEEP_VARIANT = a ] || { echo 'No module named x'; exit 1; }"), return_state=True
+    )
+    [shown] = artifacts(state, "markdown")
+    assert (state.is_failed(), "| a | 1.000 |" in shown.data, "    No module named x" in shown.data) == (
+        True,
+        True,
+        True,
+    )
+
+
+def test_a_cancel_that_prefect_does_not_pass_on_is_still_heard(lab):
+    def cancel():
+        lab.first_job()
+        with get_client(sync_client=True) as client:
+            client.set_flow_run_state(runs()["test"].flow_run_id, Cancelling(), force=True)
+
+    assert (lab.run(HOLD, meanwhile=cancel).state, lab.queue()) == ("cancelled", [])

@@ -1,0 +1,195 @@
+"""A user's project under `perfsweep serve`: a real server, worker and browser."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import httpx
+import psutil
+import pytest
+from browser import chromium
+from lab import HOLD, PERFSWEEP, until
+from prefect import get_client
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
+from prefect.states import AwaitingRetry, Cancelled, Cancelling, Crashed, Scheduled
+from receiver import receiving
+
+from perfsweep.tasks.clusters import SlurmCluster
+
+pytestmark = [pytest.mark.xdist_group("serving"), pytest.mark.timeout(600)]
+
+ONCE = ["a 1", "b 1"]
+
+
+class Served:
+    def __init__(self, folder):
+        self.project, self.home = folder / "project", folder / "home"
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.address = f"http://127.0.0.1:{free.getsockname()[1]}"
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+        self.env["PERFSWEEP_HOME"] = str(self.home)
+        subprocess.run([PERFSWEEP, "init", self.project], check=True)
+        (self.project / "clusters/example.yaml").unlink()
+        command = [PERFSWEEP, "serve", "--port", self.address.rpartition(":")[2]]
+        self.process = psutil.Popen(command, cwd=self.project, env=self.env, stdout=subprocess.PIPE, text=True)
+
+    def wait(self):
+        assert any(self.address in line for line in self.process.stdout)
+        self.password = (self.home / "password").read_text().strip()
+        self.env |= {"PREFECT_API_URL": f"{self.address}/api", "PREFECT_API_AUTH_STRING": self.password}
+        self.env["PREFECT_HOME"] = os.environ["PREFECT_HOME"]
+
+    def child(self, word):
+        return next(each for each in self.process.children() if word in each.cmdline())
+
+    def start(self, deployment="sweep/ad-hoc", state=None, **parameters):
+        with get_client(sync_client=True) as client:
+            chosen = client.read_deployment_by_name(deployment).id
+            return client.create_flow_run_from_deployment(chosen, parameters=parameters, state=state).id
+
+    def set(self, flow_run, state, force=False):
+        with get_client(sync_client=True) as client:
+            client.set_flow_run_state(flow_run, state, force=force)
+
+    def history(self, flow_run):
+        with get_client(sync_client=True) as client:
+            return sorted(client.read_flow_run_states(flow_run), key=lambda state: state.timestamp)
+
+    def reach(self, flow_run, name):
+        def reached():
+            with suppress(httpx.HTTPError):
+                return (state := self.history(flow_run)[-1]).name == name and state
+
+        return until(reached, 300, pause=1)
+
+    def events(self, prefix):
+        with get_client(sync_client=True) as client:
+            return client.request("POST", "/events/filter", json={"filter": {"event": {"prefix": [prefix]}}}).json()[
+                "events"
+            ]
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    served = Served(tmp_path_factory.mktemp("served"))
+    try:
+        served.wait()
+        with temporary_settings({PREFECT_API_URL: f"{served.address}/api", PREFECT_API_AUTH_STRING: served.password}):
+            yield served
+    finally:
+        family = served.process.children(recursive=True)
+        served.process.send_signal(signal.SIGINT)
+        served.process.communicate()
+    assert (served.process.returncode, psutil.wait_procs(family, 10)[1]) == (0, [])
+
+
+@pytest.fixture
+def lab(login, served, monkeypatch):
+    monkeypatch.setenv("PERFSWEEP_HOME", str(served.home))
+    return login
+
+
+def test_from_the_form_to_the_verdict_in_a_browser(served, lab):
+    lab.write(name="from-the-form", cluster="lab", variants={"on": {"took": "1.0"}, "off": {"took": "0.9"}})
+    SlurmCluster.of(lab.loaded_cluster()).save("lab")
+    assert httpx.post(f"{served.address}/api/flow_runs/filter", trust_env=False).status_code == 401
+    with chromium(lab.folder) as page:
+        page.goto(served.address)
+        page.locator("input[type=password]").fill(served.password)
+        page.keyboard.press("Enter")
+        page.get_by_role("link", name="Deployments").first.click()
+        page.get_by_role("link", name="ad-hoc").first.click()
+        page.wait_for_url("**/deployment/**")
+        page.get_by_role("button", name="Run").first.click()
+        page.get_by_text("Custom run").click()
+        page.get_by_role("textbox", name="sweep").fill(lab.sweep_file.read_text())
+        page.get_by_role("spinbutton", name="repeats").fill("3")
+        page.get_by_role("button", name="Submit").click()
+        link = page.get_by_role("link", name="View run").get_attribute("href")
+        page.goto("about:blank")
+        served.reach(link.rpartition("/")[2], "Completed")
+        page.goto(served.address + link)
+        page.get_by_text("from-the-form on cluster").first.wait_for()
+        page.get_by_role("tab", name="Artifacts").click()
+        page.get_by_role("link", name="1 faster").click()
+        assert "off is 10.0% faster than on" in page.locator("strong").first.inner_text()
+        chart = page.get_by_role("img", name="Changes against the baseline")
+        assert chart.evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
+    [event] = until(lambda: served.events("perfsweep.sweep.finished"))
+    assert event["payload"]["comparisons"][0]["verdict"] == "faster"
+
+
+def test_cancel_removes_the_jobs_and_retry_submits_nothing_twice(served, lab):
+    lab.cluster["max_queued"] = 1
+    lab.write(f"[ $PERFSWEEP_BLOCK = 1 ] || {HOLD}", repeats=2)
+    run = served.start(sweep=str(lab.sweep_file))
+    until(lambda: len(lab.ran()) == 3)
+    served.set(run, Cancelling())
+    served.reach(run, "Cancelled")
+    until(lambda: not lab.queue())
+    lab.touch("go")
+    lab.write("exit 1")
+    served.set(run, AwaitingRetry(scheduled_time=datetime.now(UTC)))
+    served.reach(run, "Completed")
+    assert lab.ran() == ["a 1", "a 2", "b 1", "b 2", "b 2"]
+
+
+def test_a_schedule_fires_and_a_missed_night_is_skipped(served, lab):
+    lab.write()
+    soon = datetime.now(ZoneInfo("America/Los_Angeles")) + timedelta(seconds=90)
+    text = (served.project / "prefect.yaml").read_text().replace("sweeps/cuda-graphs.yaml", str(lab.sweep_file))
+    text = text.replace("0 1 * * *", f"{soon.minute} {soon.hour} * * *").replace('""', "custom-webhook/test")
+    (served.project / "prefect.yaml").write_text(text)
+    with receiving() as messages:
+        prefect = [Path(sys.executable).with_name("prefect"), "--no-prompt", "deploy", "--all"]
+        subprocess.run(prefect, cwd=served.project, env=served.env, check=True)
+        missed = served.start("nightly/nightly", Scheduled(scheduled_time=datetime.now(UTC) - timedelta(days=1)))
+        assert "could start only" in served.reach(missed, "Skipped").message
+        until(lambda: len(messages) == 2, 200)
+    with get_client(sync_client=True) as client:
+        [fired] = client.read_flow_runs(flow_run_filter=FlowRunFilter(name={"any_": [f"night of {soon:%Y-%m-%d}"]}))
+    served.reach(fired.id, "Completed")
+    assert (fired.auto_scheduled, lab.ran()) == (True, ONCE)
+    assert [re.sub(r".*: ", "", each["subject"]) for each in messages] == ["skipped", "1 done"]
+
+
+def test_a_sweep_outlives_a_restart_of_the_server_and_being_taken_for_dead(served, lab):
+    lab.write(HOLD)
+    run = served.start("nightly/nightly", sweeps=[str(lab.sweep_file)], notify="")
+    lab.first_job()
+    served.child("server").kill()
+    served.reach(run, "Running")
+    served.set(run, Crashed())
+    until(lambda: "Resuming" in [state.name for state in served.history(run)], pause=1)
+    lab.touch("go")
+    served.reach(run, "Completed")
+    assert lab.ran() == ONCE
+
+
+def test_a_killed_worker_leaves_the_jobs_and_nobody_is_needed(served, lab):
+    lab.write(HOLD)
+    resumed, cancelled, stopped = (
+        served.start(sweep=str(lab.sweep_file), run_id=run_id) for run_id in ("", "", "stopped")
+    )
+    until(lambda: len(lab.ran()) == 3)
+    worker = served.child("worker")
+    for process in [worker, *worker.children(recursive=True)]:
+        process.kill()
+    assert len(lab.queue()) == 3
+    # Five minutes after a Cancel that nobody hears, the server does this itself.
+    served.set(cancelled, Cancelled(), force=True)
+    assert lab.cli("cancel", "stopped").returncode == 0
+    until(lambda: len(lab.queue()) == 1)
+    lab.touch("go")
+    served.reach(resumed, "Completed")
+    served.reach(stopped, "Cancelled")
+    names = [state.name for state in served.history(resumed)]
+    assert (names.index("Crashed") + 1 == names.index("Resuming"), lab.ran()) == (True, ["a 1"] * 3 + ["b 1"])
