@@ -19,9 +19,10 @@ from lab import HOLD, PERFSWEEP, until
 from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
-from prefect.states import AwaitingRetry, Cancelled, Cancelling, Crashed, Scheduled
+from prefect.states import AwaitingRetry, Cancelled, Cancelling, Crashed, Running, Scheduled
 from receiver import receiving
 
+from perfsweep.flows.clean_up import clean_up
 from perfsweep.tasks.clusters import SlurmCluster
 
 pytestmark = [pytest.mark.xdist_group("serving"), pytest.mark.timeout(600)]
@@ -117,7 +118,7 @@ def test_from_the_form_to_the_verdict_in_a_browser(served, lab):
         page.goto("about:blank")
         served.reach(link.rpartition("/")[2], "Completed")
         page.goto(served.address + link)
-        page.get_by_text("from-the-form on cluster").first.wait_for()
+        page.get_by_text("from-the-form on lab").first.wait_for()
         page.get_by_role("tab", name="Artifacts").click()
         page.get_by_role("link", name="1 faster").click()
         assert "off is 10.0% faster than on" in page.locator("strong").first.inner_text()
@@ -165,13 +166,29 @@ def test_a_sweep_outlives_a_restart_of_the_server_and_being_taken_for_dead(serve
     lab.write(HOLD)
     run = served.start("nightly/nightly", sweeps=[str(lab.sweep_file)], notify="")
     lab.first_job()
+    served.set(run, Crashed())
+    until(lambda: [state.name for state in served.history(run)].count("Running") == 2, pause=1)
     served.child("server").kill()
     served.reach(run, "Running")
-    served.set(run, Crashed())
-    until(lambda: "Resuming" in [state.name for state in served.history(run)], pause=1)
     lab.touch("go")
     served.reach(run, "Completed")
     assert lab.ran() == ONCE
+
+
+def test_a_run_that_keeps_crashing_is_resumed_three_times(served):
+    def crash(run):
+        served.set(run, Running())
+        served.set(run, Crashed())
+
+    with get_client(sync_client=True) as client:
+        doomed, later = (client.create_flow_run(clean_up, tags=["perfsweep"]).id for _ in range(2))
+    for _ in range(3):
+        crash(doomed)
+        served.reach(doomed, "Resuming")
+    crash(doomed)
+    crash(later)
+    served.reach(later, "Resuming")
+    assert served.history(doomed)[-1].name == "Crashed"
 
 
 def test_a_killed_worker_leaves_the_jobs_and_nobody_is_needed(served, lab):

@@ -49,5 +49,6 @@ def test_bad_input_exits_with_2_and_a_message_before_anything_starts(load, argum
     load()
     Path("bad.yaml").write_text(Path("s.yaml").read_text() + "repeat: 3\n")
     done = perfsweep(*arguments.split(), "--json")
-    assert (done.returncode, words in done.stderr, "prefect" in done.imported) == (2, True, False)
+    # A cluster that has no file may be a block.
+    assert (done.returncode, words in done.stderr, "prefect" in done.imported) == (2, True, "nowhere" in arguments)
     assert json.loads(done.stdout) == {"error": done.stderr, "exit_status": 2}

@@ -1,0 +1,45 @@
+"""Finished runs, made without a cluster."""
+
+from datetime import timedelta
+
+from perfsweep.store.snapshot import new_run
+from perfsweep.store.tables import Job, Phase, Trial, now
+from perfsweep.sweep.cluster import Cluster
+from perfsweep.sweep.model import Sweep
+from perfsweep.sweep.plan import Plan
+
+
+def plan_of(cluster=None, **keys):
+    sweep = Sweep(**{"name": "s", "workload": {"script": "train"}, "params": {"gpus": "8"}} | keys)
+    return Plan(sweep, Cluster(**{"name": "c", "host": "login", "workdir": "/w"} | (cluster or {})))
+
+
+def finished(plan, measure, *, run_id="r", blocks=None, at=None, nodes=lambda block: ["n1"], facts=None):
+    """`measure(case, variant, block)` gives a trial's value, or the last line of its log when it failed."""
+    run = new_run(run_id, plan)
+    run.created_at = run.finished_at = at = at or now()
+    for block in range(1, (blocks or plan.sweep.repeats.min) + 1):
+        for case in plan.cases:
+            for shape in plan.jobs(case, block, list(case.variants)):
+                number = len(run.jobs) + 1
+                trials = [
+                    _trial(position, each.name, measure(case.label, each.name, block), facts or {})
+                    for position, each in enumerate(shape.variants, 1)
+                ]
+                place = {"case_number": case.number, "case_label": case.label, "block": block, "paired": shape.paired}
+                names = {"token": f"{run.nonce}-{number}", "name": "j", "folder": f"j{number}", "slurm_id": str(number)}
+                size = {"node_count": 1, "gpus": 8, "nodes": nodes(block), "elapsed_s": 900, "queue_wait_s": 60}
+                times = {"started_at": at, "ended_at": at + timedelta(seconds=900)}
+                fixed = {"attempt": 1, "retries": 0, "calls": 0, "phase": Phase.COLLECTED}
+                run.jobs.append(Job(number=number, trials=trials, **place | names | size | times | fixed))
+    return run
+
+
+def _trial(position, variant, value, facts):
+    common = {"position": position, "variant": variant, "folder": str(position), "warnings": []}
+    if isinstance(value, str):
+        return Trial(
+            status="failed", failure="exit_code", detail="it exited with 1", evidence=[value], facts={}, **common
+        )
+    course = {"curve": [[step, value] for step in range(1, 9)], "window": [3, 8]}
+    return Trial(status="ok", value=value, detail="", evidence=[], facts=course | facts, **common)
