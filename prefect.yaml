@@ -35,6 +35,12 @@ deployments:
     tags: [perfsweep]
     work_pool: *pool
 
+  - name: bisect
+    description: Finds the first commit or container with which a sweep is slow.
+    entrypoint: perfsweep.flows.bisect.bisect
+    tags: [perfsweep]
+    work_pool: *pool
+
   - name: clean-up
     description: Starts by itself after a Cancel, to remove any Slurm jobs that were left.
     entrypoint: perfsweep.flows.clean_up.clean_up

@@ -1,10 +1,14 @@
 """Brings back a run whose process has died. Prefect by itself would leave it Running for ever."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import StateType
+from prefect.client.schemas.sorting import FlowRunSort
 from prefect.events.actions import ChangeFlowRunState
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
+from prefect.states import Scheduled
 
 from perfsweep.tasks.attending import RESUMING
 
@@ -38,6 +42,7 @@ AUTOMATIONS = [
                 # A run that crashes before it starts keeps its count, and would come round for ever.
                 "after": ["prefect.flow-run.Running"],
                 "expect": ["prefect.flow-run.Crashed"],
+                "posture": Posture.Reactive,
                 "within": timedelta(days=14),
                 **_OURS,
             }
@@ -45,3 +50,22 @@ AUTOMATIONS = [
         actions=[ChangeFlowRunState(state=StateType.SCHEDULED, name=RESUMING, message="After a crash.", force=True)],
     ),
 ]
+
+
+def apply(client: SyncPrefectClient, *, afresh: bool) -> None:
+    """An update makes an automation forget the runs that it is watching, so only `afresh` touches one that is right."""
+    for ours in AUTOMATIONS:
+        if not (known := client.read_automations_by_name(ours.name)):
+            client.create_automation(ours)
+        elif afresh or (known[0].trigger, known[0].actions) != (ours.trigger, ours.actions):
+            client.update_automation(known[0].id, ours.model_copy(update={"enabled": known[0].enabled}))
+
+
+def resume_orphans(client: SyncPrefectClient, server_started: datetime) -> None:
+    """For a server whose only worker stopped with it. The automation may have called some Crashed since its start."""
+    wanted = {"tags": {"all_": ["perfsweep"]}, "state": {"type": {"any_": ["PENDING", "RUNNING", "CRASHED"]}}}
+    for run in client.read_flow_runs(
+        flow_run_filter=FlowRunFilter.model_validate(wanted), sort=FlowRunSort.START_TIME_DESC
+    ):
+        if run.state and (not run.state.is_crashed() or run.state.timestamp > server_started):
+            client.set_flow_run_state(run.id, Scheduled(name=RESUMING, message="After a restart."), force=True)

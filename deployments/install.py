@@ -16,7 +16,7 @@ from prefect.settings import get_current_settings
 from prefect.variables import Variable
 from prefect.workers.process import ProcessWorker
 
-from perfsweep.deployments.automations import AUTOMATIONS
+from perfsweep.deployments import automations
 from perfsweep.errors import InputError
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.load import load_cluster
@@ -30,8 +30,8 @@ PREFECT = [sys.executable, "-P", "-m", "prefect", "--no-prompt"]
 _NOW: dict[str, Any] = {"_sync": True}
 
 
-def install(project: Path) -> None:
-    """Safe to repeat."""
+def install(project: Path, *, afresh: bool = False) -> None:
+    """Safe to repeat. `afresh` is for a server on which nothing is running."""
     if not (project / "prefect.yaml").is_file():
         raise InputError(f"{project} has no prefect.yaml. Go to your project's folder, or make one: perfsweep init")
     clusters = {file.stem: load_cluster(file) for file in sorted(project.glob("clusters/*.y*ml"))}
@@ -39,11 +39,7 @@ def install(project: Path) -> None:
         with suppress(ObjectAlreadyExists):
             template = ProcessWorker.get_default_base_job_template()
             client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=template))
-        for automation in AUTOMATIONS:
-            if known := client.read_automations_by_name(automation.name):
-                client.update_automation(known[0].id, automation.model_copy(update={"enabled": known[0].enabled}))
-            else:
-                client.create_automation(automation)
+        automations.apply(client, afresh=afresh)
     SlurmCluster.register_type_and_schema(**_NOW)
     for name, cluster in clusters.items():
         _offer_cluster(block_name(name), cluster)

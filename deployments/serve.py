@@ -17,8 +17,10 @@ from prefect.exceptions import ObjectNotFound
 
 from perfsweep import home
 from perfsweep.deployments.api import wait_for_server
+from perfsweep.deployments.automations import resume_orphans
 from perfsweep.deployments.install import POOL, PREFECT, install, save_cluster
 from perfsweep.errors import InputError
+from perfsweep.store.tables import now
 from perfsweep.sweep.load import load_cluster
 
 log = logging.getLogger(__name__)
@@ -76,11 +78,14 @@ def serving(project: Path, port: int, sandbox_file: Path | None) -> Iterator[lis
         raise InputError(
             f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Give another --port."
         ) from error
+    started = now()
     with ExitStack() as stack:
         server = Service("server", ["server", "start", "--host=127.0.0.1", f"--port={port}"], project)
         stack.callback(server.stop)
         wait_for_server(f"http://127.0.0.1:{port}/api", server.process, server.log)
-        install(project)
+        install(project, afresh=True)
+        with get_client(sync_client=True) as client:
+            resume_orphans(client, started)
         if sandbox_file:
             _offer_demo(sandbox_file)
         worker = Service("worker", ["worker", "start", f"--pool={POOL}", f"--name={socket.gethostname()}"], project)

@@ -6,9 +6,11 @@ from prefect import State, flow
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Failed
 
+from perfsweep.errors import InputError
 from perfsweep.flows.sweep import advance
 from perfsweep.tasks import clock
 from perfsweep.tasks import notify as notifying
+from perfsweep.tasks.artifacts import show_history
 from perfsweep.tasks.attending import attending
 from perfsweep.tasks.night import Night
 
@@ -27,9 +29,14 @@ def nightly(
         notify: A notification block for the message, as its type and name: slack-webhook/perf.
     """
     due = clock.due_at()
-    title, deadline = f"perfsweep, {flow_run.name}", clock.next_at(report_by, due)
+    title = f"perfsweep, {flow_run.name}"
     with attending(recorded=True) as attendant:
-        if why := clock.too_late(due, skip_after):
+        try:
+            deadline, why = clock.next_at(report_by, due), clock.too_late(due, skip_after)
+        except InputError as error:
+            notifying.send(notify, f"{title}: not run", str(error))
+            return Failed(message=str(error))
+        if why:
             notifying.send(notify, f"{title}: skipped", why)
             return Completed(name="Skipped", message=why)
         night = Night(attendant, sweeps, cluster, advance)
@@ -38,6 +45,7 @@ def nightly(
             notifying.tell(notify, title, night.sweeps)
             night.wait()
         told = notifying.tell(notify, title, night.sweeps)
+        show_history()
     states = Counter(sweep.state() for sweep in night.sweeps)
     message = ", ".join(f"{number} {state}" for state, number in states.items()) or "There are no `sweeps`"
     if not told or not states or states.keys() - {"done", "cancelled"}:

@@ -1,20 +1,18 @@
 """One sweep, from its file to its verdicts."""
 
-import re
 from functools import partial
 
-from prefect import State, flow, get_client
-from prefect.runtime import deployment, flow_run
+from prefect import State, flow
 from prefect.states import Cancelled, Completed, Failed
 
 from perfsweep.engine.opening import plan_for
 from perfsweep.errors import PerfsweepError
-from perfsweep.report import phrases
-from perfsweep.report.results import results_of
+from perfsweep.report import news, phrases
+from perfsweep.report.of_run import results_of
 from perfsweep.sweep.load import Choices
 from perfsweep.tasks import events
 from perfsweep.tasks.artifacts import show_plan
-from perfsweep.tasks.attending import attending
+from perfsweep.tasks.attending import attending, rename
 from perfsweep.tasks.clusters import find_cluster
 from perfsweep.tasks.driving import driver_of, driving, settle
 from perfsweep.tasks.steps import collect, generate, has_pins, judge, pin, poll, publish, submit
@@ -38,6 +36,7 @@ def run_sweep(
     variants: list[str] = [],  # noqa: B006
     overrides: list[str] = [],  # noqa: B006
     repeats: int = 0,
+    aa: bool = False,
     dry_run: bool = False,
     record: bool = False,
     run_id: str = "",
@@ -45,36 +44,40 @@ def run_sweep(
     """Run a sweep on a Slurm cluster and compare its variants.
 
     Args:
-        sweep: The name of a file in sweeps/, or a whole sweep pasted as YAML.
+        sweep: The name of a file in sweeps/, or a whole sweep pasted as YAML. Needed, except to resume a run.
         cluster: The name of a Slurm Cluster block or of a file in clusters/. Empty: the one that the sweep names.
         variants: The names of the variants to run. Empty: all of them.
         overrides: Parameters for every trial, each as key=value, such as steps=100.
         repeats: How many times to run each variant. 0: as the sweep says.
+        aa: Run the baseline against itself, to see this cluster's noise and the smallest effect that can be found.
         dry_run: Only show the jobs and the most that they can cost. The cluster is not contacted.
         record: Add the results to the nightly series, as for a make-up night.
-        run_id: Leave empty, unless you mean to resume an earlier run.
+        run_id: Usually empty. An earlier run's id resumes that run; any other starts a new one under that id.
     """
-    name = sweep.partition("\n")[0][:60] or run_id
-    load = partial(plan_for, sweep, cluster, overrides, run_id, Choices(variants, repeats), find_cluster)
+    name = ""
+    load = partial(plan_for, sweep, cluster, overrides, run_id, Choices(variants, repeats, aa), find_cluster)
     try:
         with attending(recorded=record) as attendant:
             plan, run_id = (load(), run_id) if run_id else settle(attendant, load)
             name = plan.sweep.name
-            _rename(f"{name} on {plan.cluster.name}", *variants, *overrides, "dry run" if dry_run else "")
+            rename(
+                f"{name} on {plan.cluster.name}",
+                *variants,
+                *overrides,
+                "A/A" if aa else "",
+                "dry run" if dry_run else "",
+            )
             if dry_run:
                 return Completed(name="Planned", message=show_plan(plan))
             with driving(attendant, plan, run_id) as run:
                 advance(run)
                 results = results_of(driver_of(run).store.find(run))
     except PerfsweepError as error:
-        events.sweep_broke(name, str(error))
+        if not name:
+            rename("not started", sweep.strip().partition("\n")[0][:60])
+        elif not dry_run:
+            events.sweep_broke(name, str(error), recorded=record)
         return Failed(data=error, message=str(error))
     ending = {"done": Completed, "cancelled": Cancelled}.get(results.state, Failed)
-    return ending(message=" ".join([*phrases.opening(results, most=2), phrases.summary(results)]))
-
-
-def _rename(*parts: str) -> None:
-    """In place of the two random words that Prefect makes up."""
-    if deployment.id and re.fullmatch(r"[A-Za-z]+-[A-Za-z]+", flow_run.name or ""):
-        with get_client(sync_client=True) as client:
-            client.update_flow_run(flow_run.id, name=", ".join(filter(None, parts))[:120])
+    headlines = [each.headline for each in news.items(results)[:2]]
+    return ending(message=" ".join([*headlines, *phrases.opening(results, most=2), phrases.summary(results)]))

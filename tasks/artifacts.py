@@ -13,12 +13,13 @@ from prefect.artifacts import MarkdownArtifact, TableArtifact, create_progress_a
 from prefect.context import FlowRunContext
 from prefect.exceptions import PrefectException
 
+from perfsweep import home
 from perfsweep.engine.publish import write_results
-from perfsweep.report import charts, markdown, phrases
+from perfsweep.report import bisection, charts, history_page, markdown, phrases, trend
 from perfsweep.report import plan as plan_report
 from perfsweep.report.results import Results
 from perfsweep.slurm.queue import fold_nodes
-from perfsweep.store.database import Store
+from perfsweep.store.database import Store, open_store
 from perfsweep.store.tables import Phase, Run
 from perfsweep.sweep.plan import Plan
 
@@ -62,7 +63,8 @@ def show_results(results: Results) -> None:
     text = f"{markdown.render(results, charts.effects(results, width=6))}\n{report}\n"
     column = phrases.metric_name(results) + (f" ({results.unit})" if results.unit else "")
     rows = [
-        {"case": each.case, "variant": each.variant, "block": each.block}
+        ({"case": each.case} if each.case else {})
+        | {"variant": each.variant, "block": each.block}
         | {column: each.value and float(f"{each.value:.5g}"), "outcome": each.failure or each.status}
         | {"job": each.job_id, "nodes": fold_nodes(each.nodes)}
         for each in results.trials
@@ -74,11 +76,25 @@ def show_results(results: Results) -> None:
         TableArtifact(table=rows, key=_key(f"{results.name}-trials"), description=about).create(**_NOW)
 
 
+def show_history() -> None:
+    with open_store() as store:
+        lines = trend.of_store(store)
+    if lines:
+        history_page.write(lines, home.history_page())
+        show_markdown("history", history_page.as_markdown(lines, home.history_page()), trend.summary(lines))
+
+
+def show_bisection(standing: bisection.Standing) -> None:
+    answer = markdown.escape(bisection.answer(standing))
+    parts = [f"**{answer}**", *markdown.table(bisection.sheet(standing)), f"{standing.gpu_hours:,.2f} GPU-hours."]
+    show_markdown("bisect", "\n\n".join(filter(None, parts)), answer)
+
+
 def show_plan(plan: Plan) -> str:
     """Returns what it would cost, in a sentence."""
-    total = plan_report.total(plan)
+    total = plan_report.total(plan, plan_report.expected_gpu_hours(plan))
     tables = [part for sheet in plan_report.sheets(plan) for part in markdown.table(sheet) if part]
-    text = "\n\n".join([f"**{markdown.escape(total)}**", *tables, *map(markdown.escape, plan.warnings())])
+    text = "\n\n".join([f"**{markdown.escape(total)}**", *tables, *map(markdown.prose, plan.warnings())])
     show_markdown(f"{plan.sweep.name}-plan", text, markdown.escape(total))
     for line in (total, *plan.warnings()):
         log.info("%s", line)

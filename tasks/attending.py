@@ -1,6 +1,7 @@
 """Keeps a flow run and its runs in step: the log, the progress bar, and a Cancel in the UI."""
 
 import logging
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,12 +10,12 @@ from dataclasses import dataclass, field
 
 import httpx
 from prefect import get_client, get_run_logger
-from prefect.exceptions import MissingContextError, PrefectException, TerminationSignal
-from prefect.runtime import flow_run
+from prefect.exceptions import CancelledRun, FailedRun, MissingContextError, PrefectException, TerminationSignal
+from prefect.runtime import deployment, flow_run
 
 from perfsweep.engine.cancel import cancel, request_cancel
 from perfsweep.engine.driver import Occasion
-from perfsweep.errors import ClusterError
+from perfsweep.errors import ClusterError, PerfsweepError
 from perfsweep.ssh.shell import Connections
 from perfsweep.store.database import open_store
 from perfsweep.tasks.artifacts import ProgressBar, show_run
@@ -52,6 +53,13 @@ def attending(*, recorded: bool) -> Iterator[Attendant]:
         finally:
             occasion.over.set()
         attendant.progress.show()
+
+
+def rename(*parts: str) -> None:
+    """In place of the two random words that Prefect makes up."""
+    if deployment.id and re.fullmatch(r"[A-Za-z]+-[A-Za-z]+", flow_run.name or ""):
+        with get_client(sync_client=True) as client:
+            client.update_flow_run(flow_run.id, name=", ".join(filter(None, parts))[:120])
 
 
 def cancel_runs(run_ids: list[str]) -> None:
@@ -106,9 +114,15 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not record.getMessage().startswith("Finished in state Completed")
 
 
+def _is_unexpected(record: logging.LogRecord) -> bool:
+    """Prefect gives a traceback for any flow that does not complete, though its state already says why."""
+    return not (record.exc_info and isinstance(record.exc_info[1], PerfsweepError | FailedRun | CancelledRun))
+
+
 @contextmanager
 def logging_to_prefect() -> Iterator[None]:
     logging.getLogger("prefect.task_runs").addFilter(_is_news)
+    logging.getLogger("prefect.flow_runs").addFilter(_is_unexpected)
     logger, handler = logging.getLogger("perfsweep"), _ToPrefect()
     logger.setLevel(logging.INFO)
     logger.propagate = False

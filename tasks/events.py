@@ -1,6 +1,7 @@
 """Events, for users' own automations."""
 
 import uuid
+from dataclasses import asdict
 
 from prefect.events import emit_event
 
@@ -21,11 +22,21 @@ def sweep_ended(results: Results) -> None:
     once = uuid.uuid5(uuid.NAMESPACE_URL, f"{results.run_id} {results.started_at} {results.state} {len(results.jobs)}")
     about = {"run_id": results.run_id, "cluster": results.cluster, "recorded": results.recorded}
     emit_event(f"perfsweep.sweep.{outcome}", _sweep(results.name), payload=about | payload, id=once)
+    news = [
+        (str(each.status), asdict(each))
+        for each in results.series
+        if each.status in ("regression", "improvement", "fixed")
+    ]
+    for kind, each in [*news, *(("flip", asdict(each)) for each in results.flips if each.confirmed)]:
+        once = uuid.uuid5(uuid.NAMESPACE_URL, f"{results.run_id} {results.started_at} {kind} {each['series']}")
+        emit_event(f"perfsweep.sweep.{kind}", _sweep(results.name), payload=about | each, id=once)
 
 
-def sweep_broke(name: str, why: str) -> None:
+def sweep_broke(name: str, why: str, *, recorded: bool) -> None:
     """It could not begin, or lost its cluster."""
-    emit_event("perfsweep.sweep.failed", _sweep(name), payload={"state": "failed", "summary": why})
+    emit_event(
+        "perfsweep.sweep.failed", _sweep(name), payload={"state": "failed", "summary": why, "recorded": recorded}
+    )
 
 
 def _sweep(name: str) -> dict[str, str]:

@@ -11,7 +11,8 @@ from datetime import datetime
 from pathlib import Path
 
 from perfsweep.errors import PerfsweepError
-from perfsweep.report.results import Results, results_of
+from perfsweep.report.of_run import results_of
+from perfsweep.report.results import Results
 from perfsweep.store.database import open_store
 from perfsweep.store.tables import now
 from perfsweep.sweep.load import load_plan
@@ -81,6 +82,6 @@ class Night:
             sweep.error = str(error) if expected else f"{type(error).__name__}: {error}"
             if not self._attendant.occasion.over.is_set():
                 log.error("%s", error if expected else traceback.format_exc())
-                events.sweep_broke(sweep.name, sweep.error)
+                events.sweep_broke(sweep.name, sweep.error, recorded=True)
         finally:
             sweep.over = True

@@ -21,13 +21,14 @@ _NOW: dict[str, Any] = {"_sync": True}
 
 
 def tell(block: str, title: str, sweeps: Sequence[Sweeping]) -> bool:
-    """The first call of a night tells of every sweep, and a later one of those that have ended since.
+    """The first call of a night tells of every sweep, and a later one of those that have ended since, or otherwise.
 
     False when the message could not be sent.
     """
     with open_store() as store, store.session() as session:
         before = session.get(Notice, str(flow_run.id))
-        ended = [sweep for sweep in sweeps if sweep.over and not (before and sweep.source in before.told)]
+        endings = [(sweep, f"{sweep.source} {sweep.state()}") for sweep in sweeps if sweep.over]
+        ended = [sweep for sweep, ending in endings if not (before and ending in before.told)]
         if before and not ended:
             return True
         news = ended if before else sweeps
@@ -35,7 +36,7 @@ def tell(block: str, title: str, sweeps: Sequence[Sweeping]) -> bool:
         errors = {sweep.name: sweep.error for sweep in news if sweep.error}
         if not send(block, *compose(f"{title}, the rest" if before else title, runs, errors)):
             return False
-        told = [*(before.told if before else []), *(sweep.source for sweep in ended)]
+        told = [*(before.told if before else []), *(ending for _, ending in endings)]
         session.merge(Notice(key=str(flow_run.id), told=told, sent_at=now()))
         session.commit()
     return True

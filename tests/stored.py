@@ -14,11 +14,14 @@ def plan_of(cluster=None, **keys):
     return Plan(sweep, Cluster(**{"name": "c", "host": "login", "workdir": "/w"} | (cluster or {})))
 
 
-def finished(plan, measure, *, run_id="r", blocks=None, at=None, nodes=lambda block: ["n1"], facts=None):
-    """`measure(case, variant, block)` gives a trial's value, or the last line of its log when it failed."""
-    run = new_run(run_id, plan)
+def finished(plan, measure, *, run_id="r", blocks=None, at=None, nodes=lambda block: ["n1"], facts=None, run=None):
+    """`measure(case, variant, block)` gives a trial's value, or the last line of its log when it failed.
+
+    Given a `run`, the blocks are added to it, as those that run its suspects again.
+    """
+    first, run = (1 + max(job.block for job in run.jobs) if run else 1), run or new_run(run_id, plan)
     run.created_at = run.finished_at = at = at or now()
-    for block in range(1, (blocks or plan.sweep.repeats.min) + 1):
+    for block in range(first, first + (blocks or plan.sweep.repeats.min)):
         for case in plan.cases:
             for shape in plan.jobs(case, block, list(case.variants)):
                 number = len(run.jobs) + 1
@@ -30,7 +33,7 @@ def finished(plan, measure, *, run_id="r", blocks=None, at=None, nodes=lambda bl
                 names = {"token": f"{run.nonce}-{number}", "name": "j", "folder": f"j{number}", "slurm_id": str(number)}
                 size = {"node_count": 1, "gpus": 8, "nodes": nodes(block), "elapsed_s": 900, "queue_wait_s": 60}
                 times = {"started_at": at, "ended_at": at + timedelta(seconds=900)}
-                fixed = {"attempt": 1, "retries": 0, "calls": 0, "phase": Phase.COLLECTED}
+                fixed = {"attempt": 1, "retries": 0, "calls": 0, "confirms": first > 1, "phase": Phase.COLLECTED}
                 run.jobs.append(Job(number=number, trials=trials, **place | names | size | times | fixed))
     return run
 

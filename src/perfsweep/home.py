@@ -14,6 +14,18 @@ def run_folder(run_id: str) -> Path:
     return home() / "runs" / run_id
 
 
+def history_page() -> Path:
+    return home() / "history.html"
+
+
+def database_file() -> Path:
+    return home() / "perfsweep.db"
+
+
+def has_store() -> bool:
+    return bool(database_url()) or database_file().exists()
+
+
 def database_url() -> str | None:
     """The store that the user chose, or None for the SQLite file in the home folder."""
     return os.environ.get("PERFSWEEP_DATABASE_URL") or None

@@ -3,14 +3,12 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
-import pytest
 from lab import HOLD, until
 from prefect import get_client
 from prefect.client.schemas.filters import ArtifactFilter
 from prefect.states import Cancelling
 from receiver import receiving
 
-from perfsweep.errors import InputError
 from perfsweep.flows.nightly import nightly
 from perfsweep.flows.sweep import run_sweep
 from perfsweep.store.database import open_store
@@ -48,9 +46,13 @@ def test_a_nights_sweeps_run_side_by_side_and_a_failure_stops_no_other(lab):
     assert lab.sandbox.daemon("sshd").log.read_text().count("Accepted publickey") == logins + 1
     [message] = messages
     assert message["subject"].endswith(": 1 done, 2 failed")
-    for words in ("absent.yaml: cannot be read", "first on cluster: b is 50.0% slower than a", "Failed: 1 exit_code."):
+    for words in (
+        "absent.yaml: cannot be read",
+        "first on cluster: b is 50.0% slower than a",
+        "Failed: 1 exit_code in b.",
+    ):
         assert words in message["body"]
-    assert sorted(each.key for each in artifacts(state, "markdown")) == ["first", "second"]
+    assert sorted(each.key for each in artifacts(state, "markdown")) == ["first", "history", "second"]
     assert [each.data for each in artifacts(state, "progress")] == [100]
     assert [run.recorded for run in runs().values()] == [True, True]
 
@@ -76,8 +78,9 @@ def test_a_message_that_cannot_be_sent_fails_the_night_but_not_its_sweeps(lab):
 
 
 def test_a_time_that_yaml_turned_into_a_number_is_refused_with_the_cure(lab):
-    with pytest.raises(InputError, match='as "07:00", in quotes'):
-        nightly([], report_by="630")
+    with receiving() as messages:
+        assert nightly([], report_by="630", notify=NOTIFY, return_state=True).is_failed()
+    assert 'as "07:00", in quotes' in messages[0]["body"]
 
 
 def test_a_pasted_sweep_on_a_block_with_some_of_its_variants(lab):

@@ -22,6 +22,7 @@ from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary
 from prefect.states import AwaitingRetry, Cancelled, Cancelling, Crashed, Running, Scheduled
 from receiver import receiving
 
+from perfsweep.deployments.install import install
 from perfsweep.flows.clean_up import clean_up
 from perfsweep.tasks.clusters import SlurmCluster
 
@@ -39,6 +40,9 @@ class Served:
         self.env["PERFSWEEP_HOME"] = str(self.home)
         subprocess.run([PERFSWEEP, "init", self.project], check=True)
         (self.project / "clusters/example.yaml").unlink()
+        self.begin()
+
+    def begin(self):
         command = [PERFSWEEP, "serve", "--port", self.address.rpartition(":")[2]]
         self.process = psutil.Popen(command, cwd=self.project, env=self.env, stdout=subprocess.PIPE, text=True)
 
@@ -162,7 +166,7 @@ def test_a_schedule_fires_and_a_missed_night_is_skipped(served, lab):
     assert [re.sub(r".*: ", "", each["subject"]) for each in messages] == ["skipped", "1 done"]
 
 
-def test_a_sweep_outlives_a_restart_of_the_server_and_being_taken_for_dead(served, lab):
+def test_a_night_outlives_being_taken_for_dead_and_restarts_of_the_server_and_of_serve(served, lab):
     lab.write(HOLD)
     run = served.start("nightly/nightly", sweeps=[str(lab.sweep_file)], notify="")
     lab.first_job()
@@ -170,9 +174,24 @@ def test_a_sweep_outlives_a_restart_of_the_server_and_being_taken_for_dead(serve
     until(lambda: [state.name for state in served.history(run)].count("Running") == 2, pause=1)
     served.child("server").kill()
     served.reach(run, "Running")
+    served.process.terminate()
+    served.process.communicate()
+    served.begin()
+    served.wait()
     lab.touch("go")
     served.reach(run, "Completed")
     assert lab.ran() == ONCE
+
+
+def test_deploying_again_leaves_the_automations_watching(served):
+    def triggers():
+        with get_client(sync_client=True) as client:
+            found = client.request("POST", "/automations/filter").json()
+        return {each["name"]: each["trigger"]["id"] for each in found if "clean up" not in each["name"]}
+
+    before = triggers()
+    install(served.project)
+    assert (len(before), triggers()) == (2, before)
 
 
 def test_a_run_that_keeps_crashing_is_resumed_three_times(served):

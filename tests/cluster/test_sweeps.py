@@ -144,7 +144,26 @@ def test_the_budget_reserves_the_worst_case_and_settles_with_what_was_used(lab):
     # A block can cost 8 GPUs x 12 minutes = 1.6 GPU-hours, and does cost at least 8 x 2 s.
     results = lab.run("sleep 1", params={"gpus": 8}, budget_gpu_hours=1.603, repeats=3)
     assert (endings(results), len(lab.jobs())) == (["ok"] * 2 + ["skipped"] * 4, 1)
-    assert "The budget of 1.603 GPU-hours ended the run" in results.notes[0]
+    assert results.notes[0].startswith("The budget of 1.603 GPU-hours ended the run")
+    assert (results.notes[0].endswith("could cost 1.60."), results.over_budget) == (True, True)
+
+
+def test_a_clear_effect_stops_at_the_fewest_blocks_and_the_table_gives_the_same_verdict(lab):
+    keys = {"params": {"gpus": 8}, "repeats": {"min": 3, "max": 10}}
+    results = lab.run("sleep 0.4; TOOK=${TOOK}0$((PERFSWEEP_BLOCK * ${TOOK#1.} % 7))", **keys)
+    [ours] = results.comparisons
+    assert (ours.verdict, ours.n, len(lab.ran())) == ("slower", 3, 6)
+    [theirs] = lab.json("compare", f"{results.folder}/results.csv", "--max-repeats", "10")["comparisons"]
+    assert theirs["interval_pct"] == list(ours.interval_pct)
+    assert lab.json("plan", str(lab.sweep_file))["expected_gpu_hours"] == pytest.approx(results.gpu_hours)
+
+
+def test_aa_runs_the_baseline_against_itself_and_reports_the_noise(lab):
+    lab.write('[ "$PERFSWEEP_VARIANT" = a ] || TOOK=${TOOK}$((PERFSWEEP_BLOCK / 3))', repeats={"min": 3, "max": 4})
+    said = lab.cli("run", str(lab.sweep_file), "--aa").stdout
+    assert lab.ran() == [f"{name} {block}" for name in ("a", "a again") for block in range(1, 5)]
+    assert "Trials vary by 0.50% on the same nodes" in said
+    assert "The smallest effect that this sweep can see is about" in said
 
 
 def test_max_queued_is_kept_and_one_connection_serves_the_run(lab):

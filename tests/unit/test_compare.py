@@ -1,25 +1,47 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
+from verdicts import Row, World, simulate
 
-from perfsweep.stats.compare import compare
+from perfsweep.stats import axes, noise
+from perfsweep.stats.compare import Contest, KnownNoise, Rules
+from perfsweep.stats.model import Reading
+from perfsweep.stats.nodes import Placed, slow_nodes
 from perfsweep.sweep.order import balanced
 
-BASE = dict(enumerate([1.00, 1.10, 0.90, 1.05]))
+NODES = [1.00, 1.10, 0.90, 1.05, 0.97, 1.02, 0.95, 1.04]
+JITTER = [0.1, -0.1, 0.05, 0, -0.05, 0.12, -0.08, 0.02]
 
 
-def shifted(*percent):
-    return {block: value * (1 + each / 100) for (block, value), each in zip(BASE.items(), percent, strict=True)}
+def contest(changes, *, first_slot=None, order=balanced, **rules):
+    """`changes` are each variant's percentages against the baseline, by block."""
+    changes = {"base": [0] * max(map(len, changes.values()))} | changes
+    readings = []
+    for block in range(1, len(changes["base"]) + 1):
+        for place, name in enumerate(order([name for name in changes if len(changes[name]) >= block], block), 1):
+            value = NODES[block - 1] * (1 + changes[name][block - 1] / 100) * (1 + (first_slot or 0) * (place == 1))
+            readings.append(Reading(name, block, value, None if first_slot is None else place))
+    return Contest(readings, list(changes), Rules(**rules))
+
+
+def one(changes, **options):
+    return contest({"v": changes}, **options).comparisons["v"]
+
+
+def about(change, blocks, shift=0):
+    return [change + JITTER[(block + shift) % 8] for block in range(blocks)]
 
 
 @pytest.mark.parametrize("paired", [True, False])
-def test_the_interval_is_scipys_on_the_logarithms(paired):
-    variant = shifted(4, 6, 5, 3)
-    logs = [np.log(list(side.values())) for side in (variant, BASE)]
+def test_a_single_look_is_scipys_interval_on_the_logarithms(paired):
+    logs = np.log([np.multiply(NODES[:4], [1.04, 1.06, 1.05, 1.03]), NODES[:4]])
     reference = stats.ttest_rel(*logs) if paired else stats.ttest_ind(*logs, equal_var=False)
-    result = compare(BASE, variant, paired=paired)
+    result = one([4, 6, 5, 3], paired=paired)
     assert result.interval_pct == pytest.approx([100 * math.expm1(end) for end in reference.confidence_interval()])
     assert result.verdict == ("slower" if paired else "inconclusive")
 
@@ -37,33 +59,140 @@ def test_the_interval_is_scipys_on_the_logarithms(paired):
     ],
 )
 def test_verdicts(changes, higher, verdict, warned):
-    result = compare(BASE, shifted(*changes), paired=True, higher_is_better=higher)
+    result = one(changes, higher_is_better=higher)
     assert (result.verdict, bool(result.warnings)) == (verdict, warned)
 
 
 @pytest.mark.parametrize("n", [0, 1, 2])
 def test_too_few_trials_give_no_verdict_and_say_so(n):
-    result = compare(BASE, {block: BASE[block] * 2 for block in range(n)}, paired=True)
+    result = contest({"v": [100] * n, "other": [0] * 3}).comparisons["v"]
     assert (result.n, result.interval_pct, result.verdict) == (n, None, "inconclusive")
     assert result.change_pct == (pytest.approx(100) if n else None)
     assert "Too few pairs" in result.warnings[0]
 
 
 def test_n_counts_whole_pairs_or_the_smaller_side():
-    variant = {1: 1.0, 2: 1.1, 3: 1.2, 7: 1.0, 8: 1.0}
-    assert [compare(BASE, variant, paired=paired).n for paired in (True, False)] == [3, 4]
+    blocks = {"a": (1, 2, 3, 4), "b": (1, 2, 3, 7, 8)}
+    readings = [Reading(name, block, 1 + block / 10) for name, own in blocks.items() for block in own]
+    assert [Contest(readings, "ab", Rules(paired)).comparisons["b"].n for paired in (True, False)] == [3, 4]
 
 
-@pytest.mark.parametrize(("drift", "first_slot"), [(0, 0), (0.08, 0), (0, 0.02)])
-def test_a_against_a_is_rarely_a_verdict_though_we_look_after_every_block(drift, first_slot):
-    random, runs, false = np.random.default_rng(0), 600, 0
-    for _ in range(runs):
-        sides = {"a": {}, "b": {}}
-        for block in range(1, 11):
-            allocation = drift * block + random.normal(0, 0.008)
-            for position, name in enumerate(balanced("ab", block)):
-                sides[name][block] = math.exp(allocation + first_slot * (position == 0) + random.normal(0, 0.0025))
-            if compare(sides["a"], sides["b"], paired=True, margin_pct=0, chances=8).verdict != "inconclusive":
-                false += 1
-                break
-    assert false / runs <= 0.05
+def test_more_looks_and_more_variants_widen_the_interval():
+    single, looks = (one(about(2, 5), looks=looks).interval_pct for looks in ((5, 5), (3, 10)))
+    assert looks[0] < single[0] < 2 < single[1] < looks[1]
+    assert Rules(looks=(3, 10)).level(7) < Rules(looks=(3, 10)).level(1) / 7
+
+
+def test_a_first_slot_penalty_is_taken_out_of_the_effect_and_costs_no_width():
+    plain, penalised = (one(about(-1, 5), first_slot=each) for each in (0, 0.03))
+    assert penalised.interval_pct == pytest.approx(plain.interval_pct)
+    assert one(about(0, 3), first_slot=0.03, margin_pct=0).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("blocks", [3, 6])
+def test_a_fixed_order_gives_no_verdict(blocks):
+    result = one(about(0, blocks), first_slot=0.05, order=lambda names, block: names)
+    assert (result.verdict, result.interval_pct, "same order" in result.warnings[0]) == ("inconclusive", None, True)
+
+
+@pytest.mark.parametrize("options", [{}, {"first_slot": 0.01}, {"higher_is_better": True}])
+def test_a_stall_flips_no_verdict_and_is_named(options):
+    sign = -1 if options.get("higher_is_better") else 1
+    changes = about(-3 * sign, 6)
+    changes[1] = 40 * sign
+    result = one(changes, **options)
+    assert (result.verdict, result.n) == ("faster", 5)
+    assert result.warnings[0].startswith("v in block 2 is 4")
+    early = one(changes[:3], **options)
+    assert (early.verdict, early.n, "It counts" in early.warnings[0]) == ("inconclusive", 3, True)
+
+
+def test_one_stall_among_many_variants_is_no_verdict():
+    found = contest({f"v{at}": about(0, 3, at) for at in range(40)} | {"stalled": [0, 50, 0]}, margin_pct=0)
+    assert {each.verdict for each in found.comparisons.values()} == {"inconclusive"}
+
+
+def test_variants_are_ranked_and_those_that_cannot_win_stop():
+    changes = {"twin": about(-5, 4, 1), "best": about(-5.05, 4), "same": about(0, 4, 3), "slow": about(4, 4, 5)}
+    found = contest(changes, margin_pct=0)
+    assert (found.ranking[:2], found.ranking[-1], sorted(found.beaten)) == (
+        ["best", "twin"],
+        "slow",
+        ["base", "same", "slow"],
+    )
+    assert (found.comparisons["same"].verdict, found.undecided) == ("inconclusive", [])
+    assert "cannot win" in found.outlook("same")
+    assert contest({name: changes[name] for name in ("same", "slow")}, margin_pct=0).undecided == ["same"]
+
+
+def test_what_is_decided_does_not_move_while_the_others_go_on():
+    early, late = (contest({"v": about(4, 3), "w": about(0, blocks, 2)}, looks=(3, 8)) for blocks in (3, 8))
+    assert early.comparisons["v"] == late.comparisons["v"]
+
+
+def test_an_inconclusive_verdict_foresees_the_blocks_that_settle_it():
+    changes = [3.5, 0.5, 2.9, -0.1]
+    assert (one(changes).verdict, one(changes).more_blocks) == ("inconclusive", 3)
+    assert one(changes * 2).verdict == "slower"
+
+
+def test_known_noise_decides_a_clear_effect_in_two_blocks_unless_they_disagree():
+    known = {"known": KnownNoise(0.0025**2, 14), "looks": (2, 10)}
+    assert [one(each, **known).verdict for each in ([-3, -3.1], [0, -6])] == ["faster", "inconclusive"]
+    assert (noise.known_from([(0.2, 2)] * 4), noise.known_from([(0.2, 2)] * 4 + [(1, 2)])) == (
+        None,
+        KnownNoise(1e-4, 10),
+    )
+
+
+@pytest.mark.parametrize("paired", [True, False])
+def test_each_axis_of_a_grid_has_its_effect(paired):
+    params = {
+        "base": {"x": "0", "y": "0"},
+        "x": {"x": "1", "y": "0"},
+        "y": {"x": "0", "y": "1"},
+        "xy": {"x": "1", "y": "1"},
+    }
+    found = contest({"x": about(-30, 8), "y": about(0, 8, 2), "xy": about(-30, 8, 5)}, paired=paired, margin_pct=15)
+    assert [(each.axis, round(each.change_pct), each.verdict) for each in axes.effects(found, params)] == [
+        ("x", -30, "faster"),
+        ("y", 0, "equivalent"),
+    ]
+
+
+def test_a_node_that_is_slow_in_every_block_is_named_and_its_neighbours_are_not():
+    def found(slow):
+        blocks = [["n1", "n2"], ["n3", "n4"], ["n1", "n3"], ["n2", "n4"], ["n1", "n2"], ["n3", "n4"]]
+        values = [(1 + JITTER[at] / 100) * (1.1 if at in slow else 1) for at in range(6)]
+        return slow_nodes([Placed("", name, at, values[at], blocks[at]) for at in range(6) for name in "ab"], 1)
+
+    assert [(each.nodes, each.blocks, round(each.change_pct)) for each in found({1, 2, 5})] == [(["n3"], 3, 10)]
+    assert found({1}) == found(set()) == []
+
+
+@pytest.mark.parametrize(
+    "row", [Row("equal", World([0, 0], True, 0.01)), Row("faster", World([0, -1], False, 0.01), 5.3)]
+)
+def test_the_benchmarks_targets_hold_in_a_small_sample(row):
+    line, held = simulate(row, 400, 0)
+    assert held, line
+
+
+@given(
+    st.dictionaries(
+        st.tuples(st.sampled_from("abcd"), st.integers(1, 6)), st.tuples(st.floats(1e-9, 1e9), st.integers(1, 4))
+    ),
+    st.booleans(),
+)
+def test_any_trials_give_intervals_round_their_changes_in_any_unit(cells, paired):
+    readings = [Reading(*key, *rest) for key, rest in cells.items()]
+    found, scaled = (
+        Contest([replace(each, value=each.value * unit) for each in readings], "abcd", Rules(paired))
+        for unit in (1, 1e3)
+    )
+    for each in found.comparisons.values():
+        assert not each.interval_pct or each.interval_pct[0] <= each.change_pct <= each.interval_pct[1]
+    assert [each.verdict for each in found.comparisons.values()] == [
+        each.verdict for each in scaled.comparisons.values()
+    ]
+    assert not found.ranking or found.ranking[0] not in found.beaten

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from stored import finished, plan_of
 
 from perfsweep.report import files, markdown, message
-from perfsweep.report.results import results_of
+from perfsweep.report.of_run import results_of
 from perfsweep.starter import write_project
 from perfsweep.sweep.load import load_plan
 

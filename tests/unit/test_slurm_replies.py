@@ -166,3 +166,12 @@ def test_a_job_may_use_the_widest_of_its_partitions():
 )
 def test_only_a_limit_on_the_job_itself_means_never(reason, nodes, never):
     assert bool(why_never(reason, 60, nodes, Limits(3_600, 4, 4))) == never
+
+
+def test_what_slurm_may_add_to_a_jobs_cost():
+    config = "KillWait                = 120 sec\nOverTimeLimit           = 0 min\n"
+    config += "SelectType              = select/cons_tres"
+    lines = "PartitionName=a Default=YES OverTimeLimit=NONE OverSubscribe=NO\n"
+    lines += "PartitionName=b OverTimeLimit=5 OverSubscribe=EXCLUSIVE"
+    found = [partitions.read_charges(config, lines, wanted) for wanted in ("", "a,b")]
+    assert [(each.grace, each.whole_nodes) for each in found] == [(150, False), (450, True)]

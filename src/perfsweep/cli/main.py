@@ -6,14 +6,15 @@ from typing import Annotated
 
 import typer
 
-from perfsweep.cli import doctor, files, project, read, run, sandbox
+from perfsweep.cli import bisect, compare, doctor, files, history, project, read, run, sandbox
 from perfsweep.cli.output import report_error
 from perfsweep.errors import PerfsweepError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     *(sandbox.demo, project.init, doctor.doctor, run.plan, run.run, read.runs, read.show, read.logs, run.cancel),
-    *(project.serve, project.deploy, files.parse, files.job),
+    *(project.serve, project.deploy, compare.compare, history.trend, history.accept, bisect.bisect),
+    *(files.parse, files.job),
 ):
     app.command()(command)
 app.command("import")(files.import_)

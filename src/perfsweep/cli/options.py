@@ -1,8 +1,11 @@
 """Arguments that several commands take."""
 
+import re
 from typing import Annotated
 
 import typer
+
+from perfsweep.errors import InputError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document; progress goes to standard error.")]
 ClusterName = Annotated[
@@ -22,4 +25,11 @@ Variants = Annotated[
     list[str] | None, typer.Option("--variant", metavar="NAME", help="Only this one. May be repeated.")
 ]
 Repeats = Annotated[int, typer.Option(min=0, help="In place of the sweep's `repeats`.", show_default=False)]
+AA = Annotated[bool, typer.Option("--aa", help="Run the baseline against itself, to measure the noise.")]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, the start of one, or `last`.")]
+
+
+def read_percent(flag: str, text: str) -> float:
+    if not (found := re.fullmatch(r"(\d{1,2}(?:\.\d*)?|\.\d+) ?%?", text.strip(), re.ASCII)):
+        raise InputError(f"{flag}: `{text}` is not a percentage below 100. Write it as 1% or 0.5%.")
+    return float(found[1])

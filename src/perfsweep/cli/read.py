@@ -10,6 +10,7 @@ import typer
 from rich.console import Group
 from rich.text import Text
 
+from perfsweep.cli.bisect import print_bisection
 from perfsweep.cli.options import AsJson, RunName
 from perfsweep.cli.output import err, print_answer, print_json
 from perfsweep.errors import InputError
@@ -18,8 +19,8 @@ from perfsweep.errors import InputError
 def runs(limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 20, as_json: AsJson = False) -> None:
     """List runs, the newest first."""
     from perfsweep.report.layout import table
+    from perfsweep.report.of_run import results_of
     from perfsweep.report.phrases import tally
-    from perfsweep.report.results import results_of
     from perfsweep.store.database import open_store
 
     with open_store() as store:
@@ -52,10 +53,14 @@ def show(
 ) -> None:
     """Show a run's verdicts, or how far it has got."""
     from perfsweep.report import markdown, progress, terminal
-    from perfsweep.report.results import results_of
+    from perfsweep.report.bisection import standing_of
+    from perfsweep.report.of_run import results_of
     from perfsweep.store.database import open_store
 
     with open_store() as store:
+        if bisection := store.bisection(name):
+            print_bisection(standing_of(store, bisection), as_json=as_json)
+            return
         run = store.find(name)
     results = results_of(run)
     if as_json:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from perfsweep.cli.options import AsJson, ClusterName, Overrides, Repeats, RunName, Variants
+from perfsweep.cli.options import AA, AsJson, ClusterName, Overrides, Repeats, RunName, Variants
 from perfsweep.cli.output import print_answer, print_json
 from perfsweep.errors import Exit
 
@@ -20,17 +20,18 @@ def plan(
     overrides: Overrides = None,
     variants: Variants = None,
     repeats: Repeats = 0,
+    aa: AA = False,
     as_json: AsJson = False,
 ) -> None:
     """Show what a sweep would run, and the most that it can cost."""
-    from perfsweep.report.plan import describe, render
+    from perfsweep.report.plan import describe, expected_gpu_hours, render
     from perfsweep.sweep.load import Choices, load_plan
 
-    loaded = load_plan(sweep, cluster, overrides or [], Choices(variants or [], repeats))
+    loaded = load_plan(sweep, cluster, overrides or [], Choices(variants or [], repeats, aa))
     if as_json:
-        print_json(describe(loaded))
+        print_json(describe(loaded, expected_gpu_hours(loaded)))
     else:
-        print_answer(render(loaded))
+        print_answer(render(loaded, expected_gpu_hours(loaded)))
 
 
 def run(
@@ -46,6 +47,7 @@ def run(
     overrides: Overrides = None,
     variants: Variants = None,
     repeats: Repeats = 0,
+    aa: AA = False,
     record: Annotated[bool, typer.Option("--record", help="Add it to the nightly series, as a make-up night.")] = False,
     run_id: Annotated[
         str,
@@ -58,7 +60,7 @@ def run(
     from perfsweep.cli.launch import launch, print_results
     from perfsweep.sweep.load import Choices
 
-    results = launch(sweep, cluster, overrides or [], run_id, Choices(variants or [], repeats), record=record)
+    results = launch(sweep, cluster, overrides or [], run_id, Choices(variants or [], repeats, aa), record=record)
     print_results(results, as_json=as_json)
     met = any(comparison.verdict == fail_on for comparison in results.comparisons)
     raise typer.Exit(results.exit_status or (Exit.SLOWER if met else Exit.DONE))

@@ -1,66 +1,93 @@
 """Decides which jobs the run needs next. It goes by the store alone, so a resumed run decides the same."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 
-from perfsweep.engine import folders
+from perfsweep.engine import suspects
+from perfsweep.engine.budget import Budget
 from perfsweep.engine.driver import Driver
-from perfsweep.engine.scripts import job_files
-from perfsweep.outcomes import INFRASTRUCTURE, Failure, Status
+from perfsweep.engine.jobs import Wanted, new_job
+from perfsweep.outcomes import INFRASTRUCTURE, Status
+from perfsweep.report.results import OVER_BUDGET
 from perfsweep.report.standing import Standing, standings
-from perfsweep.stats.compare import Verdict
 from perfsweep.store.snapshot import stored_limits
-from perfsweep.store.tables import OPEN, Job, Phase, Trial
-from perfsweep.sweep.plan import Case, JobShape
-
-log = logging.getLogger(__name__)
-
-#: Slurm notices an overrun within half a minute, and then by default gives the job 30 s to end.
-_KILL_GRACE_SECONDS = 60
-
-
-@dataclass(frozen=True)
-class _Wanted:
-    case: Case
-    block: int
-    variants: list[str]
-    #: The jobs of the attempt before.
-    after: tuple[Job, ...] = ()
+from perfsweep.store.tables import OPEN, Job, Phase
 
 
 def generate(driver: Driver) -> int:
     """Store the jobs that are due, and return how many of the run's jobs are open."""
-    run, sweep = driver.run, driver.plan.sweep
+    run = driver.run
     if run.stopped_at or driver.is_cancelled():
         return sum(job.token not in driver.left_for_resume for job in run.jobs_in(*OPEN))
-    wanted = [each for standing in standings(driver.plan, run) for each in _wanted(standing)]
-    committed = sum(map(_cost, run.jobs))
-    unaffordable = []
-    # Block by block across the cases, so that each case is spread over the whole night.
-    for each in sorted(wanted, key=lambda each: each.block):
-        shapes = driver.plan.jobs(each.case, each.block, each.variants, stored_limits(run).seconds)
-        worst = sum(_worst_cost(shape.allocation.gpus, shape.seconds) for shape in shapes)
-        if sweep.budget_gpu_hours and committed + worst > sweep.budget_gpu_hours:
-            unaffordable.append(worst)
-            continue
-        committed += worst
-        for shape in shapes:
-            run.jobs.append(_new_job(driver, each, shape))
-            if not run.jobs[-1].adopted:
-                _keep_scripts(driver, run.jobs[-1])
+    budget = Budget(driver.plan, run)
+    if not _add_rounds(driver, budget, _set_aside(driver, budget)):
+        # Nothing is suspect, so what was set aside is free.
+        _add_rounds(driver, budget, 0)
     count = len(run.jobs_in(*OPEN))
-    if unaffordable and not count:
+    if budget.denied and not count:
         driver.note(
-            f"The budget of {sweep.budget_gpu_hours:g} GPU-hours ended the run: {committed:.2f} are spent, "
-            f"and the next block could cost {min(unaffordable):.2f}."
+            f"{OVER_BUDGET} {budget.cap:g} GPU-hours ended the run: {budget.committed:.2f} are spent, "
+            f"and one more round of blocks could cost {sum(budget.denied.values()):.2f}."
         )
     driver.save()
     return count
 
 
-def _wanted(standing: Standing) -> Iterator[_Wanted]:
+def _add_rounds(driver: Driver, budget: Budget, aside: float) -> bool:
+    """Whether there is no need to try without `aside`."""
+    plan, run = driver.plan, driver.run
+    cases = list(zip(standings(plan, run), standings(plan, run, confirming=True), strict=True))
+    wanted = [each for first, again in cases for each in (_second_attempts(first) if again.jobs else _wanted(first))]
+    # Block by block across the cases, so that each case is spread over the whole night.
+    busy = {
+        each.case.number for each in sorted(wanted, key=lambda each: each.block) if _add(driver, budget, each, aside)
+    }
+    if run.recorded:
+        for first, again in cases:
+            if first.is_settled and first.case.number not in busy:
+                for each in _reruns(driver, first, again):
+                    _add(driver, budget, each, 0)
+    return not aside or bool(run.jobs_in(*OPEN))
+
+
+def _add(driver: Driver, budget: Budget, wanted: Wanted, aside: float) -> bool:
+    shapes = driver.plan.jobs(wanted.case, wanted.block, wanted.variants, stored_limits(driver.run).seconds)
+    if not budget.reserve(wanted.case.number, shapes, aside):
+        return False
+    for shape in shapes:
+        driver.run.jobs.append(new_job(driver, wanted, shape))
+    return True
+
+
+def _set_aside(driver: Driver, budget: Budget) -> float:
+    """For running the dearest case again, but no more than a third of the budget."""
+    if not (budget.cap and suspects.can_have_any(driver.run)):
+        return 0
+    dearest = max(budget.worst(driver.plan.jobs(case, 1, list(case.variants))) for case in driver.plan.cases)
+    return min(suspects.RERUNS * dearest, budget.cap / 3)
+
+
+def _reruns(driver: Driver, first: Standing, again: Standing) -> Iterator[Wanted]:
+    yield from (replace(each, confirms=True) for each in _second_attempts(again))
+    done = len({job.block for job in again.jobs})
+    if done == suspects.RERUNS or not (variants := suspects.to_run_again(driver.run, first)):
+        return
+    where = f"{first.case.label}: " if first.case.label else ""
+    driver.warn_once(f"{where}Not as on earlier nights: {', '.join(variants)}. Running again to be sure")
+    # Where too few nodes are left to keep off them all, those of the slowest trials come first.
+    odd = sorted(
+        (first.last[name][block] for name in variants for block in first.counted(name)),
+        key=lambda each: each.trial.value or 0,
+        reverse=not first.measure.higher_is_better,
+    )
+    nodes = tuple(dict.fromkeys(node for each in odd for node in each.job.nodes))
+    last = max(job.block for job in first.jobs) + done
+    for block in range(last + 1, last + 1 + suspects.RERUNS - done):
+        yield Wanted(first.case, block, variants, confirms=True, away_from=nodes)
+
+
+def _wanted(standing: Standing) -> Iterator[Wanted]:
     sweep = standing.plan.sweep
     again = list(_second_attempts(standing))
     yield from again
@@ -69,20 +96,20 @@ def _wanted(standing: Standing) -> Iterator[_Wanted]:
     }
     variants = [name for name in standing.worth_running if name not in refused]
     blocks = max((job.block for job in standing.jobs), default=0)
-    settled = not again and all(job.phase == Phase.COLLECTED for job in standing.jobs)
+    settled = not again and standing.is_settled
     if not variants:
         return
-    if blocks < sweep.repeats.min:
+    if blocks < sweep.fewest_blocks:
         # When a variant may turn out not to fit, one block goes ahead to find out.
         if sweep.infeasible and not blocks:
-            yield _Wanted(standing.case, 1, variants)
+            yield Wanted(standing.case, 1, variants)
         elif settled or blocks > 1 or not sweep.infeasible:
-            yield from (_Wanted(standing.case, block, variants) for block in range(blocks + 1, sweep.repeats.min + 1))
+            yield from (Wanted(standing.case, block, variants) for block in range(blocks + 1, sweep.fewest_blocks + 1))
     elif settled and blocks < sweep.repeats.max and (undecided := _undecided(standing)):
-        yield _Wanted(standing.case, blocks + 1, [standing.feasible[0], *undecided])
+        yield Wanted(standing.case, blocks + 1, [standing.feasible[0], *undecided])
 
 
-def _second_attempts(standing: Standing) -> Iterator[_Wanted]:
+def _second_attempts(standing: Standing) -> Iterator[Wanted]:
     """A paired block is repeated whole, but for trials whose own failure is already the result."""
     attempts = defaultdict(list)
     for job in standing.jobs:
@@ -103,7 +130,7 @@ def _second_attempts(standing: Standing) -> Iterator[_Wanted]:
             kept = [
                 trial.variant for trial in trials if trial.status != Status.FAILED or trial.failure in INFRASTRUCTURE
             ]
-            yield _Wanted(standing.case, jobs[0].block, kept, tuple(jobs))
+            yield Wanted(standing.case, jobs[0].block, kept, tuple(jobs))
 
 
 def _is_refused(job: Job) -> bool:
@@ -119,102 +146,4 @@ def _undecided(standing: Standing) -> list[str]:
 
     if not yields_values(standing.feasible[0]):
         return []
-    comparisons = standing.comparisons()
-    return [name for name, each in comparisons.items() if each.verdict == Verdict.INCONCLUSIVE and yields_values(name)]
-
-
-def _new_job(driver: Driver, wanted: _Wanted, shape: JobShape) -> Job:
-    run, before = driver.run, wanted.after
-    attempt = before[0].attempt + 1 if before else 1
-    adopted = driver.plan.sweep.workload.submits_itself
-    alone = "" if shape.paired and not adopted else f"-v{shape.variants[0].number}"
-    folder = f"c{wanted.case.number}-b{wanted.block}{alone}-a{attempt}"
-    token = f"{run.nonce}-{folder}"
-    fault = next((trial.failure for each in before for trial in each.trials if trial.failure in INFRASTRUCTURE), None)
-    job = Job(
-        token=token,
-        number=len(run.jobs) + 1,
-        name=f"{folders.slug(driver.plan.options.get('job-name', run.name)) or 'perfsweep'}.{token}",
-        folder=folder,
-        case_number=wanted.case.number,
-        case_label=wanted.case.label,
-        block=wanted.block,
-        attempt=attempt,
-        retries=before[0].retries + bool(fault) if before else 0,
-        paired=shape.paired,
-        node_count=shape.allocation.nodes,
-        gpus=shape.allocation.gpus,
-        limit_s=shape.seconds,
-        avoid=_nodes_to_avoid(driver, before) if before else [],
-        suspects=[],
-        pinned=[],
-        calls=int(adopted),
-        stalled=False,
-        phase=Phase.PLANNED,
-        slurm_cluster=driver.plan.options.get("clusters", ""),
-        reason="",
-        nodes=[],
-        refused=False,
-        reopened=False,
-        trials=[
-            Trial(
-                position=position,
-                variant=variant.name,
-                folder=f"{position}-{folders.slug(variant.name) or 'variant'}",
-                limit_s=variant.seconds,
-                status=Status.PENDING,
-                detail="",
-                evidence=[],
-                warnings=[],
-                facts={},
-            )
-            for position, variant in enumerate(shape.variants, shape.position)
-        ],
-    )
-    if fault and shape.position == 1:
-        log.warning(
-            "Trying again after %s: %s%s",
-            fault,
-            job,
-            f", away from {', '.join(job.avoid)}" if job.avoid else "",
-        )
-    return job
-
-
-def _nodes_to_avoid(driver: Driver, before: tuple[Job, ...]) -> list[str]:
-    """Unless that would leave the job nowhere to run."""
-    blamed = [
-        node
-        for job in before
-        if any(trial.failure in (Failure.NODE_FAILURE, Failure.NCCL_TIMEOUT) for trial in job.trials)
-        for node in job.suspects or job.nodes
-    ]
-    avoid = list(dict.fromkeys([*before[0].avoid, *blamed]))
-    total = stored_limits(driver.run).total_nodes
-    cornered = total is not None and total - len(avoid) < before[0].node_count
-    return (
-        []
-        if cornered or any(job.refused for job in before) or driver.plan.options.keys() & {"nodelist", "nodefile"}
-        else avoid
-    )
-
-
-def _keep_scripts(driver: Driver, job: Job) -> None:
-    for name, text in job_files(driver.plan, driver.run, job).items():
-        file = driver.folder(job) / name
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text, encoding="utf-8", errors="surrogateescape")
-
-
-def _cost(job: Job) -> float:
-    """What a job is known to have used, and otherwise the most that it can."""
-    if job.phase == Phase.COLLECTED and job.gpu_hours is not None:
-        return job.gpu_hours
-    never_ran = (
-        job.phase == Phase.COLLECTED and not job.nodes and all(trial.failure != Failure.LOST for trial in job.trials)
-    )
-    return 0 if never_ran else _worst_cost(job.gpus, job.limit_s)
-
-
-def _worst_cost(gpus: int, seconds: int | None) -> float:
-    return gpus * ((seconds or 0) + _KILL_GRACE_SECONDS) / 3_600
+    return [name for name in standing.contest.undecided if name in standing.worth_running and yields_values(name)]

@@ -14,6 +14,7 @@ from sqlalchemy.exc import IntegrityError
 
 from perfsweep import home
 from perfsweep.engine import facts, folders
+from perfsweep.engine.recording import record
 from perfsweep.engine.secrets import Redactor
 from perfsweep.errors import InputError
 from perfsweep.launchers import llmb_config, resolved
@@ -22,7 +23,7 @@ from perfsweep.logs.metrics import Setting
 from perfsweep.logs.reader import read_log
 from perfsweep.logs.value import failure_of, measure_log
 from perfsweep.store.database import Store
-from perfsweep.store.snapshot import new_run
+from perfsweep.store.snapshot import new_run, stored_plan
 from perfsweep.store.tables import Job, Phase, Run, Trial
 from perfsweep.sweep import grid
 from perfsweep.sweep.cluster import Cluster
@@ -93,6 +94,7 @@ def _import(store: Store, file: Path) -> tuple[str, bool]:
             session.commit()
         except IntegrityError:
             return run.id, False
+    record(store, stored_plan(run), run)
     return run.id, True
 
 
@@ -116,6 +118,7 @@ def _as_run(config: LlmbConfig, file: Path, log_file: Path) -> Run:
     stamp = re.sub(r"\D", "", config.launch_time)[:14]
     run = new_run("-".join(filter(None, [folders.slug(plan.sweep.name), config.job_id, stamp])), plan)
     run.created_at, run.finished_at, run.imported_from = launched, launched, str(file)
+    run.recorded = True
     run.notes = [f"Imported from {file.parent}."]
     configs = [*sorted(file.parent.glob("configs/*_config.yaml")), *file.parent.glob("configs/ConfigContainer.yaml")]
     length = resolved.value_of("seq_length", resolved.read_config(configs[-1]) if configs else {}) or ""

@@ -24,8 +24,8 @@ def judge(driver: Driver, tokens: Sequence[str]) -> None:
         _stop_if_hopeless(driver, fresh)
     cases = {job.case_number for job in fresh}
     for standing in standings(driver.plan, driver.run):
-        if standing.case.number in cases and all(job.phase == Phase.COLLECTED for job in standing.jobs):
-            for name, comparison in standing.comparisons().items():
+        if standing.case.number in cases and standing.feasible and standing.is_settled:
+            for name, comparison in standing.contest.comparisons.items():
                 where = f"{standing.case.label}: " if standing.case.label else ""
                 log.info("%s%s is %s at n = %d", where, name, comparison.verdict, comparison.n)
     driver.save()

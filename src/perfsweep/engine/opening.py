@@ -13,7 +13,7 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import selectinload
 
 from perfsweep import home
-from perfsweep.engine import folders
+from perfsweep.engine import folders, history
 from perfsweep.engine.driver import Driver, Occasion
 from perfsweep.errors import ClusterError, InputError, Outage
 from perfsweep.outcomes import Status
@@ -50,7 +50,7 @@ def plan_for(
         return load_plan(sweep_file, cluster, overrides, choices, clusters)
     if not run_id or overrides or any(vars(choices).values()):
         raise InputError(
-            "Name a sweep, as in `perfsweep run sweep.yaml`. To resume a run as it was, give only --run-id."
+            "Name a sweep: a file, or its name in sweeps/. To resume a run as it was, give only its id (--run-id)."
         )
     with open_store() as store:
         if not (run := store.get(run_id)):
@@ -66,13 +66,17 @@ def plan_for(
         raise InputError(f"Run {run_id} does not fit that cluster: {mistake}.") from mistake
 
 
-def check_run_id(store: Store, run_id: str, plan: Plan) -> None:
-    """Refuse an id that cannot name a folder, or that belongs to another sweep."""
+def check_name(run_id: str) -> None:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", run_id) or run_id == "last":
         raise InputError(
             f"`{run_id}` cannot be a run's id. Use up to 128 letters, digits, dots, dashes and underscores, "
             "and not `last`."
         )
+
+
+def check_run_id(store: Store, run_id: str, plan: Plan) -> None:
+    """Refuse an id that cannot name a folder, or that belongs to another sweep."""
+    check_name(run_id)
     if not (run := store.get(run_id)):
         return
     if run.imported_from:
@@ -106,12 +110,15 @@ def drive(plan: Plan, run_id: str, secrets: Mapping[str, str], occasion: Occasio
                 Plan(old.sweep, plan.cluster, old.overrides), run, store, session, lease, shell, dict(secrets), occasion
             )
             _reopen(driver, asked_at)
+            if run.history is None or (run.recorded and "series" not in run.history):
+                run.history = history.recall(store, driver.plan, run)
             try:
                 if (old.cluster.host, old.cluster.port) != (plan.cluster.host, plan.cluster.port):
                     driver.patiently(lambda: _check_same_cluster(driver))
                 run.cluster = plan.cluster.model_dump(mode="json")
                 if run.limits is None:
-                    run.limits = asdict(driver.patiently(lambda: _ask_limits(driver)))
+                    limits, charges = driver.patiently(lambda: _ask_limits(driver))
+                    run.limits, run.charges = asdict(limits), asdict(charges)
                 driver.save()
                 _write_resolved(driver)
                 for warning in driver.plan.warnings(stored_limits(run).seconds):
@@ -149,10 +156,10 @@ def _check_same_cluster(driver: Driver) -> None:
         )
 
 
-def _ask_limits(driver: Driver) -> partitions.Limits:
-    options = driver.plan.options
-    found, shown = driver.shell.run_each(
-        ["command -v sbatch squeue scancel", partitions.show_partitions(options.get("clusters", ""))]
+def _ask_limits(driver: Driver) -> tuple[partitions.Limits, partitions.Charges]:
+    cluster, wanted = (driver.plan.options.get(name, "") for name in ("clusters", "partition"))
+    found, shown, config = driver.shell.run_each(
+        ["command -v sbatch squeue scancel", partitions.show_partitions(cluster), partitions.show_config(cluster)]
     )
     if len(found.stdout.split()) < 3:
         said = driver.shell.chatter.strip()[-300:]
@@ -162,7 +169,8 @@ def _ask_limits(driver: Driver) -> partitions.Limits:
         )
     if shown.status and sbatch.NO_ANSWER.search(shown.words):
         raise Outage(f"Slurm does not answer: {shown.words}")
-    return partitions.widest(partitions.read_partitions(shown.stdout), options.get("partition", ""))
+    limits = partitions.widest(partitions.read_partitions(shown.stdout), wanted)
+    return limits, partitions.read_charges(config.stdout, shown.stdout, wanted)
 
 
 def _write_resolved(driver: Driver) -> None:

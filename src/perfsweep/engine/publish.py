@@ -6,9 +6,11 @@ from perfsweep.engine import folders
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.once import wind_down
 from perfsweep.engine.queue import clear_queue
+from perfsweep.engine.recording import record
 from perfsweep.errors import ClusterError
 from perfsweep.report import files
-from perfsweep.report.results import Results, results_of
+from perfsweep.report.of_run import results_of
+from perfsweep.report.results import Results
 from perfsweep.store.database import Store
 from perfsweep.store.tables import now
 
@@ -27,6 +29,11 @@ def publish(driver: Driver) -> Results:
         else:
             if left:
                 log.warning("Slurm is still ending job %s", ", ".join(left))
+    # What was told stands, unless a resume has measured more.
+    state = [len(run.jobs), run.recorded, bool(run.cancelled_at)]
+    if (run.news or {}).get("as_of") != state:
+        driver.save()
+        run.news = record(driver.store, driver.plan, run) | {"as_of": state}
     run.finished_at = now()
     driver.save()
     return write_results(driver.store, run.id)

@@ -17,11 +17,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from perfsweep.report.pages import BLUE, GREEN, GREY, PALE, RED
 from perfsweep.report.phrases import metric_name, percent
 from perfsweep.report.results import JobResult, Results
 
 WIDTH = 9.4
-GREY, PALE, GREEN, RED, BLUE = "#59636e", "#eaeef2", "#1a7f37", "#cf222e", "#0969da"
 
 _VERDICTS = {"faster": GREEN, "slower": RED, "equivalent": BLUE, "inconclusive": "#9a6700"}
 #: Okabe and Ito's, which the colour-blind can tell apart, after the baseline's grey.
@@ -85,7 +85,7 @@ def effects(results: Results, width: float = WIDTH) -> str:
             colour, change = _VERDICTS[each.verdict], each.change_pct or 0
             axes.plot(each.interval_pct or (change, change), (row, row), color=colour, linewidth=2.2)
             axes.plot(change, row, "o", color=colour, markersize=6)
-            label = f"{percent(change, '+')}%  {each.verdict}{', loss differs' if each.loss_differs else ''}"
+            label = f"{percent(change, '+')}%  \u00b7  {each.verdict}{', loss differs' if each.loss_differs else ''}"
             axes.text(1.02, row, label, color=colour, va="center", transform=axes.get_yaxis_transform())
         labels = [shorten(", ".join(filter(None, [each.case, each.variant])), int(5 * width)) for each in shown]
         axes.set_yticks(range(len(shown)), labels, color="#1f2328")
@@ -105,7 +105,8 @@ def effects(results: Results, width: float = WIDTH) -> str:
 def course(results: Results, trials: Mapping[str, Sequence[Mapping[str, Any]]]) -> str:
     """Of one case, from the facts of each variant's trials: the metric by step, the loss and the memory."""
     every = [facts for each in trials.values() for facts in each]
-    colours = {name: _VARIANTS[index % len(_VARIANTS)] for index, name in enumerate(trials)}
+    colours = {name: _VARIANTS[index % len(_VARIANTS)] for index, name in enumerate(trials) if trials[name]}
+    trials = {name: trials[name] for name in colours}
     widths = {
         "curve": 5 * any(len(facts.get("curve", ())) > 1 for facts in every),
         "losses": 3 * any(facts.get("losses") for facts in every),

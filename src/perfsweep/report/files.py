@@ -20,6 +20,7 @@ _COLUMNS = (
     "job_id",
     "nodes",
     "attempt",
+    "confirms",
 )
 
 

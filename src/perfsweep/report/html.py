@@ -1,17 +1,14 @@
 """A run's report: one file, which needs no network and runs no script."""
 
-import re
 from collections import defaultdict
 from datetime import datetime
-from functools import cache
 from typing import Any
 
 import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
 
-from perfsweep.report import charts, phrases, sheets
+from perfsweep.report import charts, news, phrases, sheets
 from perfsweep.report.layout import Cell, Sheet
+from perfsweep.report.pages import pages
 from perfsweep.report.problems import problems
 from perfsweep.report.results import Results
 from perfsweep.report.standing import standings
@@ -31,13 +28,6 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(
     str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
 )
-
-
-@cache
-def pages() -> Environment:
-    made = Environment(loader=PackageLoader("perfsweep.report"), autoescape=True, undefined=StrictUndefined)
-    made.filters["prose"] = lambda text: Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
-    return made
 
 
 def render(run: Run, results: Results) -> str:
@@ -64,6 +54,11 @@ def render(run: Run, results: Results) -> str:
             summary=phrases.summary(results),
             effects=charts.effects(results),
             verdicts=sheets.verdicts(results),
+            news=news.items(results),
+            history=sheets.history(results),
+            background=news.background(results),
+            axes=sheets.axes(results),
+            remarks=phrases.remarks(results),
             metrics=sheets.metrics(results),
             problems=list(problems(results)),
             courses={label: svg for label, svg in courses.items() if svg},
@@ -89,7 +84,7 @@ _OF_THE_CLUSTER = {"name", "host", "workdir", "gpus_per_node", "gpu_type", "slur
 
 def _as_written(sweep: Sweep) -> dict[str, Any]:
     """So that it can be pasted, and run again."""
-    keys = sweep.model_dump(mode="json", exclude_defaults=True)
+    keys = sweep.model_dump(mode="json", exclude_defaults=True) | {"repeats": sweep.repeats.model_dump()}
     keys |= {name: f"{keys[name]}s" for name in ("stall_after", "queue_deadline", "pair_wait") if name in keys}
     return keys | ({"margin": f"{sweep.margin:g}%"} if "margin" in keys else {})
 
@@ -120,7 +115,10 @@ def _trials(results: Results) -> Sheet:
     for each in results.trials:
         value = phrases.quantity(each.value, results.unit) if each.value else None
         texts = each.case, each.variant, each.block, each.position, value, each.job_id, fold_nodes(each.nodes)
-        outcome = Cell(each.failure or each.status, "alarm" if each.failure and not each.infeasible else "")
+        outcome = Cell(
+            (each.failure or each.status) + (", to confirm" if each.confirms else ""),
+            "alarm" if each.failure and not each.infeasible else "",
+        )
         sheet.rows.append([*(Cell(str(text or "")) for text in texts), outcome])
     return sheets.by_case(sheet)
 

@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Iterator
 
-from perfsweep.report import phrases, sheets
+from perfsweep.report import news, phrases, sheets
 from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.problems import problems
 from perfsweep.report.results import Results
@@ -18,18 +18,33 @@ def escape(text: str) -> str:
     return re.sub(r"^(\d+)([.)] )", r"\1\\\2", _SPECIAL.sub(r"\\\g<0>", text.translate(_ENTITIES).strip()))
 
 
+def prose(text: str) -> str:
+    """What is between backticks becomes code."""
+    parts = re.split(r"(?<= )(`[^`\n\r]+`)(?=[ .,:;]|$)", text)
+    padded = [
+        part if at % 2 else re.sub(r"(?s)\S.*\S|\S", lambda found: escape(found[0]), part)
+        for at, part in enumerate(parts)
+    ]
+    return "".join(padded).strip()
+
+
 def render(results: Results, chart: str = "") -> str:
     """`chart` is SVG. GitHub would not show it, and Prefect does."""
     state = "" if results.state == "done" else f" ({results.state})"
     about = f"{results.name} on {results.cluster}, run {results.run_id}{state}. {phrases.summary(results)}"
     parts = [
+        "" if results.state == "done" else f"> **{results.state.capitalize()}.** {escape(phrases.summary(results))}",
+        *("  \n> ".join([f"> **{escape(each.headline)}**", *map(prose, each.details)]) for each in news.items(results)),
         *(f"**{escape(sentence)}**" for sentence in phrases.opening(results)),
         image("Changes against the baseline", chart),
         *table(sheets.verdicts(results)),
+        *table(sheets.axes(results)),
         *table(sheets.metrics(results)),
+        *table(sheets.history(results)),
+        *map(prose, news.background(results)),
         *_problems(results),
-        *map(escape, results.notes),
-        "  \n".join(map(escape, [about, *phrases.provenance(results)])),
+        *map(prose, phrases.remarks(results)),
+        "  \n".join(map(escape, [about, *phrases.provenance(results)])) if results.run_id else "",
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -44,7 +59,7 @@ def table(sheet: Sheet | None) -> list[str]:
         return []
     rule = ["--:" if heading in sheet.numeric else ":--" for heading in sheet.headings]
     rows = [map(escape, sheet.headings), rule, *(map(_cell, row) for row in sheet.rows)]
-    notes = [escape(f"[{number}] {text}") for number, text in enumerate(sheet.footnotes, 1)]
+    notes = [prose(f"[{number}] {text}") for number, text in enumerate(sheet.footnotes, 1)]
     return ["\n".join(f"| {' | '.join(row)} |" for row in rows), "  \n".join(notes)]
 
 
@@ -56,5 +71,5 @@ def _cell(cell: Cell) -> str:
 
 def _problems(results: Results) -> Iterator[str]:
     for each in problems(results):
-        yield escape(each.subject + each.detail)
+        yield prose(each.subject + each.detail)
         yield "\n".join(f"    {line}" for line in "\n".join(each.evidence).splitlines())

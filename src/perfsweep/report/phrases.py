@@ -4,9 +4,10 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from perfsweep.report.layout import count
-from perfsweep.report.results import ComparisonResult, Results
+from perfsweep.report.results import ComparisonResult, NoiseResult, Ranking, Results
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.slurm.times import say_time
 
@@ -14,8 +15,13 @@ _MOST_SENTENCES = 8
 
 
 def answers(results: Results, most: int = _MOST_SENTENCES) -> list[str]:
-    """A sentence for each comparison that has an interval; past `most`, their tally and the largest change."""
+    """A sentence for each case or comparison that has an interval; past `most`, a tally and the largest change."""
     known = [each for each in results.comparisons if each.interval_pct]
+    if results.aa and results.noise:
+        return [_about_noise(results, each) for each in results.noise[:most]]
+    crowded = [each for each in results.rankings if len(each.order) > 2]
+    if crowded and len(crowded) == len(results.rankings) <= most:
+        return [_about_the_best(results, each) for each in crowded]
     if len(known) <= most:
         return [_claim(each, results.margin_pct) for each in known]
     decided = [each for each in known if each.verdict in ("faster", "slower")]
@@ -29,7 +35,7 @@ def answers(results: Results, most: int = _MOST_SENTENCES) -> list[str]:
 
 
 def tally(results: Results) -> str:
-    verdicts = Counter(each.verdict for each in results.comparisons)
+    verdicts = Counter(each.verdict if each.n else "without data" for each in results.comparisons)
     return ", ".join(f"{number} {verdict}" for verdict, number in verdicts.most_common())
 
 
@@ -88,6 +94,48 @@ def quantity(value: float, unit: str, largest: float = 0) -> str:
 def percent(value: float, sign: str = "") -> str:
     """With a second decimal near zero, where the sign decides the verdict."""
     return f"{value:{sign}.{2 if abs(value) < 0.1 else 1}f}"
+
+
+def remarks(results: Results) -> list[str]:
+    """The notes, and what the statistics say of the cluster."""
+    return [
+        *results.notes,
+        *(
+            f"{fold_nodes(each.nodes)} ran {percent(each.change_pct)}% slower than other nodes, in all "
+            f"{each.blocks} of {'their' if each.nodes[1:] else 'its'} blocks. "
+            f'To keep off: `slurm: {{exclude: "{fold_nodes(each.nodes)}"}}`.'
+            for each in results.slow_nodes
+        ),
+    ]
+
+
+def _about_the_best(results: Results, ranking: Ranking) -> str:
+    own = {each.variant: each for each in results.comparisons if each.case == ranking.case}
+    first, tied = ranking.best[0], ranking.best
+    if len(tied) == 1:
+        text = f"{first} is the fastest of {len(ranking.order)}."
+    elif len(tied) == len(ranking.order):
+        text = f"None of the {len(tied)} variants is known to beat another."
+    else:
+        names = ", ".join(tied[:-1]) if len(tied) <= 4 else ", ".join(tied[:3])
+        text = f"{names} and {tied[-1] if len(tied) <= 4 else f'{len(tied) - 3} more'} are tied for fastest."
+    # Where the baseline leads, its nearest rival says by how much.
+    leader = own[next(name for name in ranking.order if name in own)]
+    claim = f" {_claim(replace(leader, case=''), results.margin_pct)}" if leader.interval_pct else ""
+    return f"{f'{ranking.case}: ' if ranking.case else ''}{text}{claim}"
+
+
+def _about_noise(results: Results, noise: NoiseResult) -> str:
+    nodes = (
+        "" if noise.allocation_pct is None else f" on the same nodes, and allocations by {noise.allocation_pct:.2f}%"
+    )
+    slot = f" Running first changes a trial by {noise.first_slot_pct:+.2f}%." if noise.first_slot_pct else ""
+    alarm = any(each.case == noise.case and each.verdict in ("faster", "slower") for each in results.comparisons)
+    return (
+        f"{f'{noise.case}: ' if noise.case else ''}Trials vary by {noise.trial_pct:.2f}%{nodes}.{slot} "
+        f"The smallest effect that this sweep can see is about {percent(noise.smallest_effect_pct)}%."
+        + (" But the baseline differs from itself, which chance does 1 time in 20." if alarm else "")
+    )
 
 
 def _claim(each: ComparisonResult, margin_pct: float) -> str:

@@ -1,17 +1,33 @@
 """What `perfsweep plan` shows."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 from rich.console import RenderableType
 from rich.text import Text
 
+from perfsweep import home
+from perfsweep.errors import InputError
 from perfsweep.report.layout import Cell, Sheet, count, draw, spaced
 from perfsweep.slurm.times import say_time
 from perfsweep.sweep.plan import Case, Plan
 
 
-def describe(plan: Plan) -> dict[str, Any]:
+def expected_gpu_hours(plan: Plan) -> float | None:
+    """From the latest runs of the same cases and variants. None unless each has had one."""
+    if not home.has_store():
+        return None
+    from perfsweep.store import history
+    from perfsweep.store.database import open_store
+
+    # A plan needs no store, so one that is away only costs this figure.
+    with suppress(InputError), open_store() as store:
+        return history.expected_gpu_hours(store, plan)
+    return None
+
+
+def describe(plan: Plan, expected: float | None = None) -> dict[str, Any]:
     """Jobs, trials and GPU-hours are those of the most repeats, without retries."""
     repeats = plan.sweep.repeats
     return {
@@ -33,16 +49,17 @@ def describe(plan: Plan) -> dict[str, Any]:
         "jobs": len(plan.round) * repeats.max,
         "trials": sum(len(job.variants) for job in plan.round) * repeats.max,
         "max_gpu_hours": plan.max_gpu_hours,
+        "expected_gpu_hours": expected,
         "budget_gpu_hours": plan.sweep.budget_gpu_hours,
         "warnings": list(plan.warnings()),
     }
 
 
-def render(plan: Plan) -> RenderableType:
+def render(plan: Plan, expected: float | None) -> RenderableType:
     return spaced(
         [Text.assemble((plan.sweep.name, "bold"), f" on {plan.cluster.name}")],
         *(section for sheet in sheets(plan) for section in draw(sheet)),
-        [Text(total(plan)), *(Text(warning, "yellow") for warning in plan.warnings())],
+        [Text(total(plan, expected)), *(Text(warning, "yellow") for warning in plan.warnings())],
     )
 
 
@@ -58,15 +75,17 @@ def sheets(plan: Plan) -> list[Sheet]:
     return [variants, Sheet(["case", *numeric, "jobs"], numeric, cases)]
 
 
-def total(plan: Plan) -> str:
+def total(plan: Plan, expected: float | None) -> str:
     facts, repeats = describe(plan), plan.sweep.repeats
-    blocks = count(repeats.max, "block") if repeats.min == repeats.max else f"{repeats.min} to {repeats.max} blocks"
-    at_most = "" if repeats.min == repeats.max else "at most "
+    is_fixed = repeats.min == repeats.max or plan.sweep.aa
+    blocks = count(repeats.max, "block") if is_fixed else f"{repeats.min} to {repeats.max} blocks"
+    at_most = "" if is_fixed else "at most "
     text = f"{blocks} a case: {at_most}{count(facts['trials'], 'trial')} in {count(facts['jobs'], 'job')}"
     if plan.max_gpu_hours is not None:
         text += f", and at most {plan.max_gpu_hours:,.1f} GPU-hours without retries"
     budget = f" The budget stops it at {plan.sweep.budget_gpu_hours:g}." if plan.sweep.budget_gpu_hours else ""
-    return f"{text}.{budget}"
+    likely = "" if expected is None else f" Going by earlier runs, it will take {expected:,.1f} GPU-hours."
+    return f"{text}.{likely}{budget}"
 
 
 def _case_row(plan: Plan, case: Case) -> list[str]:

@@ -14,13 +14,31 @@ _METRICS = {
     "last_loss": ("last loss", "{:.3f}"),
     "llmb": ("llmb-run's step", "{:#.4g} s"),
 }
+_STATUSES = {
+    "gap": ("no data", "warning"),
+    "new": ("too little history", "baseline"),
+    "steady": ("steady", ""),
+    "cleared": ("steady, when run again", ""),
+    "unconfirmed": ("unconfirmed", "warning"),
+    "regression": ("regression", "slower"),
+    "open": ("still regressed", "alarm"),
+    "improvement": ("improvement", "faster"),
+    "fixed": ("fixed", "faster"),
+}
 
 
 def verdicts(results: Results) -> Sheet | None:
     if not any(each.n or each.infeasible for each in results.variants):
         return None
     per_gpu = any(each.throughput_unit for each in results.variants)
+    ranks = {
+        (each.case, name): Cell("1=" if name in each.best and each.best[1:] else str(place))
+        for each in results.rankings
+        for place, name in enumerate(each.order, 1)
+        if len(each.order) > 2
+    }
     numeric = [metric_name(results), *(["a GPU"] if per_gpu else []), "change", "95% interval", "n"]
+    numeric += ["rank"] if ranks else []
     sheet = Sheet(["case", "variant", *numeric, "verdict"], numeric)
     comparisons = {(each.case, each.variant): each for each in results.comparisons}
     largest: dict[str, float] = defaultdict(float)
@@ -32,7 +50,31 @@ def verdicts(results: Results) -> Sheet | None:
         rate = each.throughput_per_gpu
         rates = [quantity(rate, each.throughput_unit or "") if rate else ""] if per_gpu else []
         texts = [each.case, each.variant, value, *rates, *_figures(each, comparison)]
-        sheet.rows.append([*map(Cell, texts), _verdict(each, comparison, sheet)])
+        rank = [ranks.get((each.case, each.variant), Cell(""))] if ranks else []
+        sheet.rows.append([*map(Cell, texts), *rank, _verdict(each, comparison, sheet)])
+    return by_case(sheet)
+
+
+def axes(results: Results) -> Sheet | None:
+    numeric = ["change", "95% interval", "at each setting of the rest"]
+    sheet = Sheet(["case", "parameter", *numeric, "verdict"], numeric)
+    for each in results.axes:
+        ranges = (" to ".join(percent(end, "+") for end in ends) for ends in (each.interval_pct, each.range_pct))
+        texts = each.case, f"{each.axis}: {each.value} against {each.baseline}", f"{percent(each.change_pct, '+')}%"
+        sheet.rows.append([*map(Cell, (*texts, *ranges)), Cell(each.verdict, each.verdict)])
+    return by_case(sheet) if sheet.rows else None
+
+
+def history(results: Results) -> Sheet | None:
+    if all(each.level is None for each in results.series):
+        return None
+    numeric = ["tonight", "level", "change", "nights"]
+    sheet = Sheet(["case", "variant", *numeric, "against the level"], numeric)
+    for each in results.series:
+        values = (quantity(value, results.unit, each.level or 0) if value else "" for value in (each.value, each.level))
+        change = f"{percent(each.change_pct, '+')}%" if each.value and each.change_pct is not None else ""
+        texts = each.case, each.variant, *values, change, str(each.nights)
+        sheet.rows.append([*map(Cell, texts), Cell(*_STATUSES[each.status])])
     return by_case(sheet)
 
 
@@ -75,6 +117,8 @@ def _verdict(variant: VariantResult, comparison: ComparisonResult | None, sheet:
         return Cell(f"infeasible ({variant.infeasible})", "infeasible")
     if not comparison:
         return Cell("baseline", "baseline")
+    if not variant.n:
+        return Cell("no data", "inconclusive")
     marks = sheet.mark(comparison.warnings)
     if comparison.loss_differs:
         return Cell(f"{comparison.verdict}, loss differs", "alarm", marks)

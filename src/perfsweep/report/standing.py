@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from perfsweep.outcomes import Failure, Status
 from perfsweep.report import caveats
-from perfsweep.stats.compare import FEWEST_TRIALS, Comparison, compare
-from perfsweep.store.tables import Job, Run, Trial
+from perfsweep.stats.compare import Contest, KnownNoise, Rules
+from perfsweep.stats.model import Reading
+from perfsweep.store.tables import Job, Phase, Run, Trial
 from perfsweep.sweep.plan import Case, Plan
 
 _BATCH, _LENGTH = "global_batch_size", "seq_length"
@@ -22,7 +23,8 @@ class Attempt:
 
 
 class Standing:
-    def __init__(self, plan: Plan, case: Case, jobs: list[Job]) -> None:
+    def __init__(self, plan: Plan, case: Case, jobs: list[Job], known: KnownNoise | None = None) -> None:
+        self._known = known
         self.plan = plan
         self.case = case
         self.jobs = jobs
@@ -47,6 +49,10 @@ class Standing:
         ]
         counted = [trial for name in case.variants for trial in self.counted(name).values()]
         self.measure = plan.sweep.measure.settled(next((trial.facts.get("format") for trial in counted), None))
+
+    @property
+    def is_settled(self) -> bool:
+        return all(job.phase == Phase.COLLECTED for job in self.jobs)
 
     @property
     def worth_running(self) -> list[str]:
@@ -84,13 +90,25 @@ class Standing:
         is_time = self.measure.name == "step_time"
         return {block: (work / value if is_time else value) / gpus for block, value in self.values(variant).items()}
 
-    def comparisons(self) -> dict[str, Comparison]:
-        """Each feasible variant against the first of them."""
-        return {name: self._compare(self.feasible[0], name) for name in self.feasible[1:]}
-
-    def is_paired(self, variant: str) -> bool:
-        together, apart = self._blocks_by_nodes(variant)
-        return all(job.paired for job in self.jobs) and (bool(together) or not apart)
+    @cached_property
+    def contest(self) -> Contest:
+        """Each feasible variant against the first of them. There must be one."""
+        sweep, values = self.plan.sweep, self.throughputs if self.throughput_unit else self.values
+        readings = [
+            Reading(name, block, value, self.last[name][block].trial.position)
+            for name in self.feasible
+            for block, value in values(name).items()
+        ]
+        placings = [self._blocks_by_nodes(name) for name in self.feasible[1:]]
+        on_same_nodes = any(together for together, _ in placings) or not any(apart for _, apart in placings)
+        rules = Rules(
+            paired=on_same_nodes and all(job.paired for job in self.jobs),
+            margin_pct=sweep.margin,
+            higher_is_better=self.measure.higher_is_better or bool(self.throughput_unit),
+            looks=(sweep.repeats.min, sweep.repeats.max),
+            known=self._known,
+        )
+        return Contest(readings, self.feasible, rules, len(self.case.variants))
 
     def loss_warning(self, variant: str) -> str | None:
         """With another batch, the loss follows another curve anyway."""
@@ -117,27 +135,8 @@ class Standing:
         same = [b for b in blocks if set(self.last[variant][b].job.nodes) == set(self.last[baseline][b].job.nodes)]
         return same, [block for block in blocks if block not in same]
 
-    def _compare(self, baseline: str, variant: str) -> Comparison:
-        sweep = self.plan.sweep
-        looks = max(1, sweep.repeats.max - max(sweep.repeats.min, FEWEST_TRIALS) + 1)
-        # The baseline may go on for other variants' sake; a comparison that is decided does not move with it.
-        until = max(self.last[variant], default=0)
-        values = self.throughputs if self.throughput_unit else self.values
-        result = compare(
-            {block: value for block, value in values(baseline).items() if block <= until},
-            values(variant),
-            paired=self.is_paired(variant),
-            margin_pct=sweep.margin,
-            higher_is_better=self.measure.higher_is_better or bool(self.throughput_unit),
-            chances=looks * (len(self.case.variants) - 1),
-        )
-        warnings = list(result.warnings)
-        if result.interval_pct is None and sweep.repeats.max < FEWEST_TRIALS:
-            warnings[0] += f" Set `repeats` to {FEWEST_TRIALS} or more."
-        return replace(result, warnings=(*warnings, *self._caveats(baseline, variant)))
-
-    def _caveats(self, baseline: str, variant: str) -> Iterator[str]:
-        declared = next(iter(self.plan.variants))
+    def caveats(self, variant: str) -> Iterator[str]:
+        declared, baseline = next(iter(self.plan.variants)), self.feasible[0]
         if baseline != declared:
             why = "is infeasible" if declared in self.infeasible else "is left out"
             yield f"The baseline, {declared}, {why} here, so {baseline} takes its place."
@@ -158,13 +157,16 @@ class Standing:
                 f"{len(apart)} of {len(together) + len(apart)} blocks ran unpaired, on other nodes, after waiting "
                 "for `pair_wait`. Differences between nodes then widen the interval."
             )
-        if self.counted(baseline) and self.counted(variant):
+        if self.counted(baseline) and self.counted(variant) and not self.plan.sweep.aa:
             first, second = (next(iter(self.counted(name).values())) for name in (baseline, variant))
             yield from caveats.about_settings(self.plan.sweep.workload, params, (first, second))
 
 
-def standings(plan: Plan, run: Run) -> list[Standing]:
+def standings(plan: Plan, run: Run, *, confirming: bool = False) -> list[Standing]:
+    """Of the run's own blocks, or of those that ran its suspects again."""
     jobs = defaultdict(list)
     for job in run.jobs:
-        jobs[job.case_number].append(job)
-    return [Standing(plan, case, jobs[case.number]) for case in plan.cases]
+        if bool(job.confirms) == confirming:
+            jobs[job.case_number].append(job)
+    known = {label: KnownNoise(**each) for label, each in (run.history or {}).get("noise", {}).items()}
+    return [Standing(plan, case, jobs[case.number], known.get(case.label)) for case in plan.cases]

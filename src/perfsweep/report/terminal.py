@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from perfsweep.report import phrases, sheets
+from perfsweep.report import news, phrases, sheets
 from perfsweep.report.layout import STYLES, draw, spaced
 from perfsweep.report.problems import problems
 from perfsweep.report.results import Results
@@ -18,23 +18,33 @@ def render(results: Results) -> RenderableType:
     resumable = results.state in ("interrupted", "cancelled")
     resume = f" Resume with: perfsweep run --run-id {results.run_id}" if resumable else ""
     return spaced(
-        [Text.assemble(*heading)],
+        [Text.assemble(*heading)] if results.run_id else [],
+        *([Text(each.headline, STYLES[each.tone]), *map(_indented, each.details)] for each in news.items(results)),
         *draw(sheets.verdicts(results)),
         [Text(sentence, "bold") for sentence in phrases.answers(results)],
+        *draw(sheets.axes(results)),
         *draw(sheets.metrics(results)),
+        *draw(sheets.history(results)),
+        [Text(line, "dim") for line in news.background(results)],
         list(_problems(results)),
-        [Text(note, "yellow") for note in results.notes],
+        [Text(note, "yellow") for note in phrases.remarks(results)],
         [
             Text(phrases.summary(results) + resume),
             *(Text(line, "dim") for line in phrases.provenance(results)),
             Text(f"Files: {results.folder}", "dim", overflow="ignore", no_wrap=True),
-        ],
+        ]
+        if results.run_id
+        else [],
     )
+
+
+def _indented(line: str) -> RenderableType:
+    return Padding(Text(line, "dim"), (0, 0, 0, 4), expand=False)
 
 
 def _problems(results: Results) -> Iterator[RenderableType]:
     for each in problems(results):
         yield Text.assemble((each.subject, STYLES[each.tone]), each.detail)
-        yield from (Padding(Text(line, "dim"), (0, 0, 0, 4), expand=False) for line in each.evidence)
+        yield from map(_indented, each.evidence)
         if each.log:
             yield Text(f"    Log: {each.log}", "dim", overflow="ignore", no_wrap=True)

@@ -19,8 +19,21 @@ class Limits:
     total_nodes: int | None = None
 
 
+@dataclass(frozen=True)
+class Charges:
+    """What Slurm may add to what a job asks for."""
+
+    #: Seconds past its limit. Slurm looks every 30 s, then allows OverTimeLimit, and KillWait after that.
+    grace: int = 60
+    whole_nodes: bool = False
+
+
 def show_partitions(cluster: str = "") -> str:
     return f"scontrol{on_cluster(cluster)} --all --oneliner show partition"
+
+
+def show_config(cluster: str = "") -> str:
+    return f"scontrol{on_cluster(cluster)} show config | grep -E '^(KillWait|OverTimeLimit|SelectType) '"
 
 
 def read_partitions(text: str) -> dict[str, Limits]:
@@ -35,6 +48,18 @@ def read_partitions(text: str) -> dict[str, Limits]:
             if fields.get("Default") == "YES":
                 partitions[""] = partitions[name]
     return partitions
+
+
+def read_charges(config: str, partitions: str, wanted: str) -> Charges:
+    """From `scontrol show config` and the partitions' lines. A job that overruns without limit ends itself."""
+    named = [rf"PartitionName={re.escape(name)} " if name else r" Default=YES\b" for name in wanted.split(",")]
+    own = "\n".join(line for line in partitions.splitlines() if re.search("|".join(named), line))
+    minutes = max(map(int, re.findall(r"\bOverTimeLimit *= *(\d+)", f"{config}\n{own}")), default=0)
+    kill_wait = max(map(int, re.findall(r"\bKillWait *= *(\d+)", config)), default=30)
+    whole = re.search(
+        r"OverSubscribe=EXCLUSIVE|Exclusive=(?:NODE|TOPO)|SelectType *= *select/linear", f"{config}\n{own}"
+    )
+    return Charges(30 + 60 * minutes + kill_wait, bool(whole))
 
 
 def widest(partitions: dict[str, Limits], wanted: str) -> Limits:

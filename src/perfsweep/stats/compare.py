@@ -1,13 +1,20 @@
-"""Is a variant faster than the baseline? The sample is the trial, never the step, and the scale is logarithmic."""
+"""Which variants of a case are faster, and which need another block? The sample is the trial, never the step."""
 
 import math
-import statistics
-from collections.abc import Mapping
-from dataclasses import dataclass
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 
-CONFIDENCE = 0.95
+from perfsweep.stats import stalls
+from perfsweep.stats.looks import level_of_a_look
+from perfsweep.stats.model import TINY, Blocks, Estimate, Reading, percent, welch
+
 FEWEST_TRIALS = 3
+#: The share of the error rate that a look after two blocks takes.
+_EARLY_SHARE = 0.1
+_MOST_FORESEEN = 200
 
 
 class Verdict(StrEnum):
@@ -18,69 +25,216 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
+class KnownNoise:
+    """Of one trial within its block, on the logarithmic scale, from earlier runs of the same case."""
+
+    variance: float
+    freedom: int
+
+
+@dataclass(frozen=True)
+class Rules:
+    paired: bool = True
+    margin_pct: float = 1.0
+    higher_is_better: bool = False
+    #: The numbers of blocks at the first look and at the last. Two equal numbers are a single look.
+    looks: tuple[int, int] = (FEWEST_TRIALS, FEWEST_TRIALS)
+    #: With fewer pairs there is no interval.
+    fewest: int = FEWEST_TRIALS
+    #: Allows one more look, after two paired blocks.
+    known: KnownNoise | None = None
+    #: The chance that any interval of a case, at any look, misses.
+    alpha: float = 0.05
+
+    @property
+    def sign(self) -> int:
+        """1 where more is slower."""
+        return -1 if self.higher_is_better else 1
+
+    def level(self, intervals: int, n: int = FEWEST_TRIALS) -> float:
+        """The chance of missing that each of a family of intervals may have after n blocks."""
+        alpha = self.alpha / max(1, intervals)
+        if self.known and n < self.fewest:
+            return alpha * _EARLY_SHARE
+        first, last = (max(self.fewest, each) for each in self.looks)
+        return level_of_a_look(alpha * (1 - _EARLY_SHARE * bool(self.known)), first, last)
+
+
+@dataclass(frozen=True)
 class Comparison:
     n: int
     change_pct: float | None
     interval_pct: tuple[float, float] | None
     verdict: Verdict
     warnings: tuple[str, ...] = ()
+    #: When inconclusive: how many more blocks a verdict would likely take. None when that cannot be said.
+    more_blocks: int | None = None
 
 
-def compare(
-    baseline: Mapping[int, float],
-    variant: Mapping[int, float],
-    *,
-    paired: bool,
-    margin_pct: float = 1.0,
-    higher_is_better: bool = False,
-    chances: int = 1,
-) -> Comparison:
-    """Compare positive values, each keyed by its block: by a paired t interval, or unpaired by Welch's.
+class Look:
+    """The trials up to some block, less a stall that is beyond doubt."""
 
-    `chances` counts the intervals that must all hold together: the variants compared times the looks taken.
-    Each gets an equal share of the 5% (Bonferroni).
-    """
-    if paired:
-        samples = [[math.log(variant[block] / baseline[block]) for block in baseline if block in variant]]
-    else:
-        samples = [
-            [math.log(value) for value in variant.values()],
-            [-math.log(value) for value in baseline.values()],
-        ]
-    n = min(map(len, samples))
-    effect = sum(map(statistics.fmean, samples)) if n else None
-    if effect is None or n < FEWEST_TRIALS:
-        unit = "pairs" if paired else "trials a side"
-        warning = f"Too few {unit} for a verdict: {n}, where {FEWEST_TRIALS} are needed."
-        return Comparison(n, None if effect is None else _percent(effect), None, Verdict.INCONCLUSIVE, (warning,))
-    half_width = _half_width(samples, (1 - CONFIDENCE) / chances)
-    low, high = _percent(effect - half_width), _percent(effect + half_width)
-    warnings = []
-    if half_width < 1e-12:
-        warnings.append(
-            "Every repeat gave the same figure, so the interval has no width. The log may round too coarsely."
+    def __init__(self, readings: Sequence[Reading], rules: Rules) -> None:
+        self._rules = rules
+        self.blocks = Blocks(readings) if rules.paired and readings else None
+        self.stall = stalls.find(readings, self.blocks, rules.sign)
+        if self.stall and self.stall.set_aside:
+            readings = [each for each in readings if each is not self.stall.reading]
+            self.blocks = self.blocks and Blocks(readings)
+        self._own: dict[str, list[Reading]] = {}
+        for each in readings:
+            self._own.setdefault(each.variant, []).append(each)
+
+    def size(self, *names: str) -> int:
+        """Whole pairs, or the smaller side."""
+        sides = [self._own.get(name, []) for name in names]
+        if not self._rules.paired:
+            return min(map(len, sides))
+        return len(set.intersection(*({each.block for each in side} for side in sides)))
+
+    def values(self, name: str) -> list[float]:
+        return [each.value for each in self._own.get(name, [])]
+
+    def difference(self, variant: str, baseline: str) -> Estimate | None:
+        """Its `freedom` is 0 when there are too few trials for an interval."""
+        if not (n := self.size(variant, baseline)):
+            return None
+        found = (
+            self.blocks.difference(variant, baseline) if self.blocks else welch(*map(self.values, (variant, baseline)))
         )
-    if -margin_pct <= low and high <= margin_pct:
-        verdict = Verdict.EQUIVALENT
-    elif low > 0 or high < 0:
-        verdict = Verdict.FASTER if (low > 0) == higher_is_better else Verdict.SLOWER
-        if min(abs(low), abs(high)) < margin_pct:
-            warnings.append(f"The difference is real, but may be smaller than the margin of {margin_pct:g}%.")
-    else:
-        verdict = Verdict.INCONCLUSIVE
-    return Comparison(n, _percent(effect), (low, high), verdict, tuple(warnings))
+        if not found or n >= self._rules.fewest:
+            return found
+        if not (self.blocks and self.blocks.freedom and (known := self._rules.known) and n == 2):
+            return replace(found, freedom=0)
+        # Two blocks cannot show that tonight is quiet, but they can show that it is not.
+        error = max(found.error, math.sqrt(known.variance * 2 / n))
+        return Estimate(found.effect, error, known.freedom)
 
 
-def _half_width(samples: list[list[float]], alpha: float) -> float:
-    """Of the interval for the sum of the samples' means. With one sample, Welch's degrees of freedom are n - 1."""
-    from scipy.special import stdtrit  # Slow to import, and most commands never need it.
+class Contest:
+    """`variants` starts with the baseline. `declared` is how many the case began with, if some have dropped out."""
 
-    variances = [statistics.variance(sample) / len(sample) for sample in samples]
-    if (total := sum(variances)) < 1e-26:
-        return 0.0
-    freedom = 1 / sum((each / total) ** 2 / (len(sample) - 1) for each, sample in zip(variances, samples, strict=True))
-    return float(stdtrit(freedom, 1 - alpha / 2)) * math.sqrt(total)
+    def __init__(self, readings: Sequence[Reading], variants: Sequence[str], rules: Rules, declared: int = 0) -> None:
+        self.readings, self.variants, self.rules = readings, variants, rules
+        self.rivals = max(declared, len(variants)) - 1
+        self._last = dict.fromkeys(variants, 0)
+        for each in readings:
+            self._last[each.variant] = max(self._last[each.variant], each.block)
+        self._looks: dict[int, Look] = {}
+
+    def look(self, *names: str) -> Look:
+        """When the last of these variants stopped. The rest may go on, and what is decided does not move with them."""
+        until = max(self._last[name] for name in names)
+        if until not in self._looks:
+            self._looks[until] = Look([each for each in self.readings if each.block <= until], self.rules)
+        return self._looks[until]
+
+    @cached_property
+    def comparisons(self) -> dict[str, Comparison]:
+        return {name: self._compare(name) for name in self.variants[1:]}
+
+    def outlook(self, name: str) -> str | None:
+        """For an inconclusive variant that has an interval: what more blocks would bring."""
+        each = self.comparisons[name]
+        if each.verdict != Verdict.INCONCLUSIVE or not each.interval_pct:
+            return None
+        if name not in self.undecided:
+            return f"It cannot win, so it needs no more blocks: {self.beaten.get(name, self.ranking[0])} is faster."
+        if each.more_blocks:
+            return f"A verdict would likely take {each.more_blocks} more block{'s' * (each.more_blocks > 1)}."
+        return f"A verdict would likely take over {_MOST_FORESEEN} more blocks. A wider margin would bring one sooner."
+
+    @cached_property
+    def ranking(self) -> list[str]:
+        """The variants that have a figure, the fastest first."""
+        changes = {name: each.change_pct for name, each in self.comparisons.items() if each.change_pct is not None}
+        changes = {self.variants[0]: 0.0} | changes if changes else {}
+        return sorted(changes, key=lambda name: self.rules.sign * changes[name])
+
+    @cached_property
+    def beaten(self) -> dict[str, str]:
+        """Each variant that cannot be the best, with one that beats it: Gupta's subset selection (1965)."""
+        found = {}
+        for place, name in enumerate(self.ranking):
+            if better := next((other for other in self.ranking[:place] if self._beats(other, name)), None):
+                found[name] = better
+        return found
+
+    @property
+    def undecided(self) -> list[str]:
+        """The variants that are worth another block: inconclusive, and not beaten by one that is known to be faster."""
+        unsure = [name for name, each in self.comparisons.items() if each.verdict == Verdict.INCONCLUSIVE]
+        winners = [name for name, each in self.comparisons.items() if each.verdict == Verdict.FASTER]
+        return [name for name in unsure if not any(self._beats(winner, name) for winner in winners)]
+
+    def _beats(self, better: str, worse: str) -> bool:
+        for look in dict.fromkeys((self.look(worse), self.look(worse, better))):
+            n = look.size(worse, better)
+            # With the pooled noise: the pair's own stops improving when one of the two is decided.
+            pooled = look.blocks and n >= self.rules.fewest and look.blocks.contrast({worse: 1, better: -1})
+            if (found := pooled or look.difference(worse, better)) and found.freedom:
+                # One-sided: the best variant is lost only when another seems better than it.
+                level = self.rules.level(self.rivals, n) * (2 if self.rivals > 1 else 1)
+                if self.rules.sign * found.effect > found.half_width(level) + TINY:
+                    return True
+        return False
+
+    def _compare(self, name: str) -> Comparison:
+        rules, look = self.rules, self.look(name)
+        n, found = look.size(name, self.variants[0]), look.difference(name, self.variants[0])
+        warnings = list(self._about_stall(look, name))
+        if n and not found and look.blocks:
+            found = Blocks([replace(each, position=None) for each in look.blocks.readings]).difference(
+                name, self.variants[0]
+            )
+            if found and n >= rules.fewest:
+                warnings.append(
+                    "The variants always ran in the same order, so a cold cache or a drift would look the same. "
+                    "Add blocks in another order."
+                )
+            found = found and replace(found, freedom=0)
+        if not found or not found.freedom:
+            if n < rules.fewest:
+                unit = "pairs" if rules.paired else "trials a side"
+                warnings.insert(0, f"Too few {unit} for a verdict: {n}, where {rules.fewest} are needed.")
+            return Comparison(n, percent(found.effect) if found else None, None, Verdict.INCONCLUSIVE, tuple(warnings))
+        low, high = found.interval_pct(rules.level(self.rivals, n))
+        if found.error < TINY:
+            warnings.append(
+                "Every repeat gave the same figure, so the interval has no width. The log may round too coarsely."
+            )
+        if n < rules.fewest:
+            warnings.append("Two blocks say little of the noise, so that of this case's earlier runs is used.")
+        verdict = verdict_of((low, high), rules)
+        if verdict in (Verdict.FASTER, Verdict.SLOWER) and min(abs(low), abs(high)) < rules.margin_pct:
+            warnings.append(f"The difference is real, but may be smaller than the margin of {rules.margin_pct:g}%.")
+        more = self._more_blocks(found, n) if verdict == Verdict.INCONCLUSIVE else None
+        return Comparison(n, percent(found.effect), (low, high), verdict, tuple(warnings), more)
+
+    def _about_stall(self, look: Look, name: str) -> Iterator[str]:
+        if not (stall := look.stall) or stall.reading.variant not in (name, self.variants[0]):
+            return
+        trial = stall.reading
+        which = f"{trial.variant} in block {trial.block}" if trial.block else f"The {trial.value:g} of {trial.variant}"
+        fate = "It is left out, as a stall." if stall.set_aside else "It counts, and widens the interval."
+        yield f"{which} is {abs(stall.change_pct):.1f}% slower than the other trials predict. {fate}"
+
+    def _more_blocks(self, found: Estimate, n: int) -> int | None:
+        """Until the interval would exclude zero or fit the margin, if the effect and the noise are as they seem."""
+        room = max(abs(found.effect), math.log1p(self.rules.margin_pct / 100) - abs(found.effect))
+        level = self.rules.level(self.rivals)
+
+        def is_enough(more: int) -> bool:
+            return Estimate(0, found.error * math.sqrt(n / (n + more)), found.freedom + more).half_width(level) < room
+
+        more = bisect_left(range(1, _MOST_FORESEEN + 1), True, key=is_enough) + 1
+        return more if more <= _MOST_FORESEEN else None
 
 
-def _percent(log_ratio: float) -> float:
-    return 100 * math.expm1(min(log_ratio, 500))
+def verdict_of(interval_pct: tuple[float, float], rules: Rules) -> Verdict:
+    low, high = interval_pct
+    if -rules.margin_pct <= low and high <= rules.margin_pct:
+        return Verdict.EQUIVALENT
+    if low > 0 or high < 0:
+        return Verdict.FASTER if (low > 0) == rules.higher_is_better else Verdict.SLOWER
+    return Verdict.INCONCLUSIVE

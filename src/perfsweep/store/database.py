@@ -7,13 +7,13 @@ from pathlib import Path
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Engine, create_engine, make_url, select, text
+from sqlalchemy import URL, Engine, TextClause, create_engine, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session, selectinload
 
 from perfsweep import home
 from perfsweep.errors import InputError
-from perfsweep.store.tables import Run
+from perfsweep.store.tables import Bisection, Run
 
 
 class Store:
@@ -24,10 +24,27 @@ class Store:
         # Nothing is written, and so no lock is held, until the commit: cluster calls lie in between.
         return Session(self.engine, autoflush=False, expire_on_commit=False)
 
+    @contextmanager
+    def alone(self) -> Iterator[Session]:
+        """A transaction that reads and writes the history with no other worker in between."""
+        with self.session() as session:
+            session.execute(_lock(self.engine))
+            yield session
+            session.commit()
+
     def get(self, run_id: str) -> Run | None:
         """A snapshot of the run, with its jobs and trials."""
         with self.session() as session:
             return session.get(Run, run_id, options=[selectinload(Run.jobs)])
+
+    def bisection(self, run_id: str) -> Bisection | None:
+        with self.session() as session:
+            return session.get(Bisection, run_id)
+
+    def current(self, run_id: str) -> Run | None:
+        """The run, or a bisection's latest step."""
+        found = self.bisection(run_id)
+        return self.get(found.step_id(len(found.tried)) if found else run_id)
 
     def latest(self, count: int) -> list[Run]:
         with self.session() as session:
@@ -47,7 +64,7 @@ class Store:
 
     def find(self, wanted: str) -> Run:
         """By its id, by the start of its id, or `last`."""
-        if run := self.get(wanted) or (wanted == "last" and next(iter(self.latest(1)), None)):
+        if run := self.current(wanted) or (wanted == "last" and next(iter(self.latest(1)), None)):
             return run
         with self.session() as session:
             query = select(Run.id).where(Run.id.startswith(wanted, autoescape=True)).order_by(Run.created_at.desc())
@@ -90,13 +107,13 @@ def _engine() -> Engine:
         ) from error
     try:
         given = home.database_url()
-        url = make_url(given) if given else URL.create("sqlite", database=str(home.home() / "perfsweep.db"))
+        url = make_url(given) if given else URL.create("sqlite", database=str(home.database_file()))
         if url.drivername in ("postgres", "postgresql"):
             url = url.set(drivername="postgresql+psycopg")
         return create_engine(
             url,
             pool_pre_ping=True,
-            connect_args={"timeout": 60} if url.get_backend_name() == "sqlite" else {},
+            connect_args={"timeout": 60} if url.get_backend_name() == "sqlite" else {"connect_timeout": 20},
         )
     except (ArgumentError, ValueError, ImportError) as error:
         raise InputError(
@@ -104,11 +121,16 @@ def _engine() -> Engine:
         ) from error
 
 
+def _lock(engine: Engine) -> TextClause:
+    """As a transaction's first statement, it waits until no other that began so is open."""
+    return text("BEGIN IMMEDIATE" if engine.name == "sqlite" else "SELECT pg_advisory_xact_lock(7301)")
+
+
 def _migrate(engine: Engine) -> None:
     config = migrations_config()
     with engine.begin() as connection:
         # Two processes may open a new store at once. With the lock, a migration is also all or nothing on SQLite.
-        connection.execute(text("BEGIN IMMEDIATE" if engine.name == "sqlite" else "SELECT pg_advisory_xact_lock(7301)"))
+        connection.execute(_lock(engine))
         config.attributes["connection"] = connection
         try:
             command.upgrade(config, "head")

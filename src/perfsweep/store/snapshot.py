@@ -2,7 +2,7 @@
 
 import secrets
 
-from perfsweep.slurm.partitions import Limits
+from perfsweep.slurm.partitions import Charges, Limits
 from perfsweep.store.tables import Run, now
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
@@ -32,6 +32,10 @@ def stored_plan(run: Run) -> Plan:
 
 def stored_pins(run: Run) -> Pins:
     return Pins(**run.pins)
+
+
+def stored_charges(run: Run) -> Charges:
+    return Charges(**run.charges or {})
 
 
 def stored_limits(run: Run) -> Limits:

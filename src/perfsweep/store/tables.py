@@ -64,6 +64,11 @@ class Run(Base):
     overrides: Mapped[dict[str, Any]]
     #: The partition's limits when the run began.
     limits: Mapped[dict[str, Any] | None]
+    #: What Slurm may add to a job's cost: a slurm.partitions.Charges.
+    charges: Mapped[dict[str, Any] | None]
+    #: What earlier runs led it to expect when it began, and what it added to them; see engine.history.
+    history: Mapped[dict[str, Any] | None]
+    news: Mapped[dict[str, Any] | None]
     #: What its refs and `prepare` resolved to: a sweep.pins.Pins.
     pins: Mapped[dict[str, Any]] = mapped_column(default=dict)
     #: The llmb-config file of an experiment that perfsweep did not run.
@@ -111,6 +116,8 @@ class Job(Base):
     #: The attempts before it that the cluster's faults ended.
     retries: Mapped[int]
     paired: Mapped[bool]
+    #: Whether it runs a suspect of the night again. Such a block is no part of the run's own comparisons.
+    confirms: Mapped[bool] = mapped_column(default=False)
     node_count: Mapped[int]
     gpus: Mapped[int]
     limit_s: Mapped[int | None]
@@ -146,6 +153,7 @@ class Job(Base):
 
     def __str__(self) -> str:
         parts = [self.case_label, f"block {self.block}", "" if self.holds_block else self.trials[0].variant]
+        parts += ["to confirm"] if self.confirms else []
         return ", ".join(filter(None, [*parts, f"attempt {self.attempt}" if self.attempt > 1 else ""]))
 
     @property
@@ -168,7 +176,7 @@ class Notice(Base):
     __tablename__ = "notices"
 
     key: Mapped[str] = mapped_column(primary_key=True)
-    #: The sweeps that it told in full.
+    #: The sweeps that it told in full, each with the state in which it had ended.
     told: Mapped[list[str]]
     sent_at: Mapped[datetime]
 
@@ -197,3 +205,92 @@ class Trial(Base):
         self.detail, *self.evidence = (
             re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", line) for line in (outcome.detail, *outcome.evidence)
         )
+
+
+class Series(Base):
+    """One cluster, sweep, case and variant, over the nights. Its id comes from sweep.series."""
+
+    __tablename__ = "series"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    cluster: Mapped[str]
+    sweep: Mapped[str]
+    case_label: Mapped[str]
+    variant: Mapped[str]
+    params: Mapped[dict[str, Any]]
+    #: These are its latest run's.
+    metric: Mapped[str]
+    unit: Mapped[str]
+    higher_is_better: Mapped[bool]
+    margin_pct: Mapped[float]
+
+
+class Point(Base):
+    """What one run measured of a series. It outlives the run's folder."""
+
+    __tablename__ = "points"
+
+    series_id: Mapped[str] = mapped_column(ForeignKey("series.id"), primary_key=True)
+    run_id: Mapped[str] = mapped_column(primary_key=True)
+    at: Mapped[datetime]
+    #: One that is not is no night: it only tells a later run what cost and noise to expect.
+    recorded: Mapped[bool]
+    #: Where the sweep names none, another log format may bring another metric. Those are never mixed.
+    metric: Mapped[str]
+    #: In the metric's unit. None is a gap.
+    value: Mapped[float | None]
+    #: These three are a stats.night.Judgement's.
+    variance: Mapped[float | None]
+    starts_level: Mapped[bool]
+    finding: Mapped[str | None]
+    #: The variant's verdict against `baseline`, and whether that was a confirmed flip. An unconfirmed one is left out.
+    baseline: Mapped[str | None]
+    verdict: Mapped[str | None]
+    flipped: Mapped[bool]
+    #: Its trials, and their cost, which is None unless the run was done.
+    trials: Mapped[int]
+    gpu_hours: Mapped[float | None]
+    #: Of its case.
+    noise_pct: Mapped[float | None]
+    noise_freedom: Mapped[int | None]
+    #: What it ran on; see engine.differences.
+    facts: Mapped[dict[str, Any]]
+
+
+class Regression(Base):
+    """Confirmed by the run `run_id`, and open until a later one finds it fixed or someone accepts it."""
+
+    __tablename__ = "regressions"
+
+    series_id: Mapped[str] = mapped_column(ForeignKey("series.id"), primary_key=True)
+    run_id: Mapped[str] = mapped_column(primary_key=True)
+    at: Mapped[datetime]
+    #: The two levels, in the metric's unit.
+    before: Mapped[float]
+    after: Mapped[float]
+    #: A report.results.Cause.
+    cause: Mapped[dict[str, Any]]
+    #: `fixed` or `accepted`, and the run that found it fixed.
+    closed_as: Mapped[str | None]
+    closed_by: Mapped[str | None]
+
+
+class Bisection(Base):
+    """Each of its steps is a run, whose id is the bisection's and the step's number."""
+
+    __tablename__ = "bisections"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    #: A sweep.bisecting.Search, with the cluster and the overrides.
+    search: Mapped[dict[str, Any]]
+    #: From good to bad, and what each commit says. Empty until the repository has been asked.
+    values: Mapped[list[str]]
+    subjects: Mapped[dict[str, Any]]
+    #: The value that each step tried.
+    tried: Mapped[list[str]]
+    #: By run id, why a step's value could not be checked out or prepared.
+    unbuilt: Mapped[dict[str, Any]]
+    budget_gpu_hours: Mapped[float | None]
+
+    def step_id(self, number: int) -> str:
+        return f"{self.id}.{number}"

@@ -18,6 +18,13 @@ def label(params: Mapping[str, str]) -> str:
 
 def variants(sweep: Sweep) -> dict[str, Values]:
     """Each variant's own parameters by its name, the baseline first."""
+    named = chosen(sweep)
+    baseline = next(iter(named))
+    return {baseline: named[baseline], f"{baseline} again": named[baseline]} if sweep.aa else named
+
+
+def chosen(sweep: Sweep) -> dict[str, Values]:
+    """Those that `only` leaves."""
     named = _declared(sweep)
     if unknown := next((name for name in sweep.only if name not in named), None):
         raise Mistake(f"no variant is called `{unknown}`. {nearest(unknown, named)}", "only")

@@ -31,13 +31,14 @@ class Choices:
 
     variants: Sequence[str] = ()
     repeats: int = 0
+    aa: bool = False
 
     def apply(self, sweep: Sweep) -> Sweep:
         if self.repeats < 0:
             raise InputError(f"{self.repeats} is not a number of repeats. Give 1 or more, or 0 for the sweep's own.")
         keys: dict[str, object] = {"repeats": Repeats(min=self.repeats, max=self.repeats)} if self.repeats else {}
         only = [name.strip() for name in self.variants if name.strip()]
-        return sweep.model_copy(update=keys | ({"only": only} if only else {}))
+        return sweep.model_copy(update=keys | ({"only": only} if only else {}) | {"aa": self.aa or sweep.aa})
 
 
 def cluster_from_file(name: str, folders: Sequence[Path] = (Path(),)) -> Cluster:
@@ -84,7 +85,9 @@ def _read_sweep(given: str) -> tuple[Document, list[Path]]:
         named = [Path("sweeps", f"{name}{suffix}") for suffix in ("", ".yaml", ".yml")]
         path = next(filter(Path.is_file, named), DEMO if name == "demo" else path)
         if not path.is_file() and (known := sorted(file.stem for file in Path("sweeps").glob("*.y*ml"))):
-            raise InputError(f"There is no sweep `{name}`, here or in sweeps/. {nearest(path.stem, known)}")
+            raise InputError(
+                f"There is no sweep `{name}`, here or in sweeps/. {nearest(path.stem, dict.fromkeys([*known, 'demo']))}"
+            )
     return read_file(path), [path.parent, path.absolute().parent.parent]
 
 

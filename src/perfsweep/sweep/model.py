@@ -125,6 +125,7 @@ class Sweep(Section):
     variants: dict[Line, Variant] = {}
     baseline: Line | None = None
     only: Annotated[list[Line], Listed] = []
+    aa: bool = False
     slurm: SlurmOptions = {}
     repeats: Repeats = Repeats(min=3, max=3)
     pairing: Literal["same-nodes", "none"] = "same-nodes"
@@ -137,6 +138,11 @@ class Sweep(Section):
     stall_after: Wait = 1_800
     queue_deadline: Wait = 0
     pair_wait: Wait = 900
+
+    @property
+    def fewest_blocks(self) -> int:
+        """An A/A run is there to measure the noise, and does not stop early."""
+        return self.repeats.max if self.aa else self.repeats.min
 
     @property
     def variant_axes(self) -> dict[str, list[str]]:

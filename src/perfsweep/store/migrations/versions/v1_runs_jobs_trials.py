@@ -1,4 +1,4 @@
-"""Runs, jobs and trials."""
+"""Runs with their jobs and trials, the history, and bisections."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -18,6 +18,9 @@ def upgrade() -> None:
         sa.Column("cluster", sa.JSON(), nullable=False),
         sa.Column("overrides", sa.JSON(), nullable=False),
         sa.Column("limits", sa.JSON(), nullable=True),
+        sa.Column("charges", sa.JSON(), nullable=True),
+        sa.Column("history", sa.JSON(), nullable=True),
+        sa.Column("news", sa.JSON(), nullable=True),
         sa.Column("pins", sa.JSON(), nullable=False),
         sa.Column("imported_from", sa.Text(), nullable=True),
         sa.Column("recorded", sa.Boolean(), nullable=False),
@@ -53,6 +56,7 @@ def upgrade() -> None:
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("retries", sa.Integer(), nullable=False),
         sa.Column("paired", sa.Boolean(), nullable=False),
+        sa.Column("confirms", sa.Boolean(), nullable=False),
         sa.Column("node_count", sa.Integer(), nullable=False),
         sa.Column("gpus", sa.Integer(), nullable=False),
         sa.Column("limit_s", sa.Integer(), nullable=True),
@@ -101,4 +105,58 @@ def upgrade() -> None:
             ["jobs.token"],
         ),
         sa.PrimaryKeyConstraint("job_token", "position"),
+    )
+    op.create_table(
+        "series",
+        sa.Column("id", sa.Text(), primary_key=True),
+        sa.Column("cluster", sa.Text(), nullable=False),
+        sa.Column("sweep", sa.Text(), nullable=False),
+        sa.Column("case_label", sa.Text(), nullable=False),
+        sa.Column("variant", sa.Text(), nullable=False),
+        sa.Column("params", sa.JSON(), nullable=False),
+        sa.Column("metric", sa.Text(), nullable=False),
+        sa.Column("unit", sa.Text(), nullable=False),
+        sa.Column("higher_is_better", sa.Boolean(), nullable=False),
+        sa.Column("margin_pct", sa.Double(), nullable=False),
+    )
+    op.create_table(
+        "points",
+        sa.Column("series_id", sa.Text(), sa.ForeignKey("series.id"), primary_key=True),
+        sa.Column("run_id", sa.Text(), primary_key=True),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("recorded", sa.Boolean(), nullable=False),
+        sa.Column("metric", sa.Text(), nullable=False),
+        sa.Column("value", sa.Double(), nullable=True),
+        sa.Column("variance", sa.Double(), nullable=True),
+        sa.Column("starts_level", sa.Boolean(), nullable=False),
+        sa.Column("finding", sa.Text(), nullable=True),
+        sa.Column("baseline", sa.Text(), nullable=True),
+        sa.Column("verdict", sa.Text(), nullable=True),
+        sa.Column("flipped", sa.Boolean(), nullable=False),
+        sa.Column("trials", sa.Integer(), nullable=False),
+        sa.Column("gpu_hours", sa.Double(), nullable=True),
+        sa.Column("noise_pct", sa.Double(), nullable=True),
+        sa.Column("noise_freedom", sa.Integer(), nullable=True),
+        sa.Column("facts", sa.JSON(), nullable=False),
+    )
+    op.create_table(
+        "regressions",
+        sa.Column("series_id", sa.Text(), sa.ForeignKey("series.id"), primary_key=True),
+        sa.Column("run_id", sa.Text(), primary_key=True),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("before", sa.Double(), nullable=False),
+        sa.Column("after", sa.Double(), nullable=False),
+        sa.Column("cause", sa.JSON(), nullable=False),
+        sa.Column("closed_as", sa.Text(), nullable=True),
+        sa.Column("closed_by", sa.Text(), nullable=True),
+    )
+    op.create_table(
+        "bisections",
+        sa.Column("id", sa.Text(), primary_key=True),
+        sa.Column("search", sa.JSON(), nullable=False),
+        sa.Column("values", sa.JSON(), nullable=False),
+        sa.Column("subjects", sa.JSON(), nullable=False),
+        sa.Column("tried", sa.JSON(), nullable=False),
+        sa.Column("unbuilt", sa.JSON(), nullable=False),
+        sa.Column("budget_gpu_hours", sa.Double(), nullable=True),
     )

@@ -1,0 +1,77 @@
+"""Searches an ordered list of values for the first slow one."""
+
+from prefect import State, flow
+from prefect.states import Cancelled, Completed, Failed
+
+from perfsweep.engine.bisecting import Bisector
+from perfsweep.engine.opening import name_run
+from perfsweep.errors import InputError, PerfsweepError
+from perfsweep.flows.sweep import advance
+from perfsweep.report.bisection import answer
+from perfsweep.store.database import open_store
+from perfsweep.sweep.bisecting import Search, search_in, values_between
+from perfsweep.sweep.load import load_plan
+from perfsweep.tasks.artifacts import show_bisection
+from perfsweep.tasks.attending import attending, rename
+from perfsweep.tasks.clusters import find_cluster
+from perfsweep.tasks.driving import driver_of, driving
+from perfsweep.tasks.steps import pin
+
+
+@flow(name="bisect", persist_result=False)
+def bisect(
+    sweep: str = "",
+    param: str = "ref",
+    good: str = "",
+    bad: str = "",
+    values: list[str] = [],  # noqa: B006
+    case: str = "",
+    variant: str = "",
+    cluster: str = "",
+    overrides: list[str] = [],  # noqa: B006
+    budget_gpu_hours: float = 0,
+    run_id: str = "",
+) -> State[BaseException | None]:
+    """Find the first commit, container or other value with which a sweep is slow.
+
+    Args:
+        sweep: The name of a file in sweeps/, or a whole sweep pasted as YAML. Needed, except to resume.
+        param: The parameter to search: `ref` for the commits of the sweep's repository, `image`, or any other.
+        good: A value with which it is fast.
+        bad: A value with which it is slow.
+        values: The values in their order. Empty: the commits between the two.
+        case: Which case to run, if the sweep has several, such as dtype=fp8,gpus=8.
+        variant: Which variant to run. Empty: the baseline.
+        cluster: The name of a Slurm Cluster block or of a file in clusters/. Empty: the one that the sweep names.
+        overrides: Parameters for every trial, each as key=value.
+        budget_gpu_hours: A cap for all steps together. 0: the sweep's.
+        run_id: Usually empty. An earlier bisection's id resumes it.
+    """
+
+    def load() -> tuple[Search, list[str]]:
+        plan = load_plan(sweep, cluster, overrides, clusters=find_cluster)
+        search = search_in(plan, param.strip(), good.strip(), bad.strip(), case.strip(), variant.strip())
+        return search, values_between(search, values)
+
+    try:
+        with attending(recorded=False) as attendant, open_store() as store:
+            own_id = name_run("bisect", attendant.occasion.flow_run_id.replace("-", "")[-12:])
+            is_retry = not run_id and store.bisection(own_id)
+            bisector = Bisector(
+                store, run_id or own_id, load if sweep.strip() and not is_retry else None, budget_gpu_hours
+            )
+            rename(f"bisect {param} from {good} to {bad}" if good else bisector.id)
+            for due in bisector.steps():
+                try:
+                    with driving(attendant, due.plan, due.run_id) as run:
+                        if due.is_first:
+                            pin(run)
+                            bisector.list_commits(driver_of(run))
+                        advance(run)
+                except InputError as error:
+                    bisector.step_round(due, error)
+            show_bisection(standing := bisector.standing)
+    except PerfsweepError as error:
+        return Failed(data=error, message=str(error))
+    ending = {"unfinished": Cancelled, "failed": Failed, "over budget": Failed}.get(standing.state, Completed)
+    return ending(message=answer(standing))

@@ -1,0 +1,68 @@
+"""`compare`: verdicts with no cluster."""
+
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from perfsweep.cli.options import AsJson, read_percent
+from perfsweep.cli.output import print_answer, print_json
+from perfsweep.errors import InputError
+
+_FIELDS = ("metric", "unit", "comparisons", "variants", "rankings", "axes", "noise", "slow_nodes", "notes")
+
+
+def compare(
+    sources: Annotated[
+        list[str],
+        typer.Argument(metavar="TABLE | NAME=LOGS...", help="A CSV file, or logs: off='a/*.log' on='b/*.log'."),
+    ],
+    baseline: Annotated[str, typer.Option(metavar="NAME", help="Default: the first.", show_default=False)] = "",
+    margin: Annotated[str, typer.Option(metavar="PERCENT", help="A change inside it is `equivalent`.")] = "1%",
+    higher_is_better: Annotated[bool, typer.Option("--higher-is-better", help="As for a throughput.")] = False,
+    min_repeats: Annotated[int, typer.Option(min=2, help="The fewest blocks for a verdict.")] = 3,
+    max_repeats: Annotated[
+        int | None, typer.Option(min=2, help="This is one look at a run that may go on to so many blocks.")
+    ] = None,
+    paired: Annotated[bool, typer.Option("--paired", help="Logs: the k-th of each variant ran together.")] = False,
+    steps: Annotated[str, typer.Option(metavar="35-44", help="Logs: the steps to measure.", show_default=False)] = "",
+    metric: Annotated[str, typer.Option(metavar="NAME", help="Logs: as `measure.metric`.", show_default=False)] = "",
+    pattern: Annotated[str, typer.Option(metavar="REGEX", help="Logs: as `measure.pattern`.", show_default=False)] = "",
+    form: Annotated[Literal["text", "markdown"], typer.Option("--format")] = "text",
+    as_json: AsJson = False,
+) -> None:
+    """Say which variant is faster, from a table or from logs."""
+    from perfsweep.report import markdown, terminal
+    from perfsweep.report.of_rows import results_of_rows
+    from perfsweep.stats.compare import Rules
+    from perfsweep.sweep.measure import Measure
+    from perfsweep.sweep.mistakes import validate
+    from perfsweep.sweep.yamlfile import Document
+    from perfsweep.tables import trials
+
+    if max_repeats and max_repeats < min_repeats:
+        raise InputError(f"--max-repeats is {max_repeats}, which is less than --min-repeats. Raise it.")
+    margin_pct, named = read_percent("--margin", margin), ("value", "")
+    if len(sources) == 1 and (Path(sources[0]).exists() or not re.match(r"[^/]*=", sources[0])):
+        if paired or steps or metric or pattern:
+            raise InputError("--paired, --steps, --metric and --pattern are for logs. In a table, `block` pairs rows.")
+        rows = trials.from_table(Path(sources[0]))
+    else:
+        better = "higher" if higher_is_better else "lower"
+        keys = {"steps": steps, "metric": metric, "pattern": pattern, "better": better if pattern else ""}
+        rows, measure = trials.from_logs(
+            sources, validate(Measure, Document("The options", {**keys}, {})), paired=paired
+        )
+        if higher_is_better and not measure.higher_is_better:
+            raise InputError("--higher-is-better: these logs give a step time, of which less is better. Remove it.")
+        higher_is_better, named = measure.higher_is_better, (measure.name, measure.unit_name)
+    rules = Rules(True, margin_pct, higher_is_better, (min_repeats, max_repeats or 0), fewest=min_repeats)
+    results = results_of_rows(rows, rules, baseline.strip(), *named)
+    if as_json:
+        print_json({name: value for name, value in asdict(results).items() if name in _FIELDS})
+    elif form == "markdown":
+        print(markdown.render(results), end="")
+    else:
+        print_answer(terminal.render(results))

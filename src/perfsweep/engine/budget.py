@@ -1,0 +1,42 @@
+"""Keeps a run under `budget_gpu_hours`: a job reserves its worst case, and settles with what it used."""
+
+from collections.abc import Iterable
+
+from perfsweep.outcomes import Failure
+from perfsweep.store.snapshot import stored_charges
+from perfsweep.store.tables import Job, Phase, Run
+from perfsweep.sweep.plan import JobShape, Plan
+
+
+class Budget:
+    def __init__(self, plan: Plan, run: Run) -> None:
+        self._plan, self._charges = plan, stored_charges(run)
+        self.cap = plan.sweep.budget_gpu_hours
+        self.committed = sum(map(self._cost, run.jobs))
+        #: By case, the worst case of the first block that did not fit.
+        self.denied: dict[int, float] = {}
+
+    def worst(self, shapes: Iterable[JobShape]) -> float:
+        return sum(self._worst(each.allocation.nodes, each.allocation.gpus, each.seconds) for each in shapes)
+
+    def reserve(self, case: int, shapes: Iterable[JobShape], keeping: float = 0) -> bool:
+        """`keeping` GPU-hours must be left."""
+        worst = self.worst(shapes)
+        if self.cap and self.committed + worst + keeping > self.cap:
+            self.denied.setdefault(case, worst)
+            return False
+        self.committed += worst
+        return True
+
+    def _cost(self, job: Job) -> float:
+        """What a job is known to have used, and otherwise the most that it can."""
+        worst = self._worst(job.node_count, job.gpus, job.limit_s)
+        if job.phase != Phase.COLLECTED:
+            return worst
+        if job.gpu_hours is not None:
+            return job.gpu_hours
+        return worst if job.nodes or any(trial.failure == Failure.LOST for trial in job.trials) else 0
+
+    def _worst(self, nodes: int, gpus: int, seconds: int | None) -> float:
+        paid = max(gpus, nodes * self._plan.cluster.gpus_per_node) if self._charges.whole_nodes and gpus else gpus
+        return paid * ((seconds or 0) + self._charges.grace) / 3_600

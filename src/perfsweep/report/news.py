@@ -1,0 +1,113 @@
+"""What a recorded run says of the history, in plain text."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from perfsweep.report.layout import count
+from perfsweep.report.phrases import percent
+from perfsweep.report.results import Cause, Results, SeriesResult
+from perfsweep.stats.night import FEWEST_NIGHTS
+
+_HEADINGS = {
+    "regression": ("Regression", "slower"),
+    "open": ("Still regressed", "alarm"),
+    "unconfirmed": ("Unconfirmed", "warning"),
+    "fixed": ("Fixed", "faster"),
+    "improvement": ("Improvement", "faster"),
+}
+_MOST_ITEMS = 12
+
+
+@dataclass(frozen=True)
+class Item:
+    #: A series' status, or `flip` or `cluster`.
+    kind: str
+    tone: str
+    headline: str
+    details: list[str] = field(default_factory=list)
+
+
+def items(results: Results) -> list[Item]:
+    """The most pressing first. The table of series has the rest."""
+    return [*about_clusters([results]), *of_sweep(results)[:_MOST_ITEMS]]
+
+
+def of_sweep(results: Results) -> list[Item]:
+    moved = sorted(results.series, key=lambda each: -abs(each.change_pct or 0))
+    told = [_about_series(results, each) for status in _HEADINGS for each in moved if each.status == status]
+    flips = [
+        Item(
+            "flip" if each.confirmed else "unconfirmed",
+            "slower" if each.confirmed else "warning",
+            f"{'Flipped' if each.confirmed else 'Unconfirmed'}: {f'{each.case}: ' if each.case else ''}{each.variant} "
+            f"used to be {'slower' if each.verdict == 'faster' else 'faster'} than {each.baseline}, "
+            f"and is now {percent(abs(each.change_pct))}% {each.verdict}.",
+        )
+        for each in results.flips
+    ]
+    return sorted([*told, *flips], key=lambda each: each.kind not in ("regression", "flip"))
+
+
+def about_clusters(runs: Sequence[Results]) -> Iterator[Item]:
+    judged: dict[str, list[tuple[Results, SeriesResult]]] = defaultdict(list)
+    for results in runs:
+        judged[results.cluster] += [(results, each) for each in results.series if each.value and each.level]
+    for cluster, pairs in judged.items():
+        moved = [pair for pair in pairs if pair[1].status in ("regression", "improvement", "unconfirmed")]
+        if len(pairs) < 2 or moved != pairs or len({_direction(*pair) for pair in pairs}) > 1:
+            continue
+        causes = [each.cause for _, each in pairs if each.cause]
+        built = all(each.new_build for each in causes) and set.intersection(
+            *({*each.differences[:1]} for each in causes)
+        )
+        why = "They share a new build, so it is that or the cluster." if built else "It looks like the cluster."
+        yield Item(
+            "cluster", "warning", f"All {len(pairs)} series on {cluster} got {_direction(*pairs[0])} together. {why}"
+        )
+
+
+def background(results: Results) -> list[str]:
+    lines = []
+    if gaps := sum(each.status == "gap" for each in results.series):
+        lines.append(f"No data for {gaps} of {len(results.series)} series: a gap in the history, and not a pass.")
+    if young := [each.nights for each in results.series if each.status == "new"]:
+        lines.append(
+            f"Too little history to judge {len(young)} of {len(results.series)} series: "
+            f"{count(min(young), 'earlier night')}, where {max(FEWEST_NIGHTS, min(young) + 1)} are needed."
+        )
+    if {each.same_build for each in results.series} - {None} == {True}:
+        lines.append("There was no new build: the commit and image are those of the night before.")
+    return lines
+
+
+def _about_series(results: Results, each: SeriesResult) -> Item:
+    heading, tone = _HEADINGS[each.status]
+    name = ", ".join(filter(None, [each.case, each.variant if each.variant != "default" else ""])) or results.name
+    change = f"{percent(abs(each.change_pct or 0))}% {_direction(results, each)}"
+    details = _about_cause(each.cause) if each.cause and each.status != "fixed" else []
+    if each.status == "fixed":
+        return Item("fixed", tone, f"{heading}: {name} is back at its old level.")
+    if each.status == "unconfirmed":
+        return Item(each.status, tone, f"{heading}: {name} seems {change}, and could not be run again.", details)
+    if each.status != "improvement":
+        details.append(f"To make this the new level: `perfsweep accept {each.series}`.")
+    how = f"has crept {change}" if each.creep else f"is {change}"
+    confirmed = "" if each.status == "open" else ", also when run again"
+    return Item(each.status, tone, f"{heading}: {name} {how} than its level{confirmed}.", details)
+
+
+def _about_cause(cause: Cause) -> list[str]:
+    before, after = (
+        f"{datetime.fromisoformat(each).astimezone():%Y-%m-%d}" for each in (cause.last_good_at, cause.first_bad_at)
+    )
+    changed = "; ".join(cause.differences) or "nothing that is recorded"
+    return [
+        f"Last at the old level: {before} ({cause.last_good_run}). First off it: {after} ({cause.first_bad_run}).",
+        f"What changed: {changed}.",
+    ]
+
+
+def _direction(results: Results, each: SeriesResult) -> str:
+    return "faster" if ((each.change_pct or 0) > 0) == results.higher_is_better else "slower"

@@ -1,0 +1,65 @@
+"""How noisy a case is, and what that lets a sweep see."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scipy.special import stdtrit
+
+from perfsweep.stats.compare import Contest, KnownNoise, Rules
+from perfsweep.stats.model import percent
+
+FEWEST_RUNS, MOST_RUNS = 5, 10
+_POWER = 0.9
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Standard deviations, in percent."""
+
+    #: Of a trial, on the same nodes when paired.
+    trial_pct: float
+    #: What a block's nodes and hour add. None when unpaired.
+    allocation_pct: float | None
+    #: Against the second trial of a block. None before four blocks.
+    first_slot_pct: float | None
+    freedom: int
+
+
+def of_contest(contest: Contest) -> Noise | None:
+    look = contest.look(*contest.variants)
+    if not look.blocks:
+        sides = [[math.log(value) for value in look.values(name)] for name in contest.variants]
+        shares = [(statistics.variance(side), len(side) - 1) for side in sides if len(side) > 1]
+        if not (freedom := sum(each for _, each in shares)):
+            return None
+        return Noise(100 * math.sqrt(sum(variance * each for variance, each in shares) / freedom), None, None, freedom)
+    if (model := look.blocks).freedom < 1:
+        return None
+    means = {name: statistics.geometric_mean(values) for name in contest.variants if (values := look.values(name))}
+    blocks = defaultdict(list)
+    for each in model.readings:
+        blocks[each.block].append(math.log(each.value / means[each.variant]))
+    between = statistics.variance(map(statistics.fmean, blocks.values())) - model.variance / len(means)
+    slot = model.first_slot()
+    return Noise(
+        100 * math.sqrt(model.variance), 100 * math.sqrt(max(0, between)), slot and percent(slot), model.freedom
+    )
+
+
+def smallest_effect_pct(noise: Noise, rules: Rules, rivals: int) -> float:
+    """That the last look finds nine times in ten."""
+    n = max(rules.looks[1], rules.fewest)
+    freedom = max(2, (n - 1) * max(1, rivals) - 1 if rules.paired else 2 * (n - 1))
+    errors = stdtrit(freedom, 1 - rules.level(rivals) / 2) + stdtrit(freedom, _POWER)
+    return percent(float(errors) * noise.trial_pct / 100 * math.sqrt(2 / n))
+
+
+def known_from(earlier: Sequence[tuple[float, int]]) -> KnownNoise | None:
+    """From each earlier run's `trial_pct` and freedom, the oldest first. The worst counts: tonight may be like it."""
+    recent = [each for each in earlier if each[1] >= 2][-MOST_RUNS:]
+    if len(recent) < FEWEST_RUNS:
+        return None
+    return KnownNoise((max(each for each, _ in recent) / 100) ** 2, min(20, sum(each for _, each in recent)))

@@ -1,0 +1,67 @@
+"""Finds the one trial that is far slower than the others say that it should be."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr
+
+from perfsweep.stats.model import TINY, Blocks, Reading, percent
+
+#: The chance that noise alone has a trial of a case set aside.
+_CHANCE = 0.001
+_SMALLEST = math.log(1.03)
+#: In standard errors: enough to be named.
+_SUSPICIOUS = 8
+_FEWEST_LEFT = 3
+
+
+@dataclass(frozen=True)
+class Stall:
+    reading: Reading
+    #: Against what the other trials predict for it.
+    change_pct: float
+    #: Whether it is surely not noise, and its variant has enough trials without it.
+    set_aside: bool
+
+
+def find(readings: Sequence[Reading], blocks: Blocks | None, sign: int) -> Stall | None:
+    """By the externally studentised residual. `blocks` is None when unpaired; `sign` is 1 where more is slower."""
+    logs = defaultdict(list)
+    for each in readings:
+        logs[each.variant].append(math.log(each.value))
+    usual = {name: statistics.median(values) for name, values in logs.items()}
+    suspects = []
+    for each, excess, t, freedom in _paired(blocks) if blocks else _unpaired(readings, logs):
+        # A slow trial and its pair's fast one look alike from inside the block.
+        unusual = sign * (math.log(each.value) - usual[each.variant])
+        if min(sign * excess, 2 * unusual) >= _SMALLEST and t >= _SUSPICIOUS:
+            suspects.append((float(f"{min(t, 1e4):.3g}"), unusual, freedom, excess, each))
+    if not suspects:
+        return None
+    t, _, freedom, excess, each = max(suspects, key=lambda suspect: suspect[:2])
+    sure = len(readings) * stdtr(freedom, -t) < _CHANCE and len(logs[each.variant]) > _FEWEST_LEFT
+    return Stall(each, percent(excess), bool(sure))
+
+
+def _paired(blocks: Blocks) -> Iterator[tuple[Reading, float, float, int]]:
+    """Each trial with its excess, that in standard errors, and their degrees of freedom."""
+    if (freedom := blocks.freedom - 1) < 1:
+        return
+    for each, residual, room in zip(blocks.readings, blocks.residuals, 1 - blocks.leverages, strict=True):
+        if room > 1e-6 and abs(residual / room) >= _SMALLEST:
+            others = max(blocks.variance * blocks.freedom - residual**2 / room, TINY**2) / freedom
+            yield each, residual / room, abs(residual) / math.sqrt(others * room), freedom
+
+
+def _unpaired(readings: Sequence[Reading], logs: dict[str, list[float]]) -> Iterator[tuple[Reading, float, float, int]]:
+    sides = {name: (len(own), float(np.mean(own)), float(np.var(own)) * len(own)) for name, own in logs.items()}
+    for each in readings:
+        n, mean, squares = sides[each.variant]
+        if n > 2:
+            residual, room = math.log(each.value) - mean, 1 - 1 / n
+            others = max(squares - residual**2 / room, TINY**2) / (n - 2)
+            yield each, residual / room, abs(residual) / math.sqrt(others * room), n - 2

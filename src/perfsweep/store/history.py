@@ -1,0 +1,55 @@
+"""Reads the series' points."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, select
+from sqlalchemy.orm import Session
+
+from perfsweep.store.database import Store
+from perfsweep.store.tables import Point, Regression, Series
+from perfsweep.sweep.plan import Plan
+from perfsweep.sweep.series import series_ids
+
+#: A Point without its facts, which a year of 500 series would take long to decode.
+Light = Row[Any]
+
+_RUNS_FOR_COST = 5
+
+
+def points(session: Session, *conditions: ColumnElement[bool]) -> dict[str, list[Light]]:
+    """By series, the oldest first. Of values, only those in the series' present metric."""
+    columns = [column for column in Point.__table__.columns if column.name != "facts"]
+    alike = (Point.metric == Series.metric) | Point.value.is_(None)
+    found = defaultdict(list)
+    for row in session.execute(
+        select(*columns).join(Series).where(alike, *conditions).order_by(Point.at, Point.run_id)
+    ):
+        found[row[0]].append(row)
+    return found
+
+
+def earlier(session: Session, plan: Plan, before: datetime | None = None) -> dict[str, list[Light]]:
+    """The points of every series that this sweep has had on this cluster."""
+    ours = Series.cluster == plan.cluster.name, Series.sweep == plan.sweep.name
+    return points(session, *ours, *([Point.at < before] if before else []))
+
+
+def open_regressions(session: Session, ids: Collection[str] | None = None) -> list[Regression]:
+    query = select(Regression).where(Regression.closed_as.is_(None)).order_by(Regression.at)
+    return [each for each in session.scalars(query) if ids is None or each.series_id in ids]
+
+
+def expected_gpu_hours(store: Store, plan: Plan) -> float | None:
+    with store.session() as session:
+        found = earlier(session, plan)
+    total = 0.0
+    for key in series_ids(plan).values():
+        if not (costs := [(each.gpu_hours, each.trials) for each in found[key] if each.gpu_hours is not None]):
+            return None
+        hours, trials = map(statistics.fmean, zip(*costs[-_RUNS_FOR_COST:], strict=True))
+        total += hours / trials * min(max(trials, plan.sweep.fewest_blocks), plan.sweep.repeats.max)
+    return total

@@ -1,0 +1,30 @@
+"""A series is known by what was declared. What is under test may move within it."""
+
+import hashlib
+import json
+
+from perfsweep.sweep.plan import Case, Plan, Variant
+
+
+def declared_params(plan: Plan, case: Case, variant: Variant) -> dict[str, str]:
+    """Without the time limit, and without `image` and `ref` unless the case or the variant sets them."""
+    moving = {"image", "ref"} - case.params.keys() - plan.variants[variant.name].keys()
+    return {name: value for name, value in sorted(variant.params.items()) if name not in (*moving, "time")}
+
+
+def series_id(plan: Plan, case: Case, variant: Variant) -> str:
+    """Stored histories depend on this recipe. Defaults are left out, so that a new key of `measure` changes no id."""
+    measure = plan.sweep.measure.model_dump(mode="json", exclude_defaults=True, exclude={"unit"})
+    if measure.get("metric") == "step_time" and not measure.get("pattern"):
+        del measure["metric"]
+    declared = plan.cluster.name, plan.sweep.name, case.params, variant.name, declared_params(plan, case, variant)
+    return hashlib.sha256(json.dumps([*declared, measure], sort_keys=True).encode()).hexdigest()[:12]
+
+
+def series_ids(plan: Plan) -> dict[tuple[str, str], str]:
+    """By the case's label and the variant's name."""
+    return {
+        (case.label, name): series_id(plan, case, variant)
+        for case in plan.cases
+        for name, variant in case.variants.items()
+    }

@@ -1,0 +1,1 @@
+"""Measurements that perfsweep did not make: tables and logs, for `compare` and `trend`."""

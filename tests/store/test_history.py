@@ -1,0 +1,170 @@
+"""Nights that are made up, and recorded as a run records them."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from itertools import count
+
+import pytest
+from stored import finished, plan_of
+
+from perfsweep.engine import history, suspects
+from perfsweep.engine.accepting import accept
+from perfsweep.engine.recording import record
+from perfsweep.errors import InputError
+from perfsweep.report import message, news, trend
+from perfsweep.report.of_run import results_of
+from perfsweep.report.standing import standings
+from perfsweep.store.database import open_store
+from perfsweep.store.tables import now
+from perfsweep.sweep.series import series_ids
+
+AB = {"variants": {"on": {}, "off": {}}}
+
+
+class Nights:
+    def __init__(self, store):
+        self.store, self._numbers = store, count(1)
+
+    def begin(self, values, plan=None, commit="a", recorded=True):
+        plan, number = plan or plan_of(), next(self._numbers)
+        facts = {"commit": commit * 40, "driver": "570"}
+        at = now() + timedelta(days=number)
+        run = finished(plan, self._measure(values, number), run_id=f"n{number}", at=at, facts=facts)
+        run.recorded = recorded
+        run.history = history.recall(self.store, plan, run)
+        return plan, run
+
+    def end(self, plan, run, again):
+        if again and any(suspects.to_run_again(run, each) for each in standings(plan, run)):
+            finished(plan, self._measure(again, 0), run=run, at=run.created_at, nodes=lambda block: ["n2"])
+        run.news = record(self.store, plan, run)
+        return results_of(run)
+
+    def __call__(self, values, again=..., **options):
+        """A value, or one for each variant. `again` is what reruns measure: by default the same."""
+        return self.end(*self.begin(values, **options), values if again is ... else again)
+
+    def statuses(self, *nights, **options):
+        return [self(each, **options).series[0].status for each in nights]
+
+    @staticmethod
+    def _measure(values, night):
+        def measure(case, variant, block):
+            value = values[variant] if isinstance(values, dict) else values
+            return (
+                value
+                if isinstance(value, str)
+                else value * (1 + (night * 7 + block * 3 + len(variant) * block) % 5 / 1_000)
+            )
+
+        return measure
+
+
+@pytest.fixture
+def night():
+    with open_store() as store:
+        yield Nights(store)
+
+
+def test_a_regression_is_told_once_with_its_cause_and_stays_open_until_it_is_fixed(night):
+    assert night.statuses(*[1] * 6) == ["new"] * 5 + ["steady"]
+    assert "There was no new build" in news.background(night(1))[0]
+    results = night(1.05, commit="b")
+    [found] = results.series
+    assert (found.status, round(found.change_pct), results.exit_status) == ("regression", 5, 5)
+    assert (found.cause.last_good_run, found.cause.first_bad_run) == ("n7", "n8")
+    subject, body = message.compose("night", [results], {})
+    assert (subject, "commit aaaaaaaaaaaa → bbbbbbbbbbbb" in body) == ("night: 1 regression, 1 done", True)
+    later = night(1.05)
+    assert (message.compose("night", [later], {})[0], later.exit_status) == ("night: 1 done", 0)
+    assert night.statuses("crashed", 1.05, 1, 1, 0.9, 0.9) == [
+        "gap",
+        "open",
+        "fixed",
+        "steady",
+        "improvement",
+        "steady",
+    ]
+
+
+def test_accepting_makes_it_the_new_level(night):
+    assert night.statuses(*[1] * 6, 1.05, 1.05)[-2:] == ["regression", "open"]
+    with pytest.raises(InputError, match="one of these ids"):
+        accept(night.store, ["other"])
+    assert [each.sweep for each in accept(night.store, ["s"])] == ["s"]
+    assert night.statuses(1.05, 1.1) == ["steady", "regression"]
+
+
+def test_a_bad_node_is_cleared_and_what_cannot_be_run_again_is_unconfirmed_and_no_level(night):
+    night.statuses(*[1] * 6)
+    assert night.statuses(1.1, again=1) == ["cleared"]
+    assert night.statuses(*[1.1] * 4, again=None) + night.statuses(1.1, again="crashed") == ["unconfirmed"] * 5
+    assert [round(each.level, 2) for each in night(1.1).series] == [1]
+
+
+def test_one_lucky_night_is_not_the_level(night):
+    assert night.statuses(1, 1, 0.9, 1, 1, 1, 1, 1, 1.03)[-3:] == ["steady", "steady", "regression"]
+
+
+def test_a_slow_creep_is_caught_and_told_once(night):
+    found = [night(1 + max(0, number - 10) * 0.0005).series[0] for number in range(70)]
+    assert [each.creep for each in found if each.status == "regression"] == [True]
+
+
+def test_only_faster_to_slower_is_a_flip_and_it_is_told_once(night):
+    plan, wins, loses = plan_of(**AB), {"on": 1, "off": 0.9}, {"on": 1, "off": 1.1}
+    quiet = [night(each, plan=plan).flips for each in (wins, wins, {"on": 1, "off": 1})] + [
+        night(loses, wins, plan=plan).flips
+    ]
+    assert (quiet, [each.confirmed for each in night(loses, None, plan=plan).flips]) == ([[]] * 4, [False])
+    assert news.items(night(loses, plan=plan))[0].headline.startswith(
+        "Flipped: off used to be faster than on, and is now"
+    )
+    assert night(loses, plan=plan).flips == []
+
+
+@pytest.mark.parametrize(
+    ("commit", "words"), [("a", "It looks like the cluster."), ("b", "so it is that or the cluster.")]
+)
+def test_series_that_all_move_together_point_at_the_cluster(night, commit, words):
+    night.statuses(*[1] * 6, plan=plan_of(**AB))
+    assert news.items(night(1.1, plan=plan_of(**AB), commit=commit))[0].headline.endswith(words)
+
+
+def test_what_is_under_test_may_move_within_a_series_and_nothing_else():
+    def ids(**keys):
+        return set(series_ids(plan_of(**keys)).values())
+
+    assert ids() == ids(params={"gpus": "8", "image": "new", "ref": "v2", "time": "9"}, repeats=5) == {"1e5869aa3b91"}
+    others = [{"name": "t"}, {"params": {"gpus": "4"}}, {"measure": {"steps": "3-5"}}, {"cluster": {"name": "d"}}]
+    others += [{"variants": {"default": {"image": each}}} for each in ("old", "new")]
+    assert len(ids().union(*(ids(**each) for each in others))) == 7
+
+
+def test_ad_hoc_runs_stay_out_of_the_series_but_tell_the_noise(night):
+    plan = plan_of(**AB, repeats={"min": 2, "max": 5})
+    for _ in range(5):
+        assert night(1, plan=plan_of(**AB), recorded=False).series == []
+    assert trend.of_store(night.store) == []
+    assert [(each.verdict, each.n) for each in night({"on": 1, "off": 0.9}, plan=plan).comparisons] == [("faster", 2)]
+
+
+def test_two_workers_that_write_at_once_announce_one_regression(night):
+    night.statuses(*[1] * 6)
+    begun = [night.begin(1.1) for _ in range(2)] + [night.begin(1, plan_of(name="other")) for _ in range(2)]
+
+    def end(pair):
+        with open_store() as store:
+            return Nights(store).end(*pair, 1.1).series[0].status
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(end, begun)) == ["new", "new", "open", "regression"]
+    assert [len(line.values) for line in trend.of_store(night.store)] == [8, 2]
+
+
+def test_a_run_that_ends_twice_counts_once(night):
+    night.statuses(*[1] * 6)
+    plan, run = night.begin(1.1)
+    assert [night.end(plan, run, again).series[0].status for again in (1.1, None)] == ["regression"] * 2
+    [line] = trend.of_store(night.store)
+    assert (len(line.values), round(line.open_pct)) == (7, 10)
