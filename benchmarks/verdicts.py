@@ -146,6 +146,7 @@ def rows() -> Iterator[Row]:
         yield Row(f"2, one 1% slower{slot}", World([0, 1], first_slot=penalty), 5.2)
         yield Row(f"8, one 1% faster{slot}", World([0, 0, 0, -1, 0, 0, 0, 0], first_slot=penalty), 4.5)
         yield Row(f"8, seven 1% faster{slot}", World([0] + [-1] * 7, first_slot=penalty), 4.5)
+    yield Row("3 equal", World([0] * 3))
     yield Row("8, one 1% slower", World([0, 0, 0, 1, 0, 0, 0, 0]))
     yield Row("8 equal, drift of 0.3% a slot", World([0] * 8, drift=0.003))
     yield Row("8, one 1% faster, that drift", World([0, 0, 0, -1, 0, 0, 0, 0], drift=0.003))

@@ -18,7 +18,11 @@ def chromium(folder, **options):
     if found.tree in program.parents:
         program = found.tree / "usr/lib/chromium/chromium"
         fonts = f"<dir>{found.tree}/usr/share/fonts</dir><dir>/usr/share/fonts</dir><cachedir>{folder}/fonts</cachedir>"
-        for family, font in (("sans-serif", "DejaVu Sans"), ("monospace", "DejaVu Sans Mono")):
+        for family, font in (
+            ("system-ui", "DejaVu Sans"),
+            ("sans-serif", "DejaVu Sans"),
+            ("monospace", "DejaVu Sans Mono"),
+        ):
             fonts += f"<alias><family>{family}</family><prefer><family>{font}</family></prefer></alias>"
         (folder / "fonts.conf").write_text(f"<fontconfig>{fonts}</fontconfig>")
         libraries = [*found.library_folders(), *found.tree.glob("usr/lib/*/pulseaudio")]

@@ -74,7 +74,7 @@ def test_bisect_steps_round_what_fails_keeps_to_its_budget_and_resumes(lab):
     prepare = '[ "$TAG" != 2 ] || { echo no such tag >&2; exit 1; }'
     lab.write(script, workload={"prepare": prepare}, variants={}, params={"gpus": 8, "tag": 1})
     search = {"sweep": str(lab.sweep_file), "param": "tag", "good": "1", "bad": "7", "values": list("1234567")}
-    # A block can cost 1.6 GPU-hours.
+    # A block can cost 1.54 GPU-hours.
     state = bisect(**search, run_id="b", budget_gpu_hours=1.5, return_state=True)
     assert (state.is_failed(), state.message[:19], lab.ran()) == (True, "The budget ran out.", [])
     assert bisect(run_id="b", budget_gpu_hours=20, return_state=True).message.startswith("The first slow tag is 6.")

@@ -40,11 +40,12 @@ class Served:
         self.env["PERFSWEEP_HOME"] = str(self.home)
         subprocess.run([PERFSWEEP, "init", self.project], check=True)
         (self.project / "clusters/example.yaml").unlink()
+        self._at_first = dict(self.env)
         self.begin()
 
     def begin(self):
         command = [PERFSWEEP, "serve", "--port", self.address.rpartition(":")[2]]
-        self.process = psutil.Popen(command, cwd=self.project, env=self.env, stdout=subprocess.PIPE, text=True)
+        self.process = psutil.Popen(command, cwd=self.project, env=self._at_first, stdout=subprocess.PIPE, text=True)
 
     def wait(self):
         assert any(self.address in line for line in self.process.stdout)

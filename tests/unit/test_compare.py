@@ -112,6 +112,11 @@ def test_one_stall_among_many_variants_is_no_verdict():
     assert {each.verdict for each in found.comparisons.values()} == {"inconclusive"}
 
 
+def test_a_wild_variant_does_not_blur_the_others():
+    found = contest({"v": about(5, 4), "wild": [30, -20, 25, -30]})
+    assert [each.verdict for each in found.comparisons.values()] == ["slower", "inconclusive"]
+
+
 def test_variants_are_ranked_and_those_that_cannot_win_stop():
     changes = {"twin": about(-5, 4, 1), "best": about(-5.05, 4), "same": about(0, 4, 3), "slow": about(4, 4, 5)}
     found = contest(changes, margin_pct=0)

@@ -30,13 +30,15 @@ def compose(title: str, runs: Sequence[Results], errors: Mapping[str, str]) -> t
 
 def _lines(results: Results, items: Sequence[news.Item]) -> Iterator[str]:
     state = "" if results.state == "done" else f" ({results.state})"
-    yield f"{results.name} on {results.cluster}{state}: {' '.join(phrases.opening(results, most=2))}"
-    fresh = [item for item in items if item.kind != "open"]
+    fresh, answer = [item for item in items if item.kind != "open"], " ".join(phrases.opening(results, most=2))
+    yield f"{results.name} on {results.cluster}{state}:{'' if fresh else f' {answer}'}"
     for place, item in enumerate(fresh[:_MOST_ITEMS]):
         yield f"  {item.headline}"
         yield from (f"    {_brief(line)}" for line in item.details[:2] if not place)
     if fresh[_MOST_ITEMS:]:
         yield f"  And {len(fresh) - _MOST_ITEMS} more in the report."
+    if fresh:
+        yield f"  {answer}"
     if still := len(items) - len(fresh):
         yield f"  Still open: {count(still, 'regression')}."
     yield from (f"  {line}" for line in news.background(results))

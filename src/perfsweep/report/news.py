@@ -41,7 +41,7 @@ def of_sweep(results: Results) -> list[Item]:
         Item(
             "flip" if each.confirmed else "unconfirmed",
             "slower" if each.confirmed else "warning",
-            f"{'Flipped' if each.confirmed else 'Unconfirmed'}: {f'{each.case}: ' if each.case else ''}{each.variant} "
+            f"{'Flipped' if each.confirmed else 'Unconfirmed'}: {f'{each.case}, ' if each.case else ''}{each.variant} "
             f"used to be {'slower' if each.verdict == 'faster' else 'faster'} than {each.baseline}, "
             f"and is now {percent(abs(each.change_pct))}% {each.verdict}.",
         )

@@ -119,8 +119,9 @@ def _about_the_best(results: Results, ranking: Ranking) -> str:
     else:
         names = ", ".join(tied[:-1]) if len(tied) <= 4 else ", ".join(tied[:3])
         text = f"{names} and {tied[-1] if len(tied) <= 4 else f'{len(tied) - 3} more'} are tied for fastest."
-    # Where the baseline leads, its nearest rival says by how much.
-    leader = own[next(name for name in ranking.order if name in own)]
+    # Where the baseline is among the best, the nearest of the rest says by how much.
+    rest = ranking.order if set(tied) <= own.keys() else [*ranking.order[len(tied) :], *tied]
+    leader = own[next(name for name in rest if name in own)]
     claim = f" {_claim(replace(leader, case=''), results.margin_pct)}" if leader.interval_pct else ""
     return f"{f'{ranking.case}: ' if ranking.case else ''}{text}{claim}"
 

@@ -81,6 +81,7 @@ class Look:
         if self.stall and self.stall.set_aside:
             readings = [each for each in readings if each is not self.stall.reading]
             self.blocks = self.blocks and Blocks(readings)
+        self._calm = self.blocks and self.blocks.without_a_noisy_variant()
         self._own: dict[str, list[Reading]] = {}
         for each in readings:
             self._own.setdefault(each.variant, []).append(each)
@@ -99,9 +100,12 @@ class Look:
         """Its `freedom` is 0 when there are too few trials for an interval."""
         if not (n := self.size(variant, baseline)):
             return None
-        found = (
-            self.blocks.difference(variant, baseline) if self.blocks else welch(*map(self.values, (variant, baseline)))
-        )
+        if self.blocks:
+            found = (self._calm and self._calm.difference(variant, baseline)) or self.blocks.difference(
+                variant, baseline
+            )
+        else:
+            found = welch(self.values(variant), self.values(baseline))
         if not found or n >= self._rules.fewest:
             return found
         if not (self.blocks and self.blocks.freedom and (known := self._rules.known) and n == 2):

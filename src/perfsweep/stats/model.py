@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import fdtrc, stdtrit
 
 #: Below this, a figure on the logarithmic scale is the arithmetic's rounding.
 TINY = 1e-10
+_SURELY = 0.001
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,18 @@ class Blocks:
         excess = max(1, float(apart @ apart) / 2 / (len(apart) - 1) / self.variance)
         freedom = max(self.freedom / excess**2, min(self.freedom, len(apart) - 1))
         return Estimate(pooled.effect, pooled.error * math.sqrt(excess), freedom)
+
+    def without_a_noisy_variant(self) -> "Blocks | None":
+        """When one is surely noisier than the rest, by an F test, it need not blur what they say of each other."""
+        squares = np.nansum(self._table**2, axis=1)
+        if len(squares) < 3 or squares.max() < 0.3 * squares.sum() or self.variance < TINY**2:
+            return None
+        noisiest = list(self._variants)[squares.argmax()]
+        rest = Blocks([each for each in self.readings if each.variant != noisiest])
+        if min(rest.freedom, own := self.freedom - rest.freedom) < 1:
+            return None
+        ratio = (squares.sum() - rest.variance * rest.freedom) / own / max(rest.variance, TINY**2)
+        return rest if len(squares) * fdtrc(own, rest.freedom, ratio) < _SURELY else None
 
     def first_slot(self) -> float | None:
         """How much more the first trial of a block measures than the second. None when that was not estimated."""
