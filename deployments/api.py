@@ -9,10 +9,11 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import httpx
 from filelock import FileLock
-from prefect import get_client
+from prefect import Flow, get_client
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import (
@@ -41,6 +42,14 @@ def check_server() -> str | None:
                 "Start it or check its password, or unset PREFECT_API_URL to run without one."
             ) from error
     return url
+
+
+def call(flow: "Flow[..., Any]", run_id: str, **parameters: Any) -> None:
+    with prefect_api():
+        state = flow.with_options(flow_run_name=run_id)(run_id=run_id, return_state=True, **parameters)
+        # A run that ended badly has results, which say how. Only an exception is for the caller.
+        if state.data is not None and isinstance(error := state.result(raise_on_failure=False), BaseException):
+            raise error
 
 
 @contextmanager

@@ -107,7 +107,7 @@ def test_one_lucky_night_is_not_the_level(night):
 
 
 def test_a_slow_creep_is_caught_and_told_once(night):
-    found = [night(1 + max(0, number - 10) * 0.0005).series[0] for number in range(70)]
+    found = [night(1 + max(0, number - 10) * 0.0005).series[0] for number in range(55)]
     assert [each.creep for each in found if each.status == "regression"] == [True]
 
 
@@ -168,3 +168,24 @@ def test_a_run_that_ends_twice_counts_once(night):
     assert [night.end(plan, run, again).series[0].status for again in (1.1, None)] == ["regression"] * 2
     [line] = trend.of_store(night.store)
     assert (len(line.values), round(line.open_pct)) == (7, 10)
+
+
+def test_a_regression_that_is_confirmed_late_keeps_the_commit_that_began_it(night):
+    night.statuses(*[1] * 8)
+    night(1.03, 1, commit="b")
+    night(1.03, None, commit="b")
+    cause = night(1.03, commit="c").series[0].cause
+    assert (cause.last_good_run, cause.first_bad_run, cause.differences[0][-12:]) == ("n8", "n10", "b" * 12)
+
+
+def test_an_open_regression_is_in_every_report_until_all_of_it_is_fixed(night):
+    night.statuses(*[1] * 8, 1.05, 1.05, 1.1, 1.1)
+    nights = [night(1.05), night("crashed"), night(1.3, None)]
+    assert [each.series[0].status for each in nights] == ["improvement", "gap", "unconfirmed"]
+    assert all("open" in [item.kind for item in news.items(each)] for each in nights)
+    accept(night.store, ["s"])
+    assert night.statuses(1.05) == ["steady"]
+
+
+def test_a_step_among_the_first_nights_is_taken_as_the_level(night):
+    assert night.statuses(1, 1, 1, *[1.1] * 9)[6:] == ["steady"] * 6

@@ -107,6 +107,11 @@ def test_a_stall_flips_no_verdict_and_is_named(options):
     assert (early.verdict, early.n, "It counts" in early.warnings[0]) == ("inconclusive", 3, True)
 
 
+def test_two_stalls_are_named_and_count():
+    result = one([-2, 25, -2.1, 30, -1.9])
+    assert (result.n, "and 1 more nearly so. It counts" in result.warnings[0]) == (5, True)
+
+
 def test_one_stall_among_many_variants_is_no_verdict():
     found = contest({f"v{at}": about(0, 3, at) for at in range(40)} | {"stalled": [0, 50, 0]}, margin_pct=0)
     assert {each.verdict for each in found.comparisons.values()} == {"inconclusive"}

@@ -2,9 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from perfsweep.logs.chatter import without_chatter
 from perfsweep.logs.formats import megatron
 from perfsweep.logs.reader import read_log
 from perfsweep.logs.steps import Findings
+from perfsweep.logs.trim import trim
 from perfsweep.logs.value import measure_log
 from perfsweep.sweep.measure import Measure
 
@@ -129,3 +131,29 @@ def test_prefixes_and_fused_lines_change_nothing(records):
 @given(st.integers(0, 200))
 def test_a_line_cut_anywhere_gives_its_time_or_none(length):
     assert [step.step_time_s for step in printed(line(7, 1234.5)[:length])] in ([], [1.2345])
+
+
+CHATTER = "3: gpu-07:4711:4790 [3] NCCL INFO Channel 02/0 : 3[3] -> 4[4] via P2P/CUMEM\n"
+STEP = "0: iteration {}/ 3 | elapsed time per iteration (ms): 250.0 |"
+
+
+def test_steps_and_causes_are_found_among_nccls_lines_also_when_fused_with_them(tmp_path):
+    fused = [STEP.format(1) + "\n", STEP.format(2) + CHATTER, CHATTER[:50] + STEP.format(3) + "\n"]
+    fused.append("CUDA out of memory" + CHATTER)
+    (file := tmp_path / "log").write_text("".join(CHATTER * 5_000 + each for each in fused) + CHATTER * 30_000)
+    log = read_log(file)
+    assert (list(log.steps), list(log.signs)) == ([1, 2, 3], ["cuda_oom"])
+    assert len(read_log(file, r"Channel (\d+)").matches) == 50_003
+
+
+@given(st.lists(st.sampled_from([CHATTER, "\n", "L", "other\n", "a | b\n", "\xe9\n"]), max_size=12))
+def test_only_nccls_lines_are_dropped(parts):
+    piece = "".join(parts).encode()
+    assert without_chatter(piece).splitlines() == [line for line in piece.splitlines() if b"NCCL" not in line]
+
+
+def test_of_a_huge_log_the_two_ends_are_kept(tmp_path):
+    (file := tmp_path / "log").write_text(f"first\n{CHATTER * 300_000}last\n")
+    assert "all 21 MiB were read" in trim(file, "/there/log")
+    kept = [line for line in file.read_text().splitlines(keepends=True) if line != CHATTER]
+    assert (kept[::2], kept[1].endswith("/there/log]\n"), trim(file, "")) == (["first\n", "last\n"], True, None)

@@ -1,9 +1,12 @@
 """The manual's examples and links hold."""
 
 import re
+import shlex
 from pathlib import Path
 
+import jsonschema
 import pytest
+import yaml
 from typer.main import get_command
 
 from perfsweep.cli.main import app
@@ -13,20 +16,35 @@ from perfsweep.sweep.knobs import KNOBS
 from perfsweep.sweep.load import load_cluster, load_plan
 from perfsweep.sweep.measure import Measure
 from perfsweep.sweep.model import Sweep
+from perfsweep.sweep.schema import json_schema
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = [block for page in PAGES for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)]
 EXAMPLES += [file.read_text() for file in sorted([*ROOT.glob("sweeps/*.yaml"), *ROOT.glob("clusters/*.yaml")])]
+SHELL = "".join(block for page in PAGES for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.S))
+COMMANDS = re.findall(r"(?m)(?:^|&& )perfsweep ([^>\n]*)", SHELL)
 
 
 @pytest.mark.parametrize("text", EXAMPLES, ids=lambda text: text[:30])
 def test_an_example_loads(tmp_path, text):
     (file := tmp_path / "example.yaml").write_text(text)
+    schema = json_schema(Cluster if "workdir:" in text else Sweep)
+    jsonschema.validate(yaml.safe_load(text), schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(yaml.safe_load(text) | {"repeat": 3}, schema)
     if "workdir:" in text:
         assert load_cluster(file).workdir in text
     else:
         assert load_plan(file, str(ROOT / "clusters/example.yaml")).round
+
+
+@pytest.mark.parametrize("line", COMMANDS)
+def test_a_command_line_parses(line):
+    name, *arguments = shlex.split(line, comments=True)
+    command = get_command(app)
+    chosen = command if name.startswith("-") else command.commands[name]
+    chosen.make_parser(chosen.context_class(chosen)).parse_args(arguments if chosen is not command else [name])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

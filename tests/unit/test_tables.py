@@ -56,10 +56,12 @@ def test_a_table_gives_the_same_verdict_however_it_was_saved(run, text):
         ("variant,value\na,fast\n", "`fast` is not a number"),
         ("variant,value\na,0\n", "leave the cell empty"),
         ("variant,value\non,1\nOn,2\n", "may be one variant or two"),
+        ("variant,value\non,1\non.,2\n", "may be one variant or two"),
         ("case,variant,value\nx,a,1\n,b,2\n", "t.csv:3: `case` is empty here"),
         ("variant,value,block\na,1,1\na,2,1\n", "already has a row of a"),
         ("variant,value,Value\na,1,1\n", "two columns are called `value`"),
         ("name,time\na,1\n", "needs a heading with `variant` and `value`"),
+        ("variant,value\na,\nb,\n", "Nothing has a value. Line 2"),
         ("variant,value\na,1\n", "only one variant"),
         (CLEAN.encode("utf-16"), "Save it as `CSV UTF-8`"),
     ],
@@ -127,6 +129,11 @@ def test_trend_finds_a_step_and_no_outlier_in_the_order_of_the_dates(run, form, 
     ]
     found = run("trend", "Series,Date,Value\n" + "".join(rows[::order]))
     assert [(each["series"], each["index"], round(each["change_pct"])) for each in found["changes"]] == [("<s>", 25, 5)]
+
+
+def test_trend_keeps_the_files_order_where_dates_do_not_tell_theirs(run):
+    text = "date,value\n" + "".join(f"25.{at},{1.05 if at > 6 else 1}\n" for at in range(1, 13))
+    assert [(each["index"], round(each["change_pct"])) for each in run("trend", text)["changes"]] == [(6, 5)]
 
 
 def test_trend_refuses_dates_whose_order_is_a_guess(run):

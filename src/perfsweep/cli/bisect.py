@@ -34,27 +34,29 @@ def bisect(
     as_json: AsJson = False,
 ) -> None:
     """Find the first commit or container with which a sweep is slow."""
-    from perfsweep.cli import launch
+    from perfsweep.cli.launch import watched
     from perfsweep.report.bisection import standing_of
+    from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
     from perfsweep.store.database import open_store
     from perfsweep.sweep.bisecting import search_in, values_between
     from perfsweep.sweep.load import load_plan
 
-    launch.quieten_prefect()
+    quieten_prefect()
     listed = [value for each in values or [] for value in each.split(",")]
     if sweep:
-        plan = load_plan(sweep, cluster, overrides or [], clusters=launch.file_or_block)
+        plan = load_plan(sweep, cluster, overrides or [], clusters=file_or_block)
         values_between(search_in(plan, param, good, bad, case, variant), listed)
     elif not run_id:
         raise InputError("Name a sweep, as in `perfsweep bisect sweep.yaml --good v1 --bad v2`, or a --run-id.")
-    run_id = run_id or launch.fresh_id("bisect")
+    run_id = run_id or fresh_id("bisect")
     err.print(Text(f"Bisection {run_id}"), soft_wrap=True)
     with open_store() as store:
-        with launch.watched(store, run_id):
+        with watched(store, run_id):
+            from perfsweep.deployments.api import call
             from perfsweep.flows.bisect import bisect as flow
 
             search = {"param": param, "good": good, "bad": bad, "values": listed, "case": case, "variant": variant}
-            launch.call(
+            call(
                 flow, run_id, sweep=sweep, cluster=cluster, overrides=overrides or [], budget_gpu_hours=budget, **search
             )
         row = store.bisection(run_id)

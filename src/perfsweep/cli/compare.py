@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+from rich.text import Text
 
 from perfsweep.cli.options import AsJson, read_percent
 from perfsweep.cli.output import print_answer, print_json
@@ -35,6 +36,7 @@ def compare(
 ) -> None:
     """Say which variant is faster, from a table or from logs."""
     from perfsweep.report import markdown, terminal
+    from perfsweep.report.layout import spaced
     from perfsweep.report.of_rows import results_of_rows
     from perfsweep.stats.compare import Rules
     from perfsweep.sweep.measure import Measure
@@ -65,4 +67,9 @@ def compare(
     elif form == "markdown":
         print(markdown.render(results), end="")
     else:
-        print_answer(terminal.render(results))
+        told = ["Less is taken as better. For a throughput, add --higher-is-better."] * (
+            named[0] == "value" and not higher_is_better
+        )
+        if rows[0].block is None:
+            told.append("The trials are unpaired. If some ran together, add a `block` column, or for logs --paired.")
+        print_answer(spaced([terminal.render(results)], [Text(line, "dim") for line in told]))

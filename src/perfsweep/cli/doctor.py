@@ -22,8 +22,8 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check a cluster, from SSH to a test job."""
-    from perfsweep.cli.launch import file_or_block
     from perfsweep.engine.doctor import examine
+    from perfsweep.starting import file_or_block
 
     if not (name or cluster):
         raise InputError("Name a cluster, as in `perfsweep doctor clusters/mine.yaml`.")

@@ -1,17 +1,13 @@
 """Runs the flow from a terminal, with live progress and Ctrl-C."""
 
 import logging
-import os
-import secrets
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
 from types import FrameType
-from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.live import Live
@@ -20,15 +16,15 @@ from rich.text import Text
 
 from perfsweep.cli.output import err, print_answer, print_json, show_log
 from perfsweep.engine.cancel import request_cancel
-from perfsweep.engine.opening import check_run_id, name_run, plan_for
+from perfsweep.engine.opening import check_run_id, plan_for
 from perfsweep.errors import Interrupted
 from perfsweep.report import progress, terminal
 from perfsweep.report.of_run import results_of
 from perfsweep.report.results import Results
+from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
 from perfsweep.store.database import Store, open_store
 from perfsweep.store.lease import is_ours
-from perfsweep.sweep.cluster import Cluster
-from perfsweep.sweep.load import Choices, NoClusterFile, cluster_from_file
+from perfsweep.sweep.load import Choices
 
 log = logging.getLogger(__name__)
 
@@ -44,21 +40,11 @@ def launch(
         check_run_id(store, run_id, plan)
         err.print(Text(f"Run {run_id} on {plan.cluster.name}"), soft_wrap=True)
         with watched(store, run_id):
+            from perfsweep.deployments.api import call
             from perfsweep.flows.sweep import run_sweep
 
             call(run_sweep, run_id, sweep=sweep, cluster=cluster, overrides=overrides, record=record, **vars(choices))
         return results_of(store.find(run_id))
-
-
-def quieten_prefect() -> None:
-    """Prefect reads these as it is imported. Its log still goes to its server."""
-    os.environ["DO_NOT_TRACK"] = "1"
-    os.environ["PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY"] = "false"
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-
-
-def fresh_id(name: str) -> str:
-    return name_run(name, f"{time.strftime('%m%d')}-{secrets.token_hex(3)}")
 
 
 @contextmanager
@@ -82,28 +68,6 @@ def print_results(results: Results, *, as_json: bool) -> None:
     else:
         err.print()
         print_answer(terminal.render(results))
-
-
-def file_or_block(name: str, folders: Sequence[Path] = (Path(),)) -> Cluster:
-    """Prefect is slow to import, and so is asked only when there is no file."""
-    try:
-        return cluster_from_file(name, folders)
-    except NoClusterFile:
-        from perfsweep.deployments.api import check_server
-        from perfsweep.tasks.clusters import find_cluster
-
-        check_server()
-        return find_cluster(name, folders)
-
-
-def call(flow: Any, run_id: str, **parameters: Any) -> None:
-    from perfsweep.deployments.api import prefect_api
-
-    with prefect_api():
-        state = flow.with_options(flow_run_name=run_id)(run_id=run_id, return_state=True, **parameters)
-        # A run that ended badly has results, which say how. Only an exception is for the caller.
-        if state.data is not None and isinstance(error := state.result(raise_on_failure=False), BaseException):
-            raise error
 
 
 @contextmanager

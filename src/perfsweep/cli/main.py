@@ -1,20 +1,19 @@
 """The `perfsweep` command."""
 
 import sys
-from importlib import metadata
 from typing import Annotated
 
 import typer
 
-from perfsweep.cli import bisect, compare, doctor, files, history, project, read, run, sandbox
+from perfsweep.cli import bisect, clean, compare, doctor, files, history, project, read, run, sandbox
 from perfsweep.cli.output import report_error
 from perfsweep.errors import PerfsweepError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     *(sandbox.demo, project.init, doctor.doctor, run.plan, run.run, read.runs, read.show, read.logs, run.cancel),
     *(project.serve, project.deploy, compare.compare, history.trend, history.accept, bisect.bisect),
-    *(files.parse, files.job),
+    *(files.parse, files.job, clean.clean, project.schema),
 ):
     app.command()(command)
 app.command("import")(files.import_)
@@ -23,6 +22,8 @@ app.add_typer(sandbox.app, name="sandbox")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib import metadata
+
         print(metadata.version("perfsweep"))
         raise typer.Exit
 

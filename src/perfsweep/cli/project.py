@@ -1,4 +1,4 @@
-"""`init`, `serve` and `deploy`: a project, and the Prefect server that runs it."""
+"""`init`, `schema`, `serve` and `deploy`: a project, and the Prefect server that runs it."""
 
 import os
 import secrets
@@ -6,7 +6,7 @@ import sys
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -37,6 +37,15 @@ def init(
   2. Ask your question in sweeps/cuda-graphs.yaml     perfsweep plan cuda-graphs
   3. Run it                                           perfsweep run cuda-graphs
   4. Set the hour and time zone in prefect.yaml       perfsweep serve""")
+
+
+def schema(kind: Annotated[Literal["sweep", "cluster"], typer.Argument(metavar="sweep|cluster")]) -> None:
+    """Print a file format's JSON Schema, for editors."""
+    from perfsweep.sweep.cluster import Cluster
+    from perfsweep.sweep.model import Sweep
+    from perfsweep.sweep.schema import json_schema
+
+    print_json(json_schema(Sweep if kind == "sweep" else Cluster))
 
 
 def serve(

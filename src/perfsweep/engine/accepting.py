@@ -19,8 +19,11 @@ def accept(store: Store, names: Sequence[str], *, everything: bool = False) -> l
         latest = {
             key: own[-1] for key, own in history.points(session, Point.recorded.is_(True), Point.value > 0).items()
         }
+        regressed = {each.series_id for each in regressions}
         # A suspect that can never be run again would otherwise stay one for ever.
-        doubted = [each for each in latest.values() if each.finding == Finding.SUSPECT]
+        doubted = [
+            each for each in latest.values() if each.finding == Finding.SUSPECT and each.series_id not in regressed
+        ]
         series = {each.id: each for each in session.scalars(select(Series))}
         waiting = [(series[each.series_id], each.run_id) for each in regressions]
         waiting += [(series[each.series_id], each.run_id) for each in doubted]

@@ -74,7 +74,7 @@ def _reruns(driver: Driver, first: Standing, again: Standing) -> Iterator[Wanted
     if done == suspects.RERUNS or not (variants := suspects.to_run_again(driver.run, first)):
         return
     where = f"{first.case.label}: " if first.case.label else ""
-    driver.warn_once(f"{where}Not as on earlier nights: {', '.join(variants)}. Running again to be sure")
+    driver.warn_once(f"{where}Not as on earlier nights. Running it again to be sure")
     # Where too few nodes are left to keep off them all, those of the slowest trials come first.
     odd = sorted(
         (first.last[name][block] for name in variants for block in first.counted(name)),

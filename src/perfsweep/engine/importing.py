@@ -21,6 +21,7 @@ from perfsweep.launchers import llmb_config, resolved
 from perfsweep.launchers.llmb_config import LlmbConfig
 from perfsweep.logs.metrics import Setting
 from perfsweep.logs.reader import read_log
+from perfsweep.logs.trim import trim
 from perfsweep.logs.value import failure_of, measure_log
 from perfsweep.store.database import Store
 from perfsweep.store.snapshot import new_run, stored_plan
@@ -181,3 +182,4 @@ def _keep_files(run: Run, config: Path, log: Path) -> None:
     for source, name in ((log, "log"), (config, config.name)):
         with source.open("rb") as stream:
             Redactor({}, guess=True).copy(stream, folder / name)
+    run.jobs[0].trials[0].warnings.extend(filter(None, [trim(folder / "log", str(log))]))

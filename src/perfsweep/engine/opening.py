@@ -79,8 +79,8 @@ def check_run_id(store: Store, run_id: str, plan: Plan) -> None:
     check_name(run_id)
     if not (run := store.get(run_id)):
         return
-    if run.imported_from:
-        raise InputError(f"Run {run_id} was imported, and cannot be resumed. Choose a new --run-id.")
+    if what := "cleaned" if run.cleaned_at else run.imported_from and "imported":
+        raise InputError(f"Run {run_id} was {what}, and cannot be resumed. Choose a new --run-id.")
     old = stored_plan(run)
     changed = [key for key, value in plan.sweep if key != "cluster" and value != getattr(old.sweep, key)]
     changed += ["the order of the variants"] if not changed and list(plan.variants) != list(old.variants) else []
@@ -93,15 +93,20 @@ def check_run_id(store: Store, run_id: str, plan: Plan) -> None:
         )
 
 
+def store_run(store: Store, run_id: str, plan: Plan) -> None:
+    """Unless it is there already."""
+    with suppress(IntegrityError), store.session() as session:
+        check_run_id(store, run_id, plan)
+        session.add(new_run(run_id, plan))
+        session.commit()
+    # Again, in case another process made the run between the look and the write.
+    check_run_id(store, run_id, plan)
+
+
 @contextmanager
 def drive(plan: Plan, run_id: str, secrets: Mapping[str, str], occasion: Occasion) -> Iterator[Driver]:
     with open_store() as store, Shell(plan.cluster, plan.sweep.secrets, occasion.connections) as shell:
-        with suppress(IntegrityError), store.session() as session:
-            check_run_id(store, run_id, plan)
-            session.add(new_run(run_id, plan))
-            session.commit()
-        # Again, in case another process made the run between the look and the write.
-        check_run_id(store, run_id, plan)
+        store_run(store, run_id, plan)
         asked_at = now()
         with Lease(store, run_id) as lease, store.session() as session:
             run = session.get_one(Run, run_id, options=[selectinload(Run.jobs)])

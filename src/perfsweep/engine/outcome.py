@@ -8,13 +8,14 @@ import signal
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from perfsweep.engine import records
+from perfsweep.engine import folders, records
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.facts import Circumstances
 from perfsweep.engine.folders import Marks
 from perfsweep.launchers.resolved import Resolved
 from perfsweep.logs import causes
 from perfsweep.logs.reader import Log, read_log
+from perfsweep.logs.trim import trim
 from perfsweep.logs.value import measure_log
 from perfsweep.logs.window import reached_last_step
 from perfsweep.outcomes import INFRASTRUCTURE, Failure, Outcome, Status
@@ -88,6 +89,9 @@ def conclude(driver: Driver, job: Job, marks: Marks, exits: list[ExitRecord | No
         if outcome.failure == ending == Failure.CANCELLED:
             trial.status = Status.CANCELLED
         trial.facts = circumstances.record(log)
+        on_cluster = f"{folders.of_run(driver.plan.cluster, driver.run)}/{job.folder}/{trial.folder}/log"
+        if cut := trim(folder / trial.folder / "log", on_cluster):
+            trial.warnings = [*trial.warnings, cut]
         if node := causes.failed_node(log.signs.get(Failure.NODE_FAILURE, "")):
             job.suspects = [name for name in read_nodes(node) if name in job.nodes]
 

@@ -1,29 +1,24 @@
-"""Adds an ended run to the history, and opens and closes regressions."""
+"""Adds an ended run to the history."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 from sqlalchemy import delete, update
 from sqlalchemy.orm import Session
 
 from perfsweep.engine import differences, suspects
-from perfsweep.engine.history import usable
 from perfsweep.engine.suspects import Check
-from perfsweep.report.results import Cause, Flip, SeriesResult
+from perfsweep.engine.tonight import Tonight
+from perfsweep.report.results import Flip, SeriesResult
 from perfsweep.report.standing import Standing, standings
-from perfsweep.stats import night, noise
-from perfsweep.stats.model import percent
+from perfsweep.stats import noise
 from perfsweep.stats.night import Finding
 from perfsweep.store import history
 from perfsweep.store.database import Store
 from perfsweep.store.tables import Point, Regression, Run, Series
 from perfsweep.sweep.plan import Plan
 from perfsweep.sweep.series import declared_params, series_id
-
-_NIGHTS_BACK = 3
 
 
 def record(store: Store, plan: Plan, run: Run) -> dict[str, Any]:
@@ -41,13 +36,23 @@ def record(store: Store, plan: Plan, run: Run) -> dict[str, Any]:
                 if not run.recorded:
                     continue
                 own = [each for each in still_open if each.series_id == point.series_id]
-                nights = usable(earlier.get(point.series_id, []))
+                tonight = Tonight(
+                    session, point, check, earlier.get(point.series_id, []), first.measure.higher_is_better
+                )
                 told = SeriesResult(point.series_id, first.case.label, name, "gap", check.nights)
-                series.append(_Tonight(session, point, check, nights, first.measure.higher_is_better).settle(told, own))
+                series.append(tonight.settle(told, own))
                 if check.flip in (Finding.SUSPECT, Finding.STEP):
                     now = first.contest.comparisons[name]
                     where = point.series_id, first.case.label, first.feasible[0], name
-                    flips.append(Flip(*where, now.verdict, now.change_pct or 0, check.flip == Finding.STEP))
+                    flips.append(
+                        Flip(
+                            *where,
+                            now.verdict,
+                            now.change_pct or 0,
+                            check.flip == Finding.STEP,
+                            tonight.cause_of_flip(now.verdict),
+                        )
+                    )
     return {"series": [*map(asdict, series)], "flips": [*map(asdict, flips)]}
 
 
@@ -87,79 +92,3 @@ def _add_point(session: Session, run: Run, standing: Standing, name: str, check:
     )
     session.add(point)
     return point
-
-
-class _Tonight:
-    """Of one series."""
-
-    def __init__(
-        self, session: Session, point: Point, check: Check, nights: Sequence[history.Light], higher_is_better: bool
-    ) -> None:
-        self._session, self._point, self._check, self._sign = session, point, check, -1 if higher_is_better else 1
-        self._nights = [each for each in nights if each.at < point.at]
-        #: Where a level began that this run has not heard of, because the two ran side by side.
-        self._overtaken = [each for at, each in enumerate(nights) if each.starts_level and at >= check.nights]
-
-    def settle(self, told: SeriesResult, still_open: Sequence[Regression]) -> SeriesResult:
-        judged, value = self._check.judgement, self._point.value
-        if not judged or not value:
-            return replace(self._as_open(told, still_open[0]), status="gap") if still_open else told
-        same = differences.is_same_build(self._whole(self._nights[-1]), self._point) if self._nights else None
-        told = replace(told, value=value, same_build=same)
-        if judged.level is None:
-            return replace(told, status="new")
-        told = replace(told, level=math.exp(judged.level), change_pct=percent(judged.change))
-        if judged.finding == Finding.SUSPECT:
-            return replace(told, status="unconfirmed", cause=self._cause(creep=False))
-        creep, worse = judged.finding == Finding.CREEP, self._sign * judged.change > 0
-        moved = creep or judged.finding == Finding.STEP
-        if moved and any((math.log(each.value) - judged.level) / judged.change > 0.5 for each in self._overtaken):
-            moved = self._point.starts_level = False
-        if moved and worse and not (creep and still_open):
-            return self._open(replace(told, status="regression", creep=creep, cause=self._cause(creep=creep)))
-        if fixed := [each for each in still_open if self._is_back(each, confirmed=moved)]:
-            for each in fixed:
-                each.closed_as, each.closed_by = "fixed", self._point.run_id
-            self._point.starts_level = True
-            return replace(self._as_open(told, fixed[0]), status="fixed")
-        if moved and not worse:
-            return replace(told, status="improvement", creep=creep, cause=self._cause(creep=creep))
-        if still_open:
-            return self._as_open(told, still_open[0])
-        return replace(told, status="cleared" if judged.finding == Finding.CLEARED else "steady")
-
-    def _open(self, told: SeriesResult) -> SeriesResult:
-        point = self._point
-        if not self._session.get(Regression, (point.series_id, point.run_id)):
-            cause = asdict(told.cause) if told.cause else {}
-            found = {"at": point.at, "before": told.level, "after": told.value, "cause": cause}
-            self._session.add(Regression(series_id=point.series_id, run_id=point.run_id, **found))
-        return told
-
-    def _as_open(self, told: SeriesResult, regression: Regression) -> SeriesResult:
-        change = percent(math.log((told.value or regression.after) / regression.before))
-        return replace(told, status="open", level=regression.before, change_pct=change, cause=Cause(**regression.cause))
-
-    def _is_back(self, regression: Regression, *, confirmed: bool) -> bool:
-        """Near the old level: tonight with its reruns, or else on each of the last few nights."""
-        since = [each.value for each in self._nights if each.at >= regression.at][1 - _NIGHTS_BACK :]
-        size = abs(math.log(regression.after / regression.before))
-        allowed = min(size / (2 if confirmed else 3), self._check.expected.confirmed if self._check.expected else size)
-        latest = [self._point.value or 0, *([] if confirmed else since)]
-        return all(self._sign * math.log(each / regression.before) < allowed for each in latest)
-
-    def _cause(self, *, creep: bool) -> Cause | None:
-        """For a creep, the two nights are those that best divide the level into a before and an after."""
-        if not self._nights:
-            return None
-        if not creep:
-            return differences.cause(self._whole(self._nights[-1]), self._point)
-        start = max((at for at, each in enumerate(self._nights) if each.starts_level), default=0)
-        level = self._nights[max(start, len(self._nights) - 4 * night.MOST_NIGHTS) :]
-        logs = np.log([*(each.value for each in level), self._point.value or 0])
-        before = np.arange(1, len(logs))
-        at = int(np.argmax(np.cumsum(logs - logs.mean())[:-1] ** 2 / (before * (len(logs) - before))))
-        return differences.cause(self._whole(level[at]), self._whole(level[at + 1]) if level[at + 1 :] else self._point)
-
-    def _whole(self, light: history.Light) -> Point:
-        return self._session.get_one(Point, (light.series_id, light.run_id))

@@ -1,5 +1,6 @@
 """Reads a log once, a piece at a time."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -42,15 +43,21 @@ def read_log(file: Path, pattern: str | None = None, only_format: str = "auto") 
     log = Log()
     wanted = re.compile(pattern, re.MULTILINE) if pattern else None
     findings = {name: Findings() for name in FORMATS if only_format in ("auto", name)}
-    for text in _pieces(file):
+    for piece in _pieces(file):
+        text = _as_text(thinned := _thinned(piece))
         for name, found in findings.items():
             FORMATS[name](text, found)
         if wanted:
             group = "value" if "value" in wanted.groupindex else 1
-            log.matches += [match[group] for match in wanted.finditer(text) if match[group] is not None]
+            log.matches += [
+                match[group]
+                for match in wanted.finditer(text if thinned is piece else _as_text(piece))
+                if match[group] is not None
+            ]
         for failure, line in causes.find(text):
             log.signs.setdefault(failure, line)
-        log.tail = [*log.tail, *(line[:400] for line in text[-20_000:].splitlines() if line.strip())][-_TAIL_LINES:]
+        log.tail = [*log.tail, *filter(str.strip, text[-20_000:].splitlines())][-_TAIL_LINES:]
+    log.tail = [line[:400] for line in log.tail]
     for name, found in findings.items():
         if found.printed or found.unnumbered or found.table or "bus_bandwidth_gbps" in found.figures:
             log.format, log.found = name, found
@@ -58,8 +65,27 @@ def read_log(file: Path, pattern: str | None = None, only_format: str = "auto") 
     return log
 
 
-def _pieces(file: Path) -> Iterator[str]:
-    """Each ends with a line. A progress bar's carriage return is read as the end of one."""
-    with file.open(encoding="utf-8-sig", errors="replace") as stream:
-        while text := stream.read(_PIECE):
-            yield _COLOURS.sub("", text + stream.readline(_PIECE)).replace("\xa0", " ")
+def _pieces(file: Path) -> Iterator[bytes]:
+    """Each ends with a line."""
+    with file.open("rb") as stream:
+        while piece := stream.read(_PIECE):
+            rest = stream.readline(_PIECE)
+            # A progress bar may be redrawn for longer than that without a new line.
+            if len(rest) == _PIECE and (unread := _PIECE - 1 - rest.rfind(b"\r")) < _PIECE:
+                stream.seek(-unread, os.SEEK_CUR)
+                rest = rest[: _PIECE - unread]
+            yield piece + rest
+
+
+def _thinned(piece: bytes) -> bytes:
+    if len(piece) < _PIECE or b"NCCL INFO" not in piece:
+        return piece
+    from perfsweep.logs.chatter import without_chatter  # NumPy takes longer to import than a small log to read.
+
+    return without_chatter(piece)
+
+
+def _as_text(piece: bytes) -> str:
+    """A progress bar's carriage return is read as the end of a line."""
+    text = piece.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
+    return _COLOURS.sub("", text).replace("\xa0", " ")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from perfsweep.report.layout import count
@@ -36,7 +36,14 @@ def items(results: Results) -> list[Item]:
 
 def of_sweep(results: Results) -> list[Item]:
     moved = sorted(results.series, key=lambda each: -abs(each.change_pct or 0))
-    told = [_about_series(results, each) for status in _HEADINGS for each in moved if each.status == status]
+    told = [_about_series(results, each) for status in _HEADINGS for each in moved if each.status == status != "open"]
+    told += [
+        _about_series(
+            results, replace(each, status="open", change_pct=each.open_pct, cause=each.open_cause, creep=False)
+        )
+        for each in moved
+        if each.open_pct is not None
+    ]
     flips = [
         Item(
             "flip" if each.confirmed else "unconfirmed",
@@ -44,6 +51,7 @@ def of_sweep(results: Results) -> list[Item]:
             f"{'Flipped' if each.confirmed else 'Unconfirmed'}: {f'{each.case}, ' if each.case else ''}{each.variant} "
             f"used to be {'slower' if each.verdict == 'faster' else 'faster'} than {each.baseline}, "
             f"and is now {percent(abs(each.change_pct))}% {each.verdict}.",
+            _about_cause(each.cause) if each.cause else [],
         )
         for each in results.flips
     ]
@@ -104,7 +112,7 @@ def _about_cause(cause: Cause) -> list[str]:
     )
     changed = "; ".join(cause.differences) or "nothing that is recorded"
     return [
-        f"Last at the old level: {before} ({cause.last_good_run}). First off it: {after} ({cause.first_bad_run}).",
+        f"Last as before: {before} ({cause.last_good_run}). First changed: {after} ({cause.first_bad_run}).",
         f"What changed: {changed}.",
     ]
 

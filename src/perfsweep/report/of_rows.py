@@ -28,6 +28,10 @@ def results_of_rows(rows: Sequence[Row], rules: Rules, baseline: str, metric: st
         )
     if (baseline := baseline or names[0]) not in names:
         raise InputError(f"--baseline: no variant is called `{baseline}`. {nearest(baseline, names)}")
+    if not any(row.value for row in rows):
+        raise InputError(
+            f"Nothing has a value. {rows[0].source}: {rows[0].problem.replace('`measure.pattern`', '--pattern')}."
+        )
     cases = defaultdict(list)
     for row in rows:
         cases[row.case].append(row)
@@ -44,9 +48,11 @@ def results_of_rows(rows: Sequence[Row], rules: Rules, baseline: str, metric: st
             if each.baseline != baseline:
                 warnings.append(f"The baseline, {baseline}, has no value here, so {each.baseline} takes its place.")
             comparisons.append(replace(each, warnings=warnings))
+    notes = [f"{label} has only {each.variants[0]}." for label, each in contests.items() if not each.rivals]
+    notes += [f"{row.source}: {warning}" for row in rows for warning in row.warnings]
     return Results(
         *("", "", "", "done", "", metric, unit, rules.higher_is_better, rules.margin_pct, 0, ""),
-        notes=[f"{row.source}: {warning}" for row in rows for warning in row.warnings][:_MOST_TOLD],
+        notes=notes[:_MOST_TOLD],
         variants=[_variant(label, each, name) for label, each in contests.items() for name in each.variants],
         comparisons=comparisons,
         trials=trials,

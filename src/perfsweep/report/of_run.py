@@ -71,7 +71,7 @@ def results_of(run: Run) -> Results:
         over_budget=any(note.startswith(OVER_BUDGET) for note in run.notes),
         aa=plan.sweep.aa,
         series=TypeAdapter(list[SeriesResult]).validate_python(news["series"]) if news else [],
-        flips=[Flip(**each) for each in news.get("flips", [])],
+        flips=TypeAdapter(list[Flip]).validate_python(news["flips"]) if news else [],
     )
 
 

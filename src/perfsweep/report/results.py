@@ -167,6 +167,9 @@ class SeriesResult:
     cause: Cause | None = None
     #: Whether the commit, image and outputs of `prepare` are the night before's. None when there are none.
     same_build: bool | None = None
+    #: Against the level before the oldest regression of an earlier night that is still open, whatever tonight's status.
+    open_pct: float | None = None
+    open_cause: Cause | None = None
 
 
 @dataclass(frozen=True)
@@ -180,6 +183,7 @@ class Flip:
     verdict: str
     change_pct: float
     confirmed: bool
+    cause: Cause | None = None
 
 
 @dataclass(frozen=True)

@@ -117,9 +117,9 @@ def _verdict(variant: VariantResult, comparison: ComparisonResult | None, sheet:
         return Cell(f"infeasible ({variant.infeasible})", "infeasible")
     if not comparison:
         return Cell("baseline", "baseline")
-    if not variant.n:
-        return Cell("no data", "inconclusive")
     marks = sheet.mark(comparison.warnings)
+    if not variant.n:
+        return Cell("no data", "inconclusive", marks)
     if comparison.loss_differs:
         return Cell(f"{comparison.verdict}, loss differs", "alarm", marks)
     return Cell(comparison.verdict, comparison.verdict, marks)

@@ -144,9 +144,10 @@ class Contest:
             return None
         if name not in self.undecided:
             return f"It cannot win, so it needs no more blocks: {self.beaten.get(name, self.ranking[0])} is faster."
+        unit = "block" if self.rules.paired else "repeat"
         if each.more_blocks:
-            return f"A verdict would likely take {each.more_blocks} more block{'s' * (each.more_blocks > 1)}."
-        return f"A verdict would likely take over {_MOST_FORESEEN} more blocks. A wider margin would bring one sooner."
+            return f"A verdict would likely take {each.more_blocks} more {unit}{'s' * (each.more_blocks > 1)}."
+        return f"A verdict would likely take over {_MOST_FORESEEN} more {unit}s. A wider margin would bring one sooner."
 
     @cached_property
     def ranking(self) -> list[str]:
@@ -220,8 +221,9 @@ class Contest:
             return
         trial = stall.reading
         which = f"{trial.variant} in block {trial.block}" if trial.block else f"The {trial.value:g} of {trial.variant}"
+        more = f", and {stall.others} more nearly so" if stall.others else ""
         fate = "It is left out, as a stall." if stall.set_aside else "It counts, and widens the interval."
-        yield f"{which} is {abs(stall.change_pct):.1f}% slower than the other trials predict. {fate}"
+        yield f"{which} is {abs(stall.change_pct):.1f}% slower than the other trials predict{more}. {fate}"
 
     def _more_blocks(self, found: Estimate, n: int) -> int | None:
         """Until the interval would exclude zero or fit the margin, if the effect and the noise are as they seem."""

@@ -26,6 +26,8 @@ class Stall:
     change_pct: float
     #: Whether it is surely not noise, and its variant has enough trials without it.
     set_aside: bool
+    #: How many more are like it.
+    others: int = 0
 
 
 def find(readings: Sequence[Reading], blocks: Blocks | None, sign: int) -> Stall | None:
@@ -41,10 +43,24 @@ def find(readings: Sequence[Reading], blocks: Blocks | None, sign: int) -> Stall
         if min(sign * excess, 2 * unusual) >= _SMALLEST and t >= _SUSPICIOUS:
             suspects.append((float(f"{min(t, 1e4):.3g}"), unusual, freedom, excess, each))
     if not suspects:
-        return None
+        return _several(readings, usual, sign, paired=bool(blocks))
     t, _, freedom, excess, each = max(suspects, key=lambda suspect: suspect[:2])
     sure = len(readings) * stdtr(freedom, -t) < _CHANCE and len(logs[each.variant]) > _FEWEST_LEFT
     return Stall(each, percent(excess), bool(sure))
+
+
+def _several(readings: Sequence[Reading], usual: dict[str, float], sign: int, *, paired: bool) -> Stall | None:
+    """Two stalls hide each other from that test. They may be the variant's nature, so they are named and they count."""
+    slowness = [sign * (math.log(each.value) - usual[each.variant]) for each in readings]
+    least: dict[int, float] = {}
+    for each, own in zip(readings, slowness, strict=True):
+        least[each.block] = min(own, least.get(each.block, own)) if paired else 0
+    far = max(3 * _SMALLEST, 2 * _SUSPICIOUS * statistics.median(map(abs, slowness)))
+    found = [(own - max(0, least[each.block]), each) for each, own in zip(readings, slowness, strict=True)]
+    if len(found := [pair for pair in found if pair[0] > far]) < 2:
+        return None
+    excess, worst = max(found, key=lambda pair: pair[0])
+    return Stall(worst, percent(sign * excess), False, len(found) - 1)
 
 
 def _paired(blocks: Blocks) -> Iterator[tuple[Reading, float, float, int]]:

@@ -84,6 +84,8 @@ class Run(Base):
     cancelled_at: Mapped[datetime | None]
     #: When it was stopped because its first trials all failed alike.
     stopped_at: Mapped[datetime | None]
+    #: When its folders were removed.
+    cleaned_at: Mapped[datetime | None]
     lease_holder: Mapped[str | None]
     lease_epoch: Mapped[int]
     lease_expires_at: Mapped[datetime | None]

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,8 @@ MOST_BYTES = 32 << 20
 _LINES_ABOVE = 20
 _NOTHING = {"", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none"}
 _NUMBER = re.compile(r"([-+]?[\d.,' ]*\d[.,]?(?:[eE][-+]?\d+)?) ?([^\W\d]\S*|%)?")
+#: Two labels that differ only by these were probably meant as one.
+_SLIGHT = re.compile(r"\x1b\[[\d;]*m|[\x00-\x20\u200b]|[.,;]$")
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -37,7 +40,7 @@ class Table:
             raise self.mistake(cells.index(""), f"`{name}` is empty here, and not in other rows. Fill it in.")
         spellings: dict[str, str] = {}
         for cell in dict.fromkeys(cells):
-            if (other := spellings.setdefault(cell.casefold(), cell)) != cell:
+            if (other := spellings.setdefault(_SLIGHT.sub("", cell.casefold()), cell)) != cell:
                 raise self.mistake(cells.index(cell), f"`{cell}` and `{other}` may be one {name} or two. Rename one.")
         return cells
 
@@ -91,7 +94,7 @@ def read_table(file: Path, required: Sequence[str], optional: Collection[str]) -
         if len(data) > MOST_BYTES:
             raise InputError(f"{file}: is over {MOST_BYTES >> 20} MiB. Split it.")
         text = data.decode("utf-8-sig")
-        return _parse(file, text.replace("\xa0", " ").replace("\u202f", " "), required, optional)
+        return _parse(file, unicodedata.normalize("NFKC", text), required, optional)
     except OSError as error:
         raise InputError(f"{file}: cannot be read ({error.strerror}). Check the path.") from error
     except (UnicodeDecodeError, csv.Error) as error:
@@ -108,7 +111,7 @@ def _parse(file: Path, text: str, required: Sequence[str], optional: Collection[
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     for row in reader:
         cells = [" ".join(cell.split()) for cell in row] + [""] * (width - len(row))
-        if reader.line_num <= first or not any(cells) or cells[0].startswith("# ") or _names(cells) == names:
+        if reader.line_num <= first or not any(cells) or cells[0].startswith(("# ", "```")) or _names(cells) == names:
             continue
         if any(cells[max(width, len(names)) :]):
             raise InputError(

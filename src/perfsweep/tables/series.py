@@ -1,5 +1,6 @@
 """The series that `trend` is given."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,6 +11,9 @@ from pathlib import Path
 from dateutil import parser
 
 from perfsweep.tables.csvfile import Table, read_table
+
+#: A whole number, or a date with its year. Other labels, such as 25.10 or Dec 15, do not tell their order.
+_ORDERED = re.compile(r"^\d+$|\d+[-./ ]\w+[-./ ]+\d+|^[A-Za-z]{3,9}\.? \d+\w*,? \d{4}", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ def from_table(file: Path) -> dict[str, Measured]:
     values, dates, rows = table.numbers("value"), table.labels("date"), defaultdict(list)
     for at, name in enumerate(table.labels("series")):
         rows[name].append(at)
-    if any(dates):
+    if all(map(_ORDERED.search, set(dates))):
         rows = _by_date(table, dates, rows)
     return {name: Measured([values[at] for at in own], [dates[at] for at in own]) for name, own in rows.items()}
 
@@ -49,7 +53,7 @@ def _by_date(table: Table, dates: Sequence[str], rows: dict[str, list[int]]) -> 
 
 def _moment(text: str, *, day_first: bool) -> float | None:
     """A bare number, such as a build's, is as good as a date."""
-    with suppress(ValueError):
+    if text.isdecimal():
         return float(text)
     with suppress(ValueError, OverflowError):
         moment = parser.parse(

@@ -1,0 +1,67 @@
+"""Tonight's check and `trend`, with 500 series of a quarter, a half and a whole year."""
+
+import math
+import os
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+from sqlalchemy import insert, select
+from timing import PERFSWEEP, Line, timed
+
+from perfsweep.engine import history, suspects
+from perfsweep.engine.recording import record
+from perfsweep.report.standing import standings
+from perfsweep.store.database import open_store
+from perfsweep.store.snapshot import new_run
+from perfsweep.store.tables import Job, Phase, Point, Run, Trial, now
+from perfsweep.sweep.cluster import Cluster
+from perfsweep.sweep.model import Sweep
+from perfsweep.sweep.plan import Plan
+
+SWEEP = {"name": "year", "workload": {"script": "x"}, "matrix": {"size": [*map(str, range(250))]}}
+PLAN = Plan(Sweep.model_validate(SWEEP | {"variants": {"graphs": ["on", "off"]}}), Cluster(host="x", workdir="/x"))
+
+
+def tonight(run_id: str, random: np.random.Generator) -> Run:
+    run = new_run(run_id, PLAN)
+    run.recorded = True
+    for case in PLAN.cases:
+        for block in (1, 2, 3):
+            trials = [
+                Trial(position=at, variant=name, folder="", status="ok", value=random.lognormal(0, 0.008), facts={})
+                for at, name in enumerate(list(case.variants)[:: 1 if block % 2 else -1], 1)
+            ]
+            job = Job(case_number=case.number, block=block, paired=True, nodes=["n1"], trials=trials)
+            job.phase, job.folder = Phase.COLLECTED, ""
+            run.jobs.append(job)
+    return run
+
+
+def measure(folder: Path) -> Iterator[Line]:
+    random, checks, trends = np.random.default_rng(0), [], []
+    for nights in (91, 182, 365):
+        os.environ["PERFSWEEP_HOME"] = str(home := folder / str(nights))
+        with open_store() as store:
+            record(store, PLAN, tonight("first", random))
+            with store.engine.begin() as connection:
+                first = connection.execute(select(Point.__table__)).mappings().all()
+                for night in range(1, nights - 1):
+                    then = {"run_id": f"night-{night}", "at": now() - timedelta(days=night)}
+                    rows = [{**each, **then, "value": math.exp(random.normal(0, 0.006))} for each in first]
+                    connection.execute(insert(Point), rows)
+                    (home / "runs" / f"night-{night}").mkdir(parents=True)
+                    (home / "runs" / f"night-{night}/report.html").touch()
+            run, began = tonight("tonight", random), time.perf_counter()
+            run.history = history.recall(store, PLAN, run)
+            for each in standings(PLAN, run):
+                suspects.to_run_again(run, each)
+            judged = sum(each["level"] is not None for each in record(store, PLAN, run)["series"])
+            checks.append(time.perf_counter() - began)
+        assert judged == 500
+        trends.append(timed([PERFSWEEP, "trend"]).seconds)
+    for name, times in (("tonight's check", checks), ("`trend`, with its page", trends)):
+        figures = ", ".join(f"{each:.1f} s" for each in times)
+        yield f"{name}: 500 series of 91, 182 and 365 nights", figures, times[2] < min(10, 4.4 * times[0])
