@@ -11,7 +11,7 @@ from timing import PERFSWEEP, Line, timed
 STEPS = 1_000
 PLAIN_LOOP = r"""
 import re, sys
-pattern = re.compile(r"iteration +(\d+)/.*elapsed time per iteration \(ms\): ([\d.]+)")
+pattern = re.compile(r"iteration +(\d+)/.*elapsed time per iteration \(ms\): ([\d.]+)" + sys.argv[2])
 print(len([float(found[2]) for line in open(sys.argv[1], errors="replace") if (found := pattern.search(line))]))
 """
 MESSAGES = (
@@ -42,15 +42,19 @@ def measure(folder: Path) -> Iterator[Line]:
     write_log(file := folder / "log")
     commands: list[list[str | Path]] = [
         [PERFSWEEP, "parse", file, "--json"],
-        [sys.executable, "-c", PLAIN_LOOP, file],
+        [sys.executable, "-c", PLAIN_LOOP, file, ""],
+        [sys.executable, "-c", PLAIN_LOOP, file, "|CUDA out of memory|Watchdog caught|DUE TO "],
         ["grep", "-c", "elapsed time per iteration", file],
     ]
-    ours, plain, grep = (sorted((timed(each) for _ in range(3)), key=lambda run: run.seconds)[1] for each in commands)
+    ours, plain, with_failures, grep = (
+        sorted((timed(each) for _ in range(3)), key=lambda run: run.seconds)[1] for each in commands
+    )
     all_found = len(json.loads(ours.output)["steps"]) == int(plain.output) == int(grep.output) == STEPS
     speed = plain.seconds / ours.seconds
     yield (
         f"`parse` of a {file.stat().st_size / 1e9:.1f} GB log",
         f"{ours.seconds:.2f} s in {ours.megabytes:.0f} MB: {speed:.1f} times the speed of a per-line regex loop "
-        f"({plain.seconds:.2f} s). grep: {grep.seconds:.2f} s",
+        f"({plain.seconds:.2f} s; {with_failures.seconds:.2f} s if it also looks for three failures). "
+        f"grep: {grep.seconds:.2f} s",
         all_found and speed >= 3 and ours.megabytes < 150,
     )

@@ -13,5 +13,8 @@ def python_with(*requirements: str) -> Path:
     folder = platformdirs.user_cache_path("perfsweep") / "peers" / "+".join(requirements).replace("==", "-")
     python = folder / "bin/python"
     subprocess.run([UV, "venv", "--quiet", "--allow-existing", "--python", sys.executable, folder], check=True)
-    subprocess.run([UV, "pip", "install", "--quiet", "--system-certs", "--python", python, *requirements], check=True)
+    subprocess.run(
+        [UV, "pip", "install", "--quiet", "--system-certs", "--compile-bytecode", "--python", python, *requirements],
+        check=True,
+    )
     return python

@@ -15,7 +15,7 @@ from prefect.exceptions import PrefectException
 
 from perfsweep import home
 from perfsweep.engine.publish import write_results
-from perfsweep.report import bisection, charts, history_page, markdown, phrases, trend
+from perfsweep.report import bisection, history_page, markdown, phrases, trend
 from perfsweep.report import plan as plan_report
 from perfsweep.report.results import Results
 from perfsweep.slurm.queue import fold_nodes
@@ -59,6 +59,8 @@ def show_run(store: Store, run_id: str) -> None:
 
 
 def show_results(results: Results) -> None:
+    from perfsweep.report import charts  # See `import_charts_meanwhile`.
+
     report = markdown.escape(f"The full report is {results.folder}/report.html")
     text = f"{markdown.render(results, charts.effects(results, width=6))}\n{report}\n"
     column = phrases.metric_name(results) + (f" ({results.unit})" if results.unit else "")

@@ -146,9 +146,9 @@ def test_steps_and_causes_are_found_among_nccls_lines_also_when_fused_with_them(
     assert len(read_log(file, r"Channel (\d+)").matches) == 50_003
 
 
-@given(st.lists(st.sampled_from([CHATTER, "\n", "L", "other\n", "a | b\n", "\xe9\n"]), max_size=12))
+@given(st.lists(st.sampled_from([CHATTER * 9, "\n", "N\n", "other\n", "a | b\n", "\xe9\n"]), max_size=12))
 def test_only_nccls_lines_are_dropped(parts):
-    piece = "".join(parts).encode()
+    piece = "".join([*parts, CHATTER * 99, "the end"]).encode()
     assert without_chatter(piece).splitlines() == [line for line in piece.splitlines() if b"NCCL" not in line]
 
 

@@ -1,5 +1,6 @@
 """The `perfsweep` command."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -38,8 +39,12 @@ def perfsweep(
 
 
 def main() -> None:
+    # With the default of 700, a fifth of a command's start goes to collecting what its imports have made.
+    gc.set_threshold(100_000)
     try:
         app()
     except PerfsweepError as error:
         report_error(error, as_json="--json" in sys.argv)
         sys.exit(error.exit_status)
+    finally:
+        gc.freeze()

@@ -57,6 +57,7 @@ class Driver:
     #: The rest is forgotten on resuming, which only makes a wait start again. Times are time.monotonic().
     submit_after: float = 0.0
     last_submitted: float = 0.0
+    last_polled: float = field(default_factory=time.monotonic)
     resent: Counter[str] = field(default_factory=Counter)
     #: Jobs whose files were late when the run was cancelled. A cancel does not wait, nor throw their work away.
     left_for_resume: set[str] = field(default_factory=set)

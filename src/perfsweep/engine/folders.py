@@ -59,7 +59,9 @@ def show_marks(run_folder: str, jobs: Sequence[Job]) -> str:
     return f"""cd {quote_path(run_folder)} 2>/dev/null || exit 0
 for job in {_names(jobs)}; do
   : "$job"/*
-  printf '%s %s' "$job" "$(readlink "$job/claim" || echo -)"
+  claim=-
+  [ ! -L "$job/claim" ] || claim=$(readlink "$job/claim")
+  printf '%s %s' "$job" "${{claim:--}}"
   for mark in done restarted; do [ -e "$job/$mark" ] && printf ' %s' "$mark"; done
   echo
 done"""

@@ -45,6 +45,7 @@ def poll(driver: Driver) -> list[str]:
     settled = len(run.jobs_in(Phase.COLLECTED))
     while True:
         driver.sleep(_pause(driver))
+        driver.last_polled = time.monotonic()
         if driver.is_cancelled():
             withdraw(driver, run.jobs_in(Phase.PLANNED, *IN_FLIGHT), None)
             driver.save()
@@ -66,7 +67,9 @@ def _pause(driver: Driver) -> float:
     since = time.monotonic() - driver.last_submitted
     # While a tool is being called, the next call waits for this poll.
     soon = 1 if driver.is_cancelled() else max(2, since / 4 if driver.run.jobs_in(Phase.SENDING) else since)
-    return min(soon, driver.plan.cluster.poll_seconds)
+    # Submitting and collecting count towards the pause, unless an unanswered sbatch's job needs time to turn up.
+    spent = 0 if driver.run.jobs_in(Phase.SENDING) else time.monotonic() - driver.last_polled
+    return max(0, min(soon, driver.plan.cluster.poll_seconds) - spent)
 
 
 def _follow_all(driver: Driver) -> None:

@@ -1,6 +1,8 @@
 """Closes a run and writes its results."""
 
+import importlib
 import logging
+import threading
 
 from perfsweep.engine import folders
 from perfsweep.engine.driver import Driver
@@ -8,13 +10,17 @@ from perfsweep.engine.once import wind_down
 from perfsweep.engine.queue import clear_queue
 from perfsweep.engine.recording import record
 from perfsweep.errors import ClusterError
-from perfsweep.report import files
 from perfsweep.report.of_run import results_of
 from perfsweep.report.results import Results
 from perfsweep.store.database import Store
 from perfsweep.store.tables import now
 
 log = logging.getLogger(__name__)
+
+
+def import_charts_meanwhile() -> None:
+    """Matplotlib takes a second to import, which is free while the run waits for Slurm."""
+    threading.Thread(target=importlib.import_module, args=["perfsweep.report.files"]).start()
 
 
 def publish(driver: Driver) -> Results:
@@ -41,6 +47,8 @@ def publish(driver: Driver) -> Results:
 
 def write_results(store: Store, run_id: str) -> Results:
     """Of what is known now. It needs no lease."""
+    from perfsweep.report import files  # See `import_charts_meanwhile`.
+
     run = store.find(run_id)
     results = results_of(run)
     files.write(run, results)

@@ -65,16 +65,18 @@ def _command(driver: Driver, job: Job) -> str:
     """The folder is written beside its place and renamed into it, so a job that already runs there is not disturbed."""
     run_folder = quote_path(folders.of_run(driver.plan.cluster, driver.run))
     files = job_files(driver.plan, driver.run, job)
-    writes = [f"mkdir -p {shlex.join(sorted({str(PurePosixPath(name).parent) for name in files}))}"]
-    writes += [write_file(name, text) for name, text in files.items()]
+    parents = " ".join(
+        f'"$draft"/{shlex.quote(each)}' for each in sorted({str(PurePosixPath(name).parent) for name in files})
+    )
+    writes = [write_file(name, text) for name, text in files.items()]
     if driver.secrets:
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in driver.secrets.items())
         writes.append(f"(umask 077 && {write_file('secrets', exports)})")
-    return f"""mkdir -p {run_folder} && cd {run_folder} || exit {_UNWRITABLE}
+    return f"""{{ [ -d {run_folder} ] || mkdir -p {run_folder}; }} && cd {run_folder} || exit {_UNWRITABLE}
 if [ ! -d {job.folder} ]; then
   draft=.{job.folder}.$BASHPID.$RANDOM
-  (mkdir "$draft" && cd "$draft" && {" && ".join(writes)}) && mv -T "$draft" {job.folder}
-  rm -rf "$draft"
+  (mkdir -p {parents} && cd "$draft" && {" && ".join(writes)} && cd .. && exec mv -T "$draft" {job.folder}) ||
+    rm -rf "$draft"
 fi
 cd {job.folder} 2>/dev/null || exit {_UNWRITABLE}
 [ ! -L claim ] || exit {_CLAIMED}

@@ -1,29 +1,39 @@
-"""Drops NCCL's debug lines, which can be all but a thousandth of a log, faster than any pattern could read them."""
+"""Drops NCCL's debug lines, which can be nearly all of a log, faster than any pattern could read them."""
 
 import numpy as np
 
-_MARK = b"L INFO "
-#: In bytes, beyond where the mark usually is in its line.
-_LEEWAY = 14
+_MARK = b"NCCL INFO"
+
+_WORD = np.frombuffer(_MARK[:8], np.uint64)[0]
+_MOST_TRIES = 24
+_FEWEST_ALIKE = 8
 
 
 def without_chatter(piece: bytes) -> bytes:
-    """Ranks fuse their lines. So one stays if it has a bar, as a step has, or if other text precedes NCCL's."""
+    """A line goes when it has the mark in a column where many have it.
+
+    Ranks fuse their lines, and such a one stays: the mark is then in an odd column, or a step's bar follows it.
+    """
     data = np.frombuffer(piece, np.uint8)
-    ends = np.flatnonzero(data == ord("\n"))
-    room = len(data) - len(_MARK)
-    marks = np.flatnonzero(data[:room] == _MARK[0])
-    for offset, byte in enumerate(_MARK[1:], 1):
-        marks = marks[data[marks + offset] == byte]
-    if not len(marks):
-        return piece
-    starts = np.concatenate([[0], ends + 1, [len(data)]])
-    lines = np.searchsorted(ends, marks)
-    columns = marks - starts[lines]
-    dropped = np.zeros(len(ends) + 3, bool)
-    dropped[1 + lines[columns <= np.median(columns[:: 1 + len(columns) // 64]) + _LEEWAY]] = True
-    dropped[1 + np.searchsorted(ends, np.flatnonzero(data == ord("|")))] = False
-    dropped[[0, -1]] = True
+    starts = np.concatenate([[0], np.flatnonzero(data == ord("\n")) + 1, [len(piece)]])
+    # The eight bytes from each place on, as one number.
+    words = np.ndarray((len(piece) - 7,), np.uint64, piece, strides=(1,))
+    kept, place = np.arange(len(starts) - 1), 0
+    for _ in range(_MOST_TRIES):
+        if len(kept) < _FEWEST_ALIKE:
+            break
+        line = kept[place := (place + len(kept) * 3 // 8 + 1) % len(kept)]
+        if (column := piece[starts[line] : starts[line + 1]].find(_MARK)) >= 0:
+            places = starts[kept] + column
+            marked = (words[np.minimum(places, len(words) - 1)] == _WORD) & (places + 8 < starts[kept + 1])
+            kept = kept[~marked] if marked.sum() >= _FEWEST_ALIKE else kept
+    wanted = np.zeros(len(starts) + 1, bool)
+    # The last line may go on in the next piece.
+    wanted[kept + 1] = wanted[-2] = True
+    bar = piece.find(b"|")
+    while bar >= 0:
+        wanted[after := starts.searchsorted(bar, "right")] = True
+        bar = piece.find(b"|", starts[after])
     # Where each stretch of kept lines begins and ends.
-    edges = starts[np.flatnonzero(dropped[1:] != dropped[:-1])].tolist()
+    edges = starts[np.flatnonzero(wanted[1:] != wanted[:-1])].tolist()
     return b"".join([piece[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)])

@@ -1,6 +1,5 @@
 """Reads a log once, a piece at a time."""
 
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -43,16 +42,14 @@ def read_log(file: Path, pattern: str | None = None, only_format: str = "auto") 
     log = Log()
     wanted = re.compile(pattern, re.MULTILINE) if pattern else None
     findings = {name: Findings() for name in FORMATS if only_format in ("auto", name)}
-    for piece in _pieces(file):
-        text = _as_text(thinned := _thinned(piece))
+    for piece, rest in _pieces(file):
+        text = _as_text(_thinned(piece) + rest)
         for name, found in findings.items():
             FORMATS[name](text, found)
         if wanted:
             group = "value" if "value" in wanted.groupindex else 1
             log.matches += [
-                match[group]
-                for match in wanted.finditer(text if thinned is piece else _as_text(piece))
-                if match[group] is not None
+                match[group] for match in wanted.finditer(_as_text(piece + rest)) if match[group] is not None
             ]
         for failure, line in causes.find(text):
             log.signs.setdefault(failure, line)
@@ -65,16 +62,11 @@ def read_log(file: Path, pattern: str | None = None, only_format: str = "auto") 
     return log
 
 
-def _pieces(file: Path) -> Iterator[bytes]:
-    """Each ends with a line."""
+def _pieces(file: Path) -> Iterator[tuple[bytes, bytes]]:
+    """Each with the rest of its last line. Joining the two would cost as much as reading them."""
     with file.open("rb") as stream:
         while piece := stream.read(_PIECE):
-            rest = stream.readline(_PIECE)
-            # A progress bar may be redrawn for longer than that without a new line.
-            if len(rest) == _PIECE and (unread := _PIECE - 1 - rest.rfind(b"\r")) < _PIECE:
-                stream.seek(-unread, os.SEEK_CUR)
-                rest = rest[: _PIECE - unread]
-            yield piece + rest
+            yield piece, stream.readline(_PIECE)
 
 
 def _thinned(piece: bytes) -> bytes:

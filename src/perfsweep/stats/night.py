@@ -80,7 +80,7 @@ def expect(past: Sequence[Night], margin_pct: float) -> Expectation | None:
     # No night could confirm a change among the first few.
     early = changes.find([math.exp(night.value) for night in past[: 2 * FEWEST_NIGHTS]], max(3, margin_pct))
     starts = [each.index for each in early if each.index < FEWEST_NIGHTS]
-    starts = sorted({0, *starts, *(at for at, night in enumerate(past) if night.starts_level)}) + [len(past)]
+    starts = [*sorted({0, *starts, *(at for at, night in enumerate(past) if night.starts_level)}), len(past)]
     first = max(0, len(past) - MOST_NIGHTS)
     # The noise is also learnt from the levels before this one.
     stretches = [_usual([each.value for each in past[max(first, a) : b]]) for a, b in pairwise(starts) if b > first]

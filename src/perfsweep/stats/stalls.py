@@ -43,21 +43,27 @@ def find(readings: Sequence[Reading], blocks: Blocks | None, sign: int) -> Stall
         if min(sign * excess, 2 * unusual) >= _SMALLEST and t >= _SUSPICIOUS:
             suspects.append((float(f"{min(t, 1e4):.3g}"), unusual, freedom, excess, each))
     if not suspects:
-        return _several(readings, usual, sign, paired=bool(blocks))
+        return _several(readings, sign, paired=bool(blocks))
     t, _, freedom, excess, each = max(suspects, key=lambda suspect: suspect[:2])
     sure = len(readings) * stdtr(freedom, -t) < _CHANCE and len(logs[each.variant]) > _FEWEST_LEFT
     return Stall(each, percent(excess), bool(sure))
 
 
-def _several(readings: Sequence[Reading], usual: dict[str, float], sign: int, *, paired: bool) -> Stall | None:
+def _several(readings: Sequence[Reading], sign: int, *, paired: bool) -> Stall | None:
     """Two stalls hide each other from that test. They may be the variant's nature, so they are named and they count."""
-    slowness = [sign * (math.log(each.value) - usual[each.variant]) for each in readings]
+    if len(readings) < 5 or np.ptp(np.log([each.value for each in readings])) < 3 * _SMALLEST:
+        return None
     least: dict[int, float] = {}
-    for each, own in zip(readings, slowness, strict=True):
-        least[each.block] = min(own, least.get(each.block, own)) if paired else 0
-    far = max(3 * _SMALLEST, 2 * _SUSPICIOUS * statistics.median(map(abs, slowness)))
-    found = [(own - max(0, least[each.block]), each) for each, own in zip(readings, slowness, strict=True)]
-    if len(found := [pair for pair in found if pair[0] > far]) < 2:
+    for each in readings if paired else ():
+        least[each.block] = min(sign * math.log(each.value), least.get(each.block, math.inf))
+    # Against the fastest trial of its block, which takes out what the nodes add.
+    behind = defaultdict(list)
+    for each in readings:
+        behind[each.variant].append((sign * math.log(each.value) - least.get(each.block, 0), each))
+    usual = {name: statistics.median(own for own, _ in pairs) for name, pairs in behind.items()}
+    slowness = [(own - usual[name], each) for name, pairs in behind.items() for own, each in pairs]
+    far = max(3 * _SMALLEST, 2 * _SUSPICIOUS * float(np.quantile([0, *(abs(own) for own, _ in slowness)], 0.6)))
+    if len(found := [pair for pair in slowness if pair[0] > far]) < 2:
         return None
     excess, worst = max(found, key=lambda pair: pair[0])
     return Stall(worst, percent(sign * excess), False, len(found) - 1)

@@ -1,12 +1,9 @@
 """Opens the store, and finds runs in it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 from sqlalchemy import URL, Engine, TextClause, create_engine, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session, selectinload
@@ -14,6 +11,9 @@ from sqlalchemy.orm import Session, selectinload
 from perfsweep import home
 from perfsweep.errors import InputError
 from perfsweep.store.tables import Bisection, Run
+
+#: The revision of the newest migration.
+LATEST = "1"
 
 
 class Store:
@@ -92,12 +92,6 @@ def open_store() -> Iterator[Store]:
         engine.dispose()
 
 
-def migrations_config() -> Config:
-    config = Config()
-    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-    return config
-
-
 def _engine() -> Engine:
     try:
         home.home().mkdir(parents=True, exist_ok=True)
@@ -127,13 +121,22 @@ def _lock(engine: Engine) -> TextClause:
 
 
 def _migrate(engine: Engine) -> None:
-    config = migrations_config()
+    with engine.connect() as connection, suppress(DBAPIError):
+        if connection.scalar(text("SELECT version_num FROM alembic_version")) == LATEST:
+            return
+    # Slow to import, and needed only once for each version.
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
+    config = Config()
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
     with engine.begin() as connection:
         # Two processes may open a new store at once. With the lock, a migration is also all or nothing on SQLite.
         connection.execute(_lock(engine))
         config.attributes["connection"] = connection
         try:
-            command.upgrade(config, "head")
+            command.upgrade(config, LATEST)
         except CommandError as error:
             raise InputError(
                 f"The store at {engine.url} was written by a newer perfsweep ({error}). Upgrade."
