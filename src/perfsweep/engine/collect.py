@@ -67,7 +67,8 @@ def _fetch(driver: Driver, jobs: list[Job]) -> tuple[dict[str, Marks], dict[str,
     # Once perfsweep has written a job off, no late twin may run in its folder.
     sealing = folders.seal(run_folder, jobs, "lost") + f"\nrm -f {shlex.join(f'{job.folder}/secrets' for job in jobs)}"
     known = [job for job in jobs if re.fullmatch(r"\d+", job.slurm_id or "")]
-    keeping = "\n".join([f"cd {quote_path(run_folder)} || exit", *map(records.keep_last, known)])
+    asks = [f"{{ {records.keep_last(job)}; }} &{' wait' * (at % 4 == 0)}" for at, job in enumerate(known, 1)]
+    keeping = "\n".join([f"cd {quote_path(run_folder)} || exit", *asks, "wait"])
     gathering = [calls.gather(driver, job) for job in jobs if job.adopted]
     *_, shown = driver.shell.run_each([*gathering, sealing, keeping, folders.show_marks(run_folder, jobs)])
     targets: dict[str, Path] = {}

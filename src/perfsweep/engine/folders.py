@@ -49,19 +49,26 @@ def seal(run_folder: str, jobs: Sequence[Job], word: Seal) -> str:
     """The command that claims each folder that no job has claimed, so that none ever runs there."""
     return f"""mkdir -p {quote_path(run_folder)} && cd {quote_path(run_folder)} || exit
 for job in {_names(jobs)}; do
-  mkdir -p "$job" && ln -sn {word} "$job/claim" 2>/dev/null && rm -f "$job/secrets"
+  [ -L "$job/claim" ] || {{ mkdir -p "$job" && ln -sn {word} "$job/claim" 2>/dev/null && rm -f "$job/secrets"; }}
 done
 true"""
 
 
 def show_marks(run_folder: str, jobs: Sequence[Job]) -> str:
     # Listing a folder makes an NFS client forget that a name in it was missing.
+    # One readlink serves all: a process a job would be most of a poll's cost to the login node.
     return f"""cd {quote_path(run_folder)} 2>/dev/null || exit 0
+claimed=() words=()
 for job in {_names(jobs)}; do
   : "$job"/*
-  claim=-
-  [ ! -L "$job/claim" ] || claim=$(readlink "$job/claim")
-  printf '%s %s' "$job" "${{claim:--}}"
+  if [ -L "$job/claim" ]; then claimed+=("$job/claim"); else echo "$job -"; fi
+done
+[ ${{#claimed[@]}} = 0 ] || words=($(readlink -- "${{claimed[@]}}"))
+[ ${{#words[@]}} = ${{#claimed[@]}} ] ||
+  words=($(for each in "${{claimed[@]}}"; do readlink "$each" || echo -; done))
+for at in "${{!claimed[@]}}"; do
+  job=${{claimed[at]%/claim}}
+  printf '%s %s' "$job" "${{words[at]}}"
   for mark in done restarted; do [ -e "$job/$mark" ] && printf ' %s' "$mark"; done
   echo
 done"""

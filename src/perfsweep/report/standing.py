@@ -131,9 +131,9 @@ class Standing:
     def _blocks_by_nodes(self, variant: str) -> tuple[list[int], list[int]]:
         """The blocks in which it ran on the baseline's nodes, and those in which it did not."""
         baseline = self.feasible[0]
-        blocks = [block for block in self.counted(variant) if block in self.counted(baseline)]
+        blocks = sorted(self.counted(variant).keys() & self.counted(baseline).keys())
         same = [b for b in blocks if set(self.last[variant][b].job.nodes) == set(self.last[baseline][b].job.nodes)]
-        return same, [block for block in blocks if block not in same]
+        return same, sorted({*blocks} - {*same})
 
     def caveats(self, variant: str) -> Iterator[str]:
         declared, baseline = next(iter(self.plan.variants)), self.feasible[0]
