@@ -1,7 +1,7 @@
 """When a night was due, and when its report is."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from prefect import get_client
@@ -20,8 +20,7 @@ def due_at() -> datetime:
         with get_client(sync_client=True) as client:
             schedules = client.read_deployment(deployment.id).schedules
         zone = next((ZoneInfo(getattr(each.schedule, "timezone", None) or "UTC") for each in schedules), None)
-    due: datetime = flow_run.scheduled_start_time
-    return due.astimezone(zone)
+    return datetime.fromtimestamp(flow_run.scheduled_start_time.timestamp(), UTC).astimezone(zone)
 
 
 def too_late(due: datetime, skip_after: str) -> str | None:

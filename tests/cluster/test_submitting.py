@@ -152,6 +152,6 @@ def test_an_unwritable_work_folder_is_told_at_once(lab):
 def test_a_disk_that_fills_up_is_waited_for(lab):
     lab.cluster["max_queued"] = 1
     full = "echo 'mkdir: cannot create directory: No space left on device' >&2; exit 1"
-    lab.wrap("mkdir", f"[[ $1 == .c1-b2-* ]] && once && {{ {full}; }}")
+    lab.wrap("mkdir", f"[[ $2 == .c1-b2-* ]] && once && {{ {full}; }}")
     assert (endings(lab.run(repeats=2)), len(lab.ran())) == (["ok"] * 4, 4)
     assert "No space left on device" in lab.said()
