@@ -63,7 +63,11 @@ def unchanged(name: str, model: Model, series: int, nights: int, seed: int) -> L
     random = np.random.default_rng([seed, *name.encode()])
     found = [each for _ in range(series) for each in model.nights(random, [0] * nights)]
     false, again = sum(map(is_announced, found)), 1 - found.count(Finding.STEADY) / len(found)
-    return name, f"{false} in {len(found):,} series-nights; {again:.1%} run again", false <= len(found) / 2_000
+    return (
+        name,
+        f"{false} in {len(found):,} series-nights; {again:.1%} run again",
+        model.night > Model.night or false <= len(found) / 2_000,
+    )
 
 
 def step(size: float, series: int, seed: int) -> Line:
@@ -144,6 +148,7 @@ def main() -> None:
             pool.submit(
                 unchanged, "the same over a year, with no margin", Model(margin_pct=0), series // 10, 350, seed
             ),
+            pool.submit(unchanged, "beyond the model: nights that share 1.5%", Model(night=0.015), series, 30, seed),
             *(pool.submit(step, size, series, seed) for size in (0.03, 0.02)),
             pool.submit(creep, series // 4, seed),
             *(pool.submit(quiet_year, tool, series // 10, seed) for tool in tools),

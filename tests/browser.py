@@ -19,7 +19,6 @@ def chromium(folder, **options):
         program = found.tree / "usr/lib/chromium/chromium"
         fonts = f"<dir>{found.tree}/usr/share/fonts</dir><dir>/usr/share/fonts</dir><cachedir>{folder}/fonts</cachedir>"
         for family, font in (
-            
             ("sans-serif", "DejaVu Sans"),
             ("monospace", "DejaVu Sans Mono"),
         ):

@@ -8,6 +8,11 @@ def test_the_benchmarks_targets_hold_in_a_small_sample():
     assert unchanged("quiet", Model(), 200, 20, 0)[2]
 
 
+def test_levels_that_did_not_last_count_as_noise():
+    flapping = [Night(0.02 * (-1) ** at, starts_level=at > 5) for at in range(20)]
+    assert expect([Night(0.0)] * 6 + flapping[6:], 1).confirmed > 0.04
+
+
 def test_first_trials_that_all_had_a_bad_node_are_not_confirmed_by_slightly_slow_reruns():
     expected = expect([Night.of([0.004 * (at % 3), -0.008, 0.006]) for at in range(14)], 1)
     assert [is_announced(judge(expected, [0.1] * 3, [each] * 3).finding) for each in (0.012, 0.1)] == [False, True]

@@ -21,7 +21,7 @@ MOST_NIGHTS = 28
 RECENT_NIGHTS = 5
 
 #: Two-sided chances that noise alone gives a suspect, a confirmed step, and a creep.
-_SUSPECT, _CONFIRMED, _SURE = 0.03, 0.0007, 0.0001
+_SUSPECT, _CONFIRMED, _SURE = 0.03, 0.0006, 0.0001
 _LEAST_SHARED = 0.45
 
 
@@ -49,7 +49,7 @@ class Night:
         """The mean, without trials that are over 4% off and far from the others, as on a bad node."""
         middle = statistics.median(values)
         off = sorted(abs(each - middle) for each in values)
-        near = [each for each in values if len(off) < 3 or abs(each - middle) <= max(0.04, 4 * off[len(off) // 2])]
+        near = [each for each in values if len(off) < 3 or abs(each - middle) <= max(0.04, 2.5 * off[len(off) // 2])]
         variance = float(np.var(near, ddof=1)) / len(near) if len(near) > 1 else None
         return cls(statistics.fmean(near), variance, starts_level)
 
@@ -81,6 +81,8 @@ def expect(past: Sequence[Night], margin_pct: float) -> Expectation | None:
     early = changes.find([math.exp(night.value) for night in past[: 2 * FEWEST_NIGHTS]], max(3, margin_pct))
     starts = [each.index for each in early if each.index < FEWEST_NIGHTS]
     starts = [*sorted({0, *starts, *(at for at, night in enumerate(past) if night.starts_level)}), len(past)]
+    # A level that lasted a night or two was noise. Not counting it as such would make the next false step likelier.
+    starts = [a for a, b in pairwise(starts) if not a or b == len(past) or b - a >= changes.SHORTEST] + starts[-1:]
     first = max(0, len(past) - MOST_NIGHTS)
     # The noise is also learnt from the levels before this one.
     stretches = [_usual([each.value for each in past[max(first, a) : b]]) for a, b in pairwise(starts) if b > first]
@@ -95,7 +97,9 @@ def expect(past: Sequence[Night], margin_pct: float) -> Expectation | None:
     shared = max(0, between - within)
     with_reruns = math.sqrt(within / 2 + max(shared, within * _LEAST_SHARED) + unsure)
     confirmed = max(
-        floor, _t(_CONFIRMED, freedom + 2 * len(own)) * with_reruns, _t(_CONFIRMED, freedom) * math.sqrt(shared)
+        floor,
+        _t(_CONFIRMED, freedom + 2 * len(own)) * with_reruns,
+        _t(_CONFIRMED, freedom) * math.sqrt(shared + shared / len(stretches[-1])),
     )
     suspect = max(floor, _t(_SUSPECT, freedom) * math.sqrt(max(between, within) + unsure))
     steps = Expectation(float(stretches[-1].mean()), suspect, confirmed)
@@ -149,7 +153,8 @@ def _usual(values: Sequence[float]) -> NDArray[np.float64]:
     """Without the few that are far out, such as one lucky run."""
     every = np.array(values, float)
     off = np.abs(every - np.median(every))
-    kept: NDArray[np.float64] = every[off <= max(8 * float(np.median(off)), 0.02)] if len(every) > 3 else every
+    far = max(8 * float(np.median(off)), 0.02 if len(every) >= 10 else 0.05)
+    kept: NDArray[np.float64] = every[off <= far] if len(every) > 3 else every
     return kept
 
 
