@@ -17,6 +17,6 @@ slurm:
   time: 2:00
   # The sandbox's nodes are all this machine. With every job taking the whole of one node, no two trials share its cores.
   nodelist: n1
-repeats: 5
+repeats: 8
 # A machine that does other work is far noisier than a GPU node.
 margin: 10%
