@@ -50,6 +50,7 @@ def test_the_demo_measures_every_trial_and_one_at_a_time(lab):
     assert [each["case"] for each in results["comparisons"]] == ["size=small", "size=large"]
     assert {trial["status"] for trial in results["trials"]} == {"ok"}
     assert {node for trial in results["trials"] for node in trial["nodes"]} == {"n1"}
+    assert lab.json("clean", "--older-than", "0h", "--yes")["removed"] == [results["run_id"]]
 
 
 @pytest.mark.parametrize("when", ["slurmdbd", "slurmstepd"])

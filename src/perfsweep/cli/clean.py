@@ -16,6 +16,7 @@ from perfsweep.errors import Exit, InputError
 def clean(
     older_than: Annotated[str, typer.Option(metavar="AGE", help="Runs that ended this long ago.")] = "30d",
     yes: Annotated[bool, typer.Option("--yes", help="Remove them without asking.")] = False,
+    here_only: Annotated[bool, typer.Option("--here-only", help="Leave the clusters alone.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Remove old runs' folders, here and on the cluster. Their results and the history stay."""
@@ -28,11 +29,11 @@ def clean(
     try:
         if not older_than[-1:].isalpha() or not older_than[0].isdecimal():
             raise ValueError
-        before = now() - timedelta(seconds=read_wait("0" if older_than == "0d" else older_than))
+        before = now() - timedelta(seconds=read_wait("0" if older_than[:-1] == "0" else older_than))
     except (ValueError, OverflowError) as error:
         raise InputError(f"--older-than: `{older_than}` is not an age with a unit. Write it as 30d or 12h.") from error
     with open_store() as store:
-        runs, kept = old_runs(store, before)
+        runs, kept = old_runs(store, before, here_only=here_only)
         lines = [
             f"{each.ended_at[:10]}  {each.folder}"
             + (f"  {each.cluster}:{each.cluster_folder}" if each.cluster_folder else "")

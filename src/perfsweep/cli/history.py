@@ -24,7 +24,7 @@ def trend(
     page: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write the history page.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List where series changed their level, and write the history page."""
+    """List change points, and write the history page."""
     from perfsweep.report import history_page
     from perfsweep.report import trend as trends
     from perfsweep.report.layout import draw, spaced

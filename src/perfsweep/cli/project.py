@@ -53,7 +53,7 @@ def serve(
     port: Annotated[int, typer.Option(min=1, max=65_535, help="On loopback.")] = 4200,
     password: Annotated[bool, typer.Option(help="Without one, every user of this machine can run jobs as you.")] = True,
 ) -> None:
-    """Run Prefect's server and a worker here, with the project's deployments."""
+    """Run Prefect's server and a worker for this project."""
     unwind_on_signals()
     home.home().mkdir(parents=True, exist_ok=True)
     project = Path.cwd()

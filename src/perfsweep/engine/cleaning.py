@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 
 from sqlalchemy import select, update
 
 from perfsweep import home
 from perfsweep.engine import folders
-from perfsweep.errors import ClusterError
+from perfsweep.errors import PerfsweepError
 from perfsweep.ssh.shell import Shell, quote_path
 from perfsweep.stats.night import Finding
 from perfsweep.store import history
@@ -25,11 +26,11 @@ class OldRun:
     ended_at: str
     folder: str
     cluster: str
-    #: None for a run that was imported.
+    #: None when there is nothing to remove there.
     cluster_folder: str | None
 
 
-def old_runs(store: Store, before: datetime) -> tuple[list[OldRun], list[str]]:
+def old_runs(store: Store, before: datetime, *, here_only: bool = False) -> tuple[list[OldRun], list[str]]:
     """Those that can go, and the ids of those that stay because they hold a series' last good pins."""
     with store.session() as session:
         ended = select(Run).where(Run.finished_at < before, Run.cleaned_at.is_(None)).order_by(Run.finished_at)
@@ -40,7 +41,7 @@ def old_runs(store: Store, before: datetime) -> tuple[list[OldRun], list[str]]:
         good = history.points(session, Point.recorded.is_(True), Point.value > 0, Point.finding != Finding.SUSPECT)
     kept = set(({key: points[-1].run_id for key, points in good.items()} | last_good).values())
     held = [run.id for run in runs if run.id in kept and not run.imported_from]
-    return [_old(run) for run in runs if run.id not in held], held
+    return [_old(run, here_only) for run in runs if run.id not in held], held
 
 
 def remove(store: Store, runs: Sequence[OldRun]) -> Iterator[str]:
@@ -55,8 +56,8 @@ def remove(store: Store, runs: Sequence[OldRun]) -> Iterator[str]:
             with Shell(Cluster.model_validate_json(text)) as shell:
                 for each in own:
                     yield from _remove(store, shell, each)
-        except ClusterError as error:
-            yield f"{own[0].cluster}: {error}"
+        except PerfsweepError as error:
+            yield f"{own[0].cluster}: {error} If that cluster is gone, add --here-only."
 
 
 def _remove(store: Store, shell: Shell, run: OldRun) -> Iterator[str]:
@@ -82,9 +83,10 @@ def _remove(store: Store, shell: Shell, run: OldRun) -> Iterator[str]:
         connection.execute(update(Run).filter_by(id=run.run_id).values(cleaned_at=now()))
 
 
-def _old(run: Run) -> OldRun:
-    there = (
-        None if run.imported_from or run.limits is None else folders.of_run(Cluster.model_validate(run.cluster), run)
-    )
+def _old(run: Run, here_only: bool) -> OldRun:
+    cluster = Cluster.model_validate(run.cluster)
+    # A sandbox takes its key and its work folder with it when it stops.
+    is_gone = here_only or (cluster.name == "sandbox" and not Path(cluster.key_file or "/").exists())
+    there = None if is_gone or run.imported_from else folders.of_run(cluster, run)
     ended = (run.finished_at or run.created_at).isoformat(timespec="seconds")
     return OldRun(run.id, ended, str(home.run_folder(run.id)), run.cluster_name, there)

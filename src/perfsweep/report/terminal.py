@@ -31,7 +31,7 @@ def render(results: Results) -> RenderableType:
         [
             Text(phrases.summary(results) + resume),
             *(Text(line, "dim") for line in phrases.provenance(results)),
-            Text(f"Files: {results.folder}", "dim", overflow="ignore", no_wrap=True),
+            Text(f"Files, with report.html: {results.folder}", "dim", overflow="ignore", no_wrap=True),
         ]
         if results.run_id
         else [],

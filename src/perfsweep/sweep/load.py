@@ -100,6 +100,8 @@ def find_cluster(name: str, folders: Sequence[Path] = (Path(),)) -> Path:
                 return folder / file
     if "/" in name or name.endswith((".yaml", ".yml")):
         raise NoClusterFile(f"there is no cluster file {name}. Check the path.")
+    if name == "sandbox":
+        raise NoClusterFile("no sandbox is up. Start one with `perfsweep sandbox up`, or name another --cluster.")
     known = sorted({file.stem for folder in folders for file in folder.glob("clusters/*.y*ml")})
     raise NoClusterFile(
         f"there is no clusters/{name}.yaml. "

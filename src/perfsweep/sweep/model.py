@@ -117,27 +117,50 @@ class Repeats(Section):
 
 
 class Sweep(Section):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
     name: Line
+    """Starts the run's id and the jobs' names."""
     cluster: Line | None = None
+    """A file in clusters/, a path, or a Prefect block."""
     workload: Workload
+    """What a trial runs."""
     params: Params = {}
+    """Parameters for every trial."""
     matrix: Matrix = Matrix()
+    """Lists that multiply out into cases, which are never compared."""
     variants: dict[Line, Variant] = {}
+    """What is compared: names with their parameters, or lists that multiply out."""
     baseline: Line | None = None
+    """The variant that the others are compared with. Default: the first."""
     only: Annotated[list[Line], Listed] = []
+    """The names of the variants to run. Default: all."""
     aa: bool = False
+    """Run the baseline against itself."""
     slurm: SlurmOptions = {}
+    """sbatch's options by their long names. `time` is for one trial."""
     repeats: Repeats = Repeats(min=3, max=3)
+    """A number of blocks, or {min: 3, max: 10} to stop when the answer is known."""
     pairing: Literal["same-nodes", "none"] = "same-nodes"
+    """Whether a block's trials share their nodes."""
     margin: Percent = 1.0
+    """A smaller change is `equivalent`. Write it as 1%."""
     budget_gpu_hours: float | None = Field(None, gt=0)
+    """A hard cap, retries included."""
     infeasible: Annotated[list[Failure], Listed] = []
+    """Failures that are answers, such as cuda_oom."""
     secrets: Annotated[list[Annotated[str, AfterValidator(check_variable)]], Listed] = []
+    """Names of environment variables that are passed on, and never stored."""
     measure: Measure = Measure()
+    """Which number a log is reduced to."""
     retries: int = Field(2, ge=0, le=10)
+    """Further attempts after a fault of the cluster."""
     stall_after: Wait = 1_800
+    """Ends a trial whose log is silent for this long, such as 30m."""
     queue_deadline: Wait = 0
+    """Gives up a job that has waited this long."""
     pair_wait: Wait = 900
+    """How long a launcher's trial waits for its block's nodes."""
 
     @property
     def fewest_blocks(self) -> int:
