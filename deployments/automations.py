@@ -17,6 +17,10 @@ SILENCE = timedelta(seconds=90)
 
 # Heartbeats do not carry their deployment's name, but they do carry its tags.
 _OURS = {"match_related": {"prefect.resource.id": "prefect.tag.perfsweep"}, "for_each": ["prefect.resource.id"]}
+_EARLY: dict[str, object] = {"prefect.run-count": [str(count) for count in range(1, MOST_RESUMES + 1)]}
+_NO_HEARTBEAT = "No heartbeat: its worker has stopped."
+_HOW = f"Up to {MOST_RESUMES} times. It takes up its Slurm jobs, and submits nothing twice."
+_RESUME = ChangeFlowRunState(state=StateType.SCHEDULED, name=RESUMING, message="After a crash.", force=True)
 
 AUTOMATIONS = [
     AutomationCore(
@@ -31,14 +35,28 @@ AUTOMATIONS = [
                 **_OURS,
             }
         ),
-        actions=[ChangeFlowRunState(state=StateType.CRASHED, message="No heartbeat: its worker has stopped.")],
+        actions=[ChangeFlowRunState(state=StateType.CRASHED, message=_NO_HEARTBEAT)],
+    ),
+    # Prefect may call a run silent twice in one instant, the second time after it has been resumed.
+    AutomationCore(
+        name="perfsweep: resume a silent run",
+        description=_HOW,
+        trigger=EventTrigger.model_validate(
+            {
+                "match": _EARLY | {"prefect.state-message": _NO_HEARTBEAT},
+                "expect": ["prefect.flow-run.Crashed"],
+                "posture": Posture.Reactive,
+                **_OURS,
+            }
+        ),
+        actions=[_RESUME],
     ),
     AutomationCore(
         name="perfsweep: resume a crashed run",
-        description=f"Up to {MOST_RESUMES} times. It takes up its Slurm jobs, and submits nothing twice.",
+        description=_HOW,
         trigger=EventTrigger.model_validate(
             {
-                "match": {"prefect.run-count": [str(count) for count in range(1, MOST_RESUMES + 1)]},
+                "match": _EARLY | {"prefect.state-message": f"!{_NO_HEARTBEAT}"},
                 # A run that crashes before it starts keeps its count, and would come round for ever.
                 "after": ["prefect.flow-run.Running"],
                 "expect": ["prefect.flow-run.Crashed"],
@@ -47,7 +65,7 @@ AUTOMATIONS = [
                 **_OURS,
             }
         ),
-        actions=[ChangeFlowRunState(state=StateType.SCHEDULED, name=RESUMING, message="After a crash.", force=True)],
+        actions=[_RESUME],
     ),
 ]
 

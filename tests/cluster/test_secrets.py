@@ -28,7 +28,9 @@ def test_a_secret_reaches_the_job_and_is_kept_nowhere(lab, home, monkeypatch, tr
     def look_around():
         job_id = until(lambda: lab.jobs() and lab.jobs()[0].slurm_id)
         try:
-            [file] = holders(lab.folder, lab.sandbox.folder / "state")
+            # Slurm may still hold the environment of an earlier test's job.
+            [kept_by_slurm] = lab.sandbox.folder.glob(f"state/hash.*/job.{job_id}")
+            [file] = holders(lab.folder, kept_by_slurm)
             assert (file.name, file.stat().st_mode & 0o777) == ("secrets", 0o600)
             lab.sandbox.slurm("scontrol", "release", job_id)
             until((lab.folder / "seen").exists)

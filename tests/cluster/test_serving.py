@@ -192,7 +192,7 @@ def test_deploying_again_leaves_the_automations_watching(served):
 
     before = triggers()
     install(served.project)
-    assert (len(before), triggers()) == (2, before)
+    assert (len(before), triggers()) == (3, before)
 
 
 def test_a_run_that_keeps_crashing_is_resumed_three_times(served):
@@ -209,6 +209,9 @@ def test_a_run_that_keeps_crashing_is_resumed_three_times(served):
     crash(later)
     served.reach(later, "Resuming")
     assert served.history(doomed)[-1].name == "Crashed"
+    # Called silent again before it has started again.
+    served.set(later, Crashed(message="No heartbeat: its worker has stopped."))
+    served.reach(later, "Resuming")
 
 
 def test_a_killed_worker_leaves_the_jobs_and_nobody_is_needed(served, lab):
