@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import time
 from pathlib import Path
 
 import psutil
@@ -30,6 +31,17 @@ def test_it_listens_on_loopback_and_stops_exactly_what_it_started(sandbox):
         assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
     assert (processes_of(other.folder), other.folder.exists()) == ([], False)
     assert "UP" in sandbox.slurm("scontrol", "ping")
+
+
+def test_a_node_that_is_set_down_under_a_job_stays_down_until_it_is_resumed(login):
+    slurm = login.sandbox.slurm
+    slurm("sbatch", "--nodelist=n1", "--no-requeue", "--output=/dev/null", "--wrap=sleep 600")
+    until(lambda: slurm("squeue", "--noheader", "--states=R"))
+    slurm("scontrol", "update", "nodename=n1", "state=down", "reason=test")
+    # Time for its slurmd to answer the order to end the job.
+    time.sleep(1)
+    assert "State=DOWN" in slurm("scontrol", "show", "node", "n1")
+    slurm("scontrol", "update", "nodename=n1", "state=resume")
 
 
 def test_up_and_down(login):
