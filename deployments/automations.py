@@ -4,15 +4,17 @@ from datetime import datetime, timedelta
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
-from prefect.client.schemas.objects import StateType
+from prefect.client.schemas.objects import State, StateType
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.events.actions import ChangeFlowRunState
 from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
-from prefect.states import Scheduled
+from prefect.states import Crashed, Scheduled
 
 from perfsweep.tasks.attending import RESUMING
 
 MOST_RESUMES = 3
+#: A restart of `serve` is usually nobody's fault, but a run may also be what brings the machine down.
+MOST_STARTS = 10
 SILENCE = timedelta(seconds=90)
 
 # Heartbeats do not carry their deployment's name, but they do carry its tags.
@@ -86,4 +88,7 @@ def resume_orphans(client: SyncPrefectClient, server_started: datetime) -> None:
         flow_run_filter=FlowRunFilter.model_validate(wanted), sort=FlowRunSort.START_TIME_DESC
     ):
         if run.state and (not run.state.is_crashed() or run.state.timestamp > server_started):
-            client.set_flow_run_state(run.id, Scheduled(name=RESUMING, message="After a restart."), force=True)
+            state: State[None] = Scheduled(name=RESUMING, message="After a restart.")
+            if run.run_count >= MOST_STARTS:
+                state = Crashed(message=f"It has been started {run.run_count} times. To go on, press Retry.")
+            client.set_flow_run_state(run.id, state, force=True)

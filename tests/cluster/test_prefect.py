@@ -7,6 +7,11 @@ import psutil
 from lab import HOLD, until
 from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter, LogFilter
+from prefect.states import Running
+
+from perfsweep.deployments.automations import resume_orphans
+from perfsweep.flows.clean_up import clean_up
+from perfsweep.store.tables import now
 
 STEPS = {"generate", "submit", "poll", "collect", "judge", "publish"}
 
@@ -25,6 +30,16 @@ def test_a_run_shows_on_the_users_server_with_its_steps_uncached(lab):
         assert {task.cache_key for task in until(tasks)} == {None}
         logs = client.read_logs(LogFilter(flow_run_id={"any_": [run.id]}))
     assert any(entry.message.startswith("Submitted job") for entry in logs)
+
+
+def test_restarts_of_serve_start_a_run_a_bounded_number_of_times(prefect_server):
+    with get_client(sync_client=True) as client:
+        run, after = client.create_flow_run(clean_up, tags=["perfsweep"]).id, []
+        for _ in range(10):
+            client.set_flow_run_state(run, Running())
+            resume_orphans(client, now())
+            after.append(client.read_flow_run(run).state.name)
+    assert after == ["Resuming"] * 9 + ["Crashed"]
 
 
 def test_the_temporary_server_is_private_and_dies_with_the_run(login):
