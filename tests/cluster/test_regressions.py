@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 from browser import chromium
-from lab import until
+from lab import endings, until
 from prefect import get_client
 from receiver import receiving
 
+from perfsweep.cli.launch import launch
+from perfsweep.errors import InputError
 from perfsweep.flows.bisect import bisect
 from perfsweep.flows.nightly import nightly
 
@@ -95,3 +97,23 @@ def test_bisect_checks_the_ends_first(lab):
     lab.write("echo $TAG", variants={}, params={"took": 1})
     state = bisect(str(lab.sweep_file), "tag", "a", "z", ["m"], return_state=True)
     assert (state.message, len(lab.ran())) == ("z is not slower than a, so there is nothing to search for.", 6)
+
+
+def test_a_run_and_a_bisection_never_share_an_id(lab):
+    lab.run("echo $TAG", variants={}, params={"took": 1, "gpus": 8})
+    search = {"sweep": str(lab.sweep_file), "param": "tag", "good": "a", "bad": "z", "values": ["m"]}
+    assert bisect(**search, run_id="r", return_state=True).message.startswith("`r` is the id of a run.")
+    bisect(**search, run_id="b", budget_gpu_hours=0.1, return_state=True)
+    for sweep in (str(lab.sweep_file), ""):
+        with pytest.raises(InputError, match="perfsweep bisect --run-id b"):
+            launch(sweep, "", [], "b")
+
+
+def test_a_suspect_whose_reruns_never_start_ends_the_night_unconfirmed(lab):
+    lab.write('TOOK=$(cat "$LAB/took")0$((SLURM_JOB_ID % 4))', variants={}, confirm_wait="1s")
+    lab.wrap("sbatch", '! grep -q exclude= job.sh || { real --hold "$@"; exit; }')
+    for night, took in enumerate(["1.0"] * 5 + ["1.2"]):
+        (lab.folder / "took").write_text(took)
+        results = launch(str(lab.sweep_file), "", [], f"night-{night}", record=True)
+    assert ([each.status for each in results.series], results.exit_status, lab.queue()) == (["unconfirmed"], 0, [])
+    assert (endings(results), len(lab.ran())) == (["ok"] + ["skipped"] * 3, 6)

@@ -228,3 +228,22 @@ def test_show_and_logs_follow_a_run_from_another_terminal(lab):
         assert rest == ["took 1.0", "hello from b", "took 1.5"]
 
     lab.run(f'echo "hello from $PERFSWEEP_VARIANT"; {HOLD}', meanwhile=watch)
+
+
+def test_following_a_huge_log_shows_all_of_it_though_only_its_ends_are_kept(lab):
+    def follow():
+        until((lab.folder / "written").exists)
+        follower = lab.start("logs", "r", "--follow")
+        try:
+            head = [follower.stdout.readline() for _ in range(2)]
+        finally:
+            lab.touch("go")
+        # Meanwhile the follower waits for its pipe to be read.
+        until(lambda: lab.jobs()[0].phase == "collected")
+        numbers = [line.split()[0] for line in [head[1], *follower.stdout]]
+        assert (len(numbers), numbers == [*map(str, range(1, 40_001)), "took"]) == (40_001, True)
+
+    lines = f"seq --format='%g {'é' * 250}'"
+    script = f'{lines} 39000; touch "$LAB/written"; {HOLD}; {lines} 39001 40000'
+    results = lab.run(script, variants={"a": {"took": 1}}, meanwhile=follow)
+    assert results.trials[0].warnings[0].startswith("A huge log")

@@ -9,8 +9,9 @@ import pytest
 from lab import endings, until
 from proxy import Proxy
 
+from perfsweep.bash import write_file
 from perfsweep.errors import Outage
-from perfsweep.ssh.shell import Reply, Shell, write_file
+from perfsweep.ssh.shell import Reply, Shell
 
 over_ssh = pytest.mark.parametrize("node", ["paramiko", "openssh"], indirect=True)
 

@@ -25,9 +25,9 @@ class Nights:
     def __init__(self, store):
         self.store, self._numbers = store, count(1)
 
-    def begin(self, values, plan=None, commit="a", recorded=True):
+    def begin(self, values, plan=None, commit="a", recorded=True, image=None):
         plan, number = plan or plan_of(), next(self._numbers)
-        facts = {"commit": commit * 40, "driver": "570"}
+        facts = {"commit": commit * 40, "driver": "570", "image": image}
         at = now() + timedelta(days=number)
         run = finished(plan, self._measure(values, number), run_id=f"n{number}", at=at, facts=facts)
         run.recorded = recorded
@@ -85,6 +85,22 @@ def test_a_regression_is_told_once_with_its_cause_and_stays_open_until_it_is_fix
         "improvement",
         "steady",
     ]
+
+
+def test_long_values_are_shown_where_they_differ(night):
+    old, new = (f"/{'deep/' * 50}nemo-{tag}.sqsh" for tag in ("25.09", "25.11"))
+    night.statuses(*[1] * 6, image=old)
+    cause = night(1.05, image=new).series[0].cause
+    assert (cause.new_build, cause.differences) == (True, [f"image …{old[-47:]} → …{new[-47:]}"])
+
+
+def test_the_cause_names_the_settings_that_the_launcher_resolved_otherwise(night, home):
+    night.statuses(*[1] * 6)
+    for run, fusion in (("n6", "true"), ("n7", "false")):
+        (folder := home / "runs" / run / "jobs/j1/1/tool").mkdir(parents=True)
+        config = f"model: {{apply_rope_fusion: {fusion}, seq_length: 4096}}\ncheckpoint: {{save: /results/{run}}}\n"
+        (folder / "config.yaml").write_text(config)
+    assert night(1.05).series[0].cause.differences == ["model.apply_rope_fusion true → false"]
 
 
 def test_accepting_makes_it_the_new_level(night):

@@ -98,7 +98,7 @@ def logs(
     with open_store() as store:
         run = store.find(name)
         plan = stored_plan(run)
-        cases = {each.number for each in plan.cases if not case or set(case.split(",")) <= set(each.label.split(","))}
+        cases = {each.number for each in plan.cases_with(case)}
         if not cases:
             raise InputError(
                 f"Run {run.id} has no case with {case}. "

@@ -6,13 +6,13 @@ import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from perfsweep.bash import quote_path
 from perfsweep.engine import folders
 from perfsweep.engine.budget import Budget
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.opening import check_name
 from perfsweep.errors import InputError, LeaseError
 from perfsweep.report.bisection import Standing, standing_of
-from perfsweep.ssh.shell import quote_path
 from perfsweep.store.database import Store
 from perfsweep.store.snapshot import stored_pins, stored_plan
 from perfsweep.store.tables import Bisection
@@ -36,6 +36,8 @@ class Bisector:
     ) -> None:
         """`load` gives the search and its values; without it, the bisection must exist. A `budget` of 0 is no news."""
         check_name(run_id)
+        if store.get(run_id):
+            raise InputError(f"`{run_id}` is the id of a run. Choose a new --run-id for the bisection.")
         self._store, self.id = store, run_id
         search, values = load() if load else (None, [])
         with store.alone() as session:

@@ -2,31 +2,46 @@
 
 from collections.abc import Iterable
 
+from perfsweep.engine.driver import Driver
 from perfsweep.outcomes import Failure
-from perfsweep.store.snapshot import stored_charges
+from perfsweep.store.snapshot import stored_charges, stored_pins
 from perfsweep.store.tables import Job, Phase, Run
 from perfsweep.sweep.plan import JobShape, Plan
+from perfsweep.sweep.prepare import PrepareShape
 
 
 class Budget:
     def __init__(self, plan: Plan, run: Run) -> None:
         self._plan, self._charges = plan, stored_charges(run)
         self.cap = plan.sweep.budget_gpu_hours
-        self.committed = sum(map(self._cost, run.jobs))
+        self.committed = stored_pins(run).gpu_hours + sum(map(self._cost, run.jobs))
         #: By case, the worst case of the first block that did not fit.
         self.denied: dict[int, float] = {}
 
     def worst(self, shapes: Iterable[JobShape]) -> float:
         return sum(self._worst(each.allocation.nodes, each.allocation.gpus, each.seconds) for each in shapes)
 
+    def worst_of_prepare(self, shape: PrepareShape) -> float:
+        return self._worst(shape.allocation.nodes, shape.allocation.gpus, shape.seconds)
+
+    def has_room(self, gpu_hours: float) -> bool:
+        return not self.cap or self.committed + gpu_hours <= self.cap
+
     def reserve(self, case: int, shapes: Iterable[JobShape], keeping: float = 0) -> bool:
         """`keeping` GPU-hours must be left."""
         worst = self.worst(shapes)
-        if self.cap and self.committed + worst + keeping > self.cap:
+        if not self.has_room(worst + keeping):
             self.denied.setdefault(case, worst)
             return False
         self.committed += worst
         return True
+
+    def end_run(self, driver: Driver, what: str, worst: float) -> None:
+        driver.run.over_budget = True
+        driver.note(
+            f"The budget of {self.cap:g} GPU-hours ended the run: {self.committed:.2f} are spent, "
+            f"and {what} could cost {worst:.2f}."
+        )
 
     def _cost(self, job: Job) -> float:
         """What a job is known to have used, and otherwise the most that it can."""

@@ -7,13 +7,14 @@ import logging
 import re
 import time
 
+from perfsweep.bash import quote_path
 from perfsweep.engine import folders, once, pairing
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.once import Progress
 from perfsweep.engine.scripts import call_files
 from perfsweep.engine.secrets import Redactor
 from perfsweep.slurm import sbatch
-from perfsweep.ssh.shell import Reply, quote_path
+from perfsweep.ssh.shell import Reply
 from perfsweep.store.tables import Job, Phase
 
 log = logging.getLogger(__name__)

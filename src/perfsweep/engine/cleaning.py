@@ -10,9 +10,10 @@ from pathlib import Path
 from sqlalchemy import select, update
 
 from perfsweep import home
+from perfsweep.bash import quote_path
 from perfsweep.engine import folders
 from perfsweep.errors import PerfsweepError
-from perfsweep.ssh.shell import Shell, quote_path
+from perfsweep.ssh.shell import Shell
 from perfsweep.stats.night import Finding
 from perfsweep.store import history
 from perfsweep.store.database import Store

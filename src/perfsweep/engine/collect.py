@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
+from perfsweep.bash import quote_path
 from perfsweep.engine import calls, folders, records
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.folders import Marks
@@ -15,7 +16,6 @@ from perfsweep.engine.outcome import ExitRecord, conclude, is_arriving, read_exi
 from perfsweep.engine.secrets import Redactor
 from perfsweep.errors import Outage
 from perfsweep.outcomes import Status
-from perfsweep.ssh.shell import quote_path
 from perfsweep.store.tables import Job, Phase
 
 log = logging.getLogger(__name__)

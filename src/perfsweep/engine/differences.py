@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 from typing import Any
 
 from perfsweep import home
@@ -12,6 +13,7 @@ from perfsweep.slurm.queue import fold_nodes
 from perfsweep.store.tables import Point
 
 _MOST_SETTINGS = 8
+_LONGEST = 200
 
 
 def facts_of(standing: Standing, variant: str) -> dict[str, Any]:
@@ -57,9 +59,17 @@ def cause(good: Point, bad: Point) -> Cause:
 
 def _differing(before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[str]:
     for name in {**before, **after}:
-        old, new = (each.get(name, "")[: 12 if name == "commit" else 200] for each in (before, after))
+        old, new = (each.get(name, "")[: 12 if name == "commit" else None] for each in (before, after))
         if old != new:
-            yield f"{name} {old or 'none'} \u2192 {new or 'none'}"
+            # Long values are shown from a little before the place where they part.
+            alike = next(at for at, (one, other) in enumerate(zip_longest(old, new)) if one != other)
+            start = max(0, alike - 40) if max(len(old), len(new)) > _LONGEST else 0
+            yield f"{name} {_excerpt(old, start)} \u2192 {_excerpt(new, start)}"
+
+
+def _excerpt(value: str, start: int) -> str:
+    end = start + _LONGEST
+    return "\u2026" * (start > 0) + value[start:end] + "\u2026" * (end < len(value)) or "none"
 
 
 def _flat(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -9,11 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from perfsweep.bash import quote_path, write_file
 from perfsweep.errors import ClusterError, PerfsweepError
 from perfsweep.slurm import partitions, queue, sbatch
 from perfsweep.slurm.options import directive, in_force
 from perfsweep.slurm.times import say_time
-from perfsweep.ssh.shell import Shell, quote_path, write_file
+from perfsweep.ssh.shell import Shell
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.values import nearest
 

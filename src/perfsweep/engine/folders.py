@@ -19,7 +19,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from perfsweep.ssh.shell import quote_path
+from perfsweep.bash import quote_path
 from perfsweep.store.tables import Job, Run
 from perfsweep.sweep.cluster import Cluster
 
@@ -39,6 +39,10 @@ class Marks:
 def slug(text: str) -> str:
     """Text cut down to what is harmless in a file's or a job's name."""
     return re.sub(r"[^A-Za-z0-9._]+", "-", text).strip("-._")[:60]
+
+
+def job_name(label: str, token: str) -> str:
+    return f"{slug(label) or 'perfsweep'}.{token}"
 
 
 def of_run(cluster: Cluster, run: Run) -> str:

@@ -9,7 +9,6 @@ from perfsweep.engine.budget import Budget
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.jobs import Wanted, new_job
 from perfsweep.outcomes import INFRASTRUCTURE, Status
-from perfsweep.report.results import OVER_BUDGET
 from perfsweep.report.standing import Standing, standings
 from perfsweep.store.snapshot import stored_limits
 from perfsweep.store.tables import OPEN, Job, Phase
@@ -26,10 +25,7 @@ def generate(driver: Driver) -> int:
         _add_rounds(driver, budget, 0)
     count = len(run.jobs_in(*OPEN))
     if budget.denied and not count:
-        driver.note(
-            f"{OVER_BUDGET} {budget.cap:g} GPU-hours ended the run: {budget.committed:.2f} are spent, "
-            f"and one more round of blocks could cost {sum(budget.denied.values()):.2f}."
-        )
+        budget.end_run(driver, "one more round of blocks", sum(budget.denied.values()))
     driver.save()
     return count
 

@@ -37,7 +37,7 @@ def new_job(driver: Driver, wanted: Wanted, shape: JobShape) -> Job:
     job = Job(
         token=token,
         number=len(run.jobs) + 1,
-        name=f"{folders.slug(driver.plan.options.get('job-name', run.name)) or 'perfsweep'}.{token}",
+        name=folders.job_name(driver.plan.options.get("job-name", run.name), token),
         folder=folder,
         case_number=wanted.case.number,
         case_label=wanted.case.label,

@@ -3,14 +3,14 @@
 Each has a folder, which once.sh claims. Asking again is always safe: it starts the thing only if nothing has.
 """
 
-import shlex
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import resources
 from typing import Literal
 
-from perfsweep.ssh.shell import Reply, Shell, quote_path, write_file
+from perfsweep.bash import exports, quote_path, write_file
+from perfsweep.ssh.shell import Reply, Shell
 
 _WRAPPER = resources.files("perfsweep.engine").joinpath("once.sh").read_text()
 
@@ -37,11 +37,10 @@ def start(folder: str, files: Mapping[str, str], secrets: Mapping[str, str], sec
         f"{write_file(f'{name}.new', text)} && mv {name}.new {name}"
         for name, text in {**files, "once.sh": _WRAPPER}.items()
     )
-    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in secrets.items())
     return f"""mkdir -p {quote_path(folder)} && cd {quote_path(folder)} || exit
 [ ! -L claim ] || exit 0
 {writes} || exit
-{exports}setsid bash once.sh {seconds} >/dev/null 2>&1 </dev/null &
+{exports(secrets)}setsid bash once.sh {seconds} >/dev/null 2>&1 </dev/null &
 for _ in {{1..100}}; do [ ! -L claim ] || exit 0; sleep 0.05; done"""
 
 

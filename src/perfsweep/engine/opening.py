@@ -13,12 +13,13 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import selectinload
 
 from perfsweep import home
+from perfsweep.bash import quote_path
 from perfsweep.engine import folders, history
 from perfsweep.engine.driver import Driver, Occasion
 from perfsweep.errors import ClusterError, InputError, Outage
 from perfsweep.outcomes import Status
 from perfsweep.slurm import partitions, sbatch
-from perfsweep.ssh.shell import Shell, quote_path
+from perfsweep.ssh.shell import Shell
 from perfsweep.store.database import Store, open_store
 from perfsweep.store.lease import Lease
 from perfsweep.store.snapshot import new_run, stored_limits, stored_plan
@@ -53,6 +54,7 @@ def plan_for(
             "Name a sweep: a file, or its name in sweeps/. To resume a run as it was, give only its id (--run-id)."
         )
     with open_store() as store:
+        _check_not_a_bisection(store, run_id)
         if not (run := store.get(run_id)):
             raise InputError(
                 f"There is no run `{run_id}` to resume. `perfsweep runs` lists them; a new run needs a sweep file."
@@ -77,6 +79,7 @@ def check_name(run_id: str) -> None:
 def check_run_id(store: Store, run_id: str, plan: Plan) -> None:
     """Refuse an id that cannot name a folder, or that belongs to another sweep."""
     check_name(run_id)
+    _check_not_a_bisection(store, run_id)
     if not (run := store.get(run_id)):
         return
     if what := "cleaned" if run.cleaned_at else run.imported_from and "imported":
@@ -90,6 +93,14 @@ def check_run_id(store: Store, run_id: str, plan: Plan) -> None:
         raise InputError(
             f"Run {run_id} began with a different sweep ({', '.join(changed)} changed). Choose a new --run-id, or "
             f"resume it as it was with `perfsweep run --run-id {run_id}`."
+        )
+
+
+def _check_not_a_bisection(store: Store, run_id: str) -> None:
+    if store.bisection(run_id):
+        raise InputError(
+            f"`{run_id}` is the id of a bisection. Choose a new --run-id, or resume that with: "
+            f"perfsweep bisect --run-id {run_id}"
         )
 
 
@@ -147,7 +158,7 @@ def _reopen(driver: Driver, asked_at: datetime) -> None:
         if run.cancelled_at and run.cancelled_at < asked_at:
             run.cancelled_at = None
         run.finished_at = run.stopped_at = None
-        run.notes = []
+        run.notes, run.over_budget = [], False
     driver.save()
 
 

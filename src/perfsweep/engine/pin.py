@@ -8,17 +8,20 @@ import time
 from dataclasses import asdict, replace
 from functools import partial
 
+from perfsweep.bash import exports, quote_path
 from perfsweep.engine import folders, once
+from perfsweep.engine.budget import Budget
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.prepare_job import PrepareJob
 from perfsweep.engine.scripts import source_exports
 from perfsweep.engine.secrets import Redactor
 from perfsweep.errors import ClusterError, InputError
-from perfsweep.ssh.shell import quote_path
 from perfsweep.store.snapshot import stored_pins
+from perfsweep.store.tables import now
 from perfsweep.sweep import checks, knobs, pins
 from perfsweep.sweep.grid import label
 from perfsweep.sweep.model import Prepare
+from perfsweep.sweep.prepare import PrepareShape, inputs_of, names_in
 from perfsweep.sweep.values import check_param
 
 log = logging.getLogger(__name__)
@@ -42,22 +45,22 @@ done
 """
 
 
-class _Cancelled(Exception):
-    pass
+class _Stopped(Exception):
+    """By a cancel, or by the budget."""
 
 
 def pin(driver: Driver) -> None:
     """What is stored is kept, so a resumed run tests the same things."""
     workload = driver.plan.sweep.workload
-    every = [variant.params for case in driver.plan.cases for variant in case.variants.values()]
+    every = driver.plan.every_params
     try:
         if workload.repo and not stored_pins(driver.run).commits:
             _check_out(driver, workload.repo, list(dict.fromkeys(map(pins.ref_of, every))))
         for params in every:
-            inputs = label(pins.inputs(workload.prepare, params))
+            inputs = label(inputs_of(workload.prepare, params))
             if workload.prepare and inputs not in stored_pins(driver.run).prepared:
                 _prepare(driver, workload.prepare, params, inputs)
-    except _Cancelled:
+    except _Stopped:
         return
 
 
@@ -74,21 +77,21 @@ def _check_out(driver: Driver, repo: str, refs: list[str]) -> None:
 
 def _prepare(driver: Driver, prepare: Prepare, params: dict[str, str], inputs: str) -> None:
     plan = driver.plan
-    which = label({name: value for name, value in pins.inputs(prepare, params).items() if name in plan.varied})
+    which = label({name: value for name, value in inputs_of(prepare, params).items() if name in plan.varied})
     what = f"`workload.prepare`{f' for {which}' if which else ''}"
     log.info("Running %s", what)
-    named = pins.names_in(prepare)
+    named = names_in(prepare)
     given = {
         name.upper(): value
         for name, value in params.items()
         if "." not in name and (name not in plan.varied or name.upper() in named)
     }
-    start = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in given.items())
+    start = exports(given)
     start += source_exports(plan, driver.run, params) if "REF" in named or "ref" not in plan.varied else ""
     key = hashlib.sha256(inputs.encode(errors="surrogateescape")).hexdigest()[:8]
     files = {"prepare.sh": prepare.script, "run.sh": f"{start}exec bash -e prepare.sh\n"}
     cure = "If the script is at fault, mend it and start a new run."
-    printed = _run(driver, key, files, what, cure, prepare.slurm if prepare.where == "job" else None)
+    printed = _run(driver, key, files, what, cure, plan.prepare_job)
     outputs = {}
     for name, value in re.findall(r"(?m)^([A-Za-z_][\w.]*)=(.*?)\r?$", printed, re.ASCII):
         known = name.lower() in (*params, *knobs.OURS) and name not in params
@@ -119,12 +122,14 @@ def _check_outputs(driver: Driver, outputs: dict[str, str]) -> None:
 
 
 def _run(
-    driver: Driver, key: str, files: dict[str, str], what: str, cure: str, job_options: dict[str, str] | None = None
+    driver: Driver, key: str, files: dict[str, str], what: str, cure: str, shape: PrepareShape | None = None
 ) -> str:
     """Wait for it, and return its standard output. One that was cut short before this resume is tried afresh."""
-    redact, began, before = Redactor(driver.secrets), time.monotonic(), stored_pins(driver.run)
-    folder = f"{folders.of_run(driver.plan.cluster, driver.run)}/pin-{key}-{before.failures + 1}"
-    job = None if job_options is None else PrepareJob(driver, folder, files, job_options)
+    redact, began, tries = Redactor(driver.secrets), time.monotonic(), stored_pins(driver.run).failures + 1
+    folder = f"{folders.of_run(driver.plan.cluster, driver.run)}/pin-{key}-{tries}"
+    if shape:
+        _check_budget(driver, shape, what)
+    job = PrepareJob(driver, folder, files, shape) if shape else None
     look = job.look if job else partial(_look_at_login_node, driver, folder, files)
     left_over = not driver.patiently(lambda: driver.shell.run(f"test -d {quote_path(folder)}")).status
     while not driver.is_cancelled():
@@ -133,17 +138,36 @@ def _run(
             left_over = False
             driver.sleep(min(max(0.2, (time.monotonic() - began) / 4), driver.plan.cluster.poll_seconds))
         elif not progress.reply.status:
+            _settle(driver, job)
             return redact(progress.reply.stdout.encode()).decode()
         elif not driver.is_cancelled():
-            _store(driver, replace(before, failures=before.failures + 1))
+            _settle(driver, job)
+            _store(driver, replace(stored_pins(driver.run), failures=tries))
             if left_over and (progress.state == "dead" or progress.reply.status > 128):
-                return _run(driver, key, files, what, cure, job_options)
+                return _run(driver, key, files, what, cure, shape)
             said = "".join(f"    {line}\n" for line in progress.reply.words.splitlines()[-8:])
             raise InputError(
                 f"{what} failed:\n{redact(said.encode()).decode()}{cure} Its files are in {folder}. "
                 f"To try again as it is: perfsweep run --run-id {driver.run.id}"
             )
-    raise _Cancelled
+    raise _Stopped
+
+
+def _check_budget(driver: Driver, shape: PrepareShape, what: str) -> None:
+    """No other job is sent while it runs, so there is no reservation to store."""
+    budget = Budget(driver.plan, driver.run)
+    if not budget.has_room(worst := budget.worst_of_prepare(shape)):
+        driver.run.stopped_at = now()
+        budget.end_run(driver, what, worst)
+        driver.save()
+        raise _Stopped
+
+
+def _settle(driver: Driver, job: PrepareJob | None) -> None:
+    """It is stored with the job's outcome, so that a resumed run does not count it twice."""
+    if job:
+        before = stored_pins(driver.run)
+        driver.run.pins = asdict(replace(before, gpu_hours=before.gpu_hours + job.gpu_hours))
 
 
 def _look_at_login_node(driver: Driver, folder: str, files: dict[str, str]) -> once.Progress:

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from perfsweep.bash import quote_path
 from perfsweep.engine import calls, folders, once, pairing
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.folders import Marks
@@ -17,7 +18,7 @@ from perfsweep.slurm import sbatch
 from perfsweep.slurm.partitions import why_never
 from perfsweep.slurm.queue import WAITING, Row, accounting_is_off, fold_nodes
 from perfsweep.slurm.times import say_time
-from perfsweep.ssh.shell import Reply, quote_path
+from perfsweep.ssh.shell import Reply
 from perfsweep.store.snapshot import stored_limits
 from perfsweep.store.tables import IN_FLIGHT, Job, Phase, now
 
@@ -223,13 +224,14 @@ def _send_again(driver: Driver, job: Job) -> None:
 
 
 def _give_up_waiting(driver: Driver) -> None:
-    if not (deadline := driver.plan.sweep.queue_deadline):
-        return
+    sweep = driver.plan.sweep
     waiting = [job for job in driver.run.jobs_in(Phase.PLANNED, Phase.QUEUED) if job.slurm_state in (None, *WAITING)]
     for job in waiting:
+        # A rerun keeps off some nodes, and the rest may all be drained. It must not hold up the nights that follow.
+        deadline = min(filter(None, [sweep.queue_deadline, job.confirms and sweep.confirm_wait]), default=0)
         # For a job that is tied to its block's nodes, `pair_wait` comes first.
-        tied = job.pinned and driver.plan.sweep.pair_wait
-        if job.sent_at and not tied and (now() - job.sent_at).total_seconds() > deadline:
+        tied = job.pinned and sweep.pair_wait
+        if deadline and job.sent_at and not tied and (now() - job.sent_at).total_seconds() > deadline:
             why = f"No data: it had not started after {say_time(deadline)}" + (
                 f" ({job.reason})." if job.reason else "."
             )

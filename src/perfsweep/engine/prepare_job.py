@@ -1,20 +1,20 @@
 """`prepare` as a Slurm job. Like a trial's job it claims its folder, so sending it again is always safe."""
 
 import logging
-import shlex
 import time
 from collections.abc import Mapping
 
+from perfsweep.bash import exports, quote_path, write_file
 from perfsweep.engine import folders, once
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.once import Progress
 from perfsweep.engine.queue import cancel_rows, list_queue
 from perfsweep.slurm import partitions, sbatch
-from perfsweep.slurm.options import directive, in_force
+from perfsweep.slurm.options import directive
 from perfsweep.slurm.queue import WAITING, Row
 from perfsweep.slurm.times import say_time, write_time
-from perfsweep.ssh.shell import Reply, quote_path, write_file
-from perfsweep.sweep.values import read_time_limit
+from perfsweep.ssh.shell import Reply
+from perfsweep.sweep.prepare import PrepareShape
 
 log = logging.getLogger(__name__)
 
@@ -26,19 +26,21 @@ echo $? >status.new && mv status.new status
 
 
 class PrepareJob:
-    def __init__(self, driver: Driver, folder: str, files: Mapping[str, str], options: Mapping[str, str]) -> None:
-        self._driver, self._folder, self._files = driver, folder, files
+    def __init__(self, driver: Driver, folder: str, files: Mapping[str, str], shape: PrepareShape) -> None:
+        self._driver, self._folder, self._files, self._shape = driver, folder, files, shape
         self._token = f"{driver.run.nonce}-{folder.rpartition('/')[2]}"
-        self._options = in_force({"nodes": "1", "time": "60"} | driver.plan.cluster.slurm | dict(options))
-        self._seconds = read_time_limit(self._options.get("time", "60"))
         self._began, self._said = time.monotonic(), ""
+        #: What it has used, once a look has found it over.
+        self.gpu_hours = 0.0
 
     def look(self) -> Progress:
         """Sends it if nothing shows that it has been sent. `dead` is a job that left no result."""
         driver, folder = self._driver, quote_path(self._folder)
         reads = [once.show(self._folder), f"readlink {folder}/job", partitions.show_partitions("")]
-        (shown, claim, listed), queued = list_queue(driver.shell, driver.run, reads)
+        reads.append(f"stat --format=%Y {folder}/job {folder}/status")
+        (shown, claim, listed, stamps), queued = list_queue(driver.shell, driver.run, reads)
         rows = queued.get(self._token, [])
+        self.gpu_hours = self._used(claim.stdout.strip(), stamps.stdout.split(), rows)
         if (progress := once.read_progress(shown)).state == "ended":
             return progress
         if live := [row for row in rows if not row.final]:
@@ -55,6 +57,14 @@ class PrepareJob:
         cancel_rows(driver.shell, driver.run, [(self._token, row) for row in live])
         return Progress("dead", Reply(1, "", why))
 
+    def _used(self, claimant: str, stamps: list[str], rows: list[Row]) -> float:
+        """From its claim to its status, or else by Slurm's word. With neither, the most that it can have."""
+        if not claimant.isdecimal():
+            return 0
+        spans = [int(stamps[1]) - int(stamps[0])] if len(stamps) == 2 else []
+        spans += [row.ended - row.started for row in rows if row.job_id == claimant and row.started and row.ended]
+        return self._shape.allocation.gpus * max([0, *spans] if spans else [self._shape.seconds]) / 3_600
+
     def _why_not_wait(self, row: Row, listed: str) -> str | None:
         if row.state != self._said:
             self._said = row.state
@@ -64,14 +74,14 @@ class PrepareJob:
         deadline = self._driver.plan.sweep.queue_deadline
         if deadline and time.monotonic() - self._began > deadline:
             return f"its job had not started after {say_time(deadline)} ({row.reason})"
-        limits = partitions.widest(partitions.read_partitions(listed), self._options.get("partition", ""))
-        why = partitions.why_never(row.reason, self._seconds, int(self._options.get("nodes", 1)), limits)
+        limits = partitions.widest(partitions.read_partitions(listed), self._shape.options.get("partition", ""))
+        why = partitions.why_never(row.reason, self._shape.seconds, self._shape.allocation.nodes, limits)
         return why and f"its job can never start: {why}"
 
     def _send(self) -> str | None:
         driver = self._driver
-        name = f"{folders.slug(driver.run.name) or 'perfsweep'}.{self._token}"
-        options = self._options | {"job-name": name, "time": write_time(self._seconds), "no-requeue": ""}
+        name = folders.job_name(driver.run.name, self._token)
+        options = self._shape.options | {"job-name": name, "time": write_time(self._shape.seconds), "no-requeue": ""}
         lines = [
             "#!/bin/bash",
             *(directive(*each) for each in options.items()),
@@ -79,9 +89,10 @@ class PrepareJob:
         ]
         files = {**self._files, "job.sh": "\n".join([*lines, _RUN])}
         writes = " && ".join(f"{write_file('new', text)} && mv new {name}" for name, text in files.items())
-        exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in driver.secrets.items())
         folder = quote_path(self._folder)
-        reply = driver.shell.run(f"{exports}mkdir -p {folder} && cd {folder} && {writes} && {sbatch.COMMAND}")
+        reply = driver.shell.run(
+            f"{exports(driver.secrets)}mkdir -p {folder} && cd {folder} && {writes} && {sbatch.COMMAND}"
+        )
         match sbatch.read_submission(reply.status, reply.stdout, reply.stderr):
             case sbatch.Refused(words):
                 return words

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping
 from importlib import resources
 
+from perfsweep.bash import quote_path
 from perfsweep.engine import folders
 from perfsweep.launchers import bridge, llmb
 from perfsweep.launchers.request import Request
@@ -11,7 +12,6 @@ from perfsweep.launchers.script import trial_files
 from perfsweep.slurm.options import directive
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.slurm.times import write_time
-from perfsweep.ssh.shell import quote_path
 from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Job, Run, Trial
 from perfsweep.sweep.plan import Plan

@@ -5,13 +5,14 @@ import shlex
 import time
 from pathlib import PurePosixPath
 
+from perfsweep.bash import exports, quote_path, write_file
 from perfsweep.engine import calls, folders, pairing
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.scripts import job_files
 from perfsweep.engine.withdraw import refuse
 from perfsweep.errors import ClusterError, Outage
 from perfsweep.slurm import sbatch
-from perfsweep.ssh.shell import Reply, quote_path, write_file
+from perfsweep.ssh.shell import Reply
 from perfsweep.store.tables import IN_FLIGHT, Job, Phase, now
 
 log = logging.getLogger(__name__)
@@ -70,8 +71,7 @@ def _command(driver: Driver, job: Job) -> str:
     )
     writes = [write_file(name, text) for name, text in files.items()]
     if driver.secrets:
-        exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in driver.secrets.items())
-        writes.append(f"(umask 077 && {write_file('secrets', exports)})")
+        writes.append(f"(umask 077 && {write_file('secrets', exports(driver.secrets))})")
     return f"""{{ [ -d {run_folder} ] || mkdir -p {run_folder}; }} && cd {run_folder} || exit {_UNWRITABLE}
 if [ ! -d {job.folder} ]; then
   draft=.{job.folder}.$BASHPID.$RANDOM

@@ -2,7 +2,8 @@
 
 import shlex
 
-from perfsweep.launchers.request import Request, continued
+from perfsweep.bash import continued
+from perfsweep.launchers.request import Request
 from perfsweep.sweep import knobs
 
 _FLAGS = {"account": "--account", "partition": "--partition", "time": "--time_limit", "gres": "--gres"}

@@ -2,7 +2,8 @@
 
 import shlex
 
-from perfsweep.launchers.request import Request, continued
+from perfsweep.bash import continued, exports
+from perfsweep.launchers.request import Request
 from perfsweep.sweep import knobs
 
 _FLAGS = ("nodelist", "exclude", "reservation", "segment", "nice")
@@ -58,9 +59,9 @@ def call(request: Request) -> str:
         "RUN_CONF_IMAGE": params.get("image"),
         "RUN_CONF_MOUNTS": ",".join(request.mounts),
     }
-    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in inherited.items() if value)
+    given = exports({name: value for name, value in inherited.items() if value})
     source = f"recipe={shlex.quote(params['recipe'])}\n{_USE_SOURCE}" if request.has_source else ""
     return f"""export LLMB_INSTALL=$llmb_install PATH=$PATH:$llmb_install
 unset ADDITIONAL_SLURM_PARAMS
-{exports}{source}llmb-run submit{' "${pinned[@]}"' if source else ""}{continued(arguments)}
+{given}{source}llmb-run submit{' "${pinned[@]}"' if source else ""}{continued(arguments)}
 """

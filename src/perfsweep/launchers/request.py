@@ -1,6 +1,5 @@
 """What one call of a tool that submits its own job is to ask for."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -36,8 +35,3 @@ class Request:
         overrides |= {name: value for name, value in self.params.items() if "." in name}
         # Without this, the variants' experiments would have one name.
         return [*flags, f"--wandb_experiment_name={self.token}", *(f"{name}={v}" for name, v in overrides.items())]
-
-
-def continued(words: Sequence[str]) -> str:
-    """Arguments, quoted, a line each."""
-    return "".join(f" \\\n  {shlex.quote(word)}" for word in words)

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 
+from perfsweep.bash import exports
 from perfsweep.sweep.model import Workload
 
 # A wrapper on PATH also catches `exec srun`, `timeout 60 srun` and an srun in a script that this one calls.
@@ -39,8 +40,7 @@ def trial_files(
     script = workload.script or ""
     variables = {name.upper(): value for name, value in params.items()}
     variables |= {"PERFSWEEP_VARIANT": variant, "PERFSWEEP_BLOCK": str(block)}
-    start = "#!/bin/bash\n" + "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
-    start += f"{source}export PERFSWEEP_TRIAL_DIR=$PWD\n"
+    start = f"#!/bin/bash\n{exports(variables)}{source}export PERFSWEEP_TRIAL_DIR=$PWD\n"
     files = {"workload.sh": script}
     if not (image := params.get("image")):
         return files | {"trial.sh": start + "exec bash workload.sh\n"}

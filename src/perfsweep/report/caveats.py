@@ -7,7 +7,7 @@ from perfsweep.stats import loss
 from perfsweep.store.tables import Trial
 from perfsweep.sweep import knobs
 from perfsweep.sweep.model import Workload
-from perfsweep.sweep.pins import names_in
+from perfsweep.sweep.prepare import names_in
 
 
 def about_loss(baseline: Sequence[Trial], variant: Sequence[Trial]) -> str | None:

@@ -12,7 +12,6 @@ from perfsweep import home
 from perfsweep.outcomes import Failure, Status
 from perfsweep.report import verdicts
 from perfsweep.report.results import (
-    OVER_BUDGET,
     ComparisonResult,
     Flip,
     JobResult,
@@ -55,7 +54,7 @@ def results_of(run: Run) -> Results:
         unit=measure.unit_name,
         higher_is_better=measure.higher_is_better,
         margin_pct=plan.sweep.margin,
-        gpu_hours=sum(job.gpu_hours or 0.0 for job in run.jobs),
+        gpu_hours=stored_pins(run).gpu_hours + sum(job.gpu_hours or 0.0 for job in run.jobs),
         folder=str(home.run_folder(run.id)),
         notes=[*([] if run.imported_from else plan.warnings(stored_limits(run).seconds)), *run.notes],
         variants=[_variant(standing, name) for standing in cases for name in standing.case.variants],
@@ -68,7 +67,7 @@ def results_of(run: Run) -> Results:
         axes=verdicts.axis_effects(contests, plan.variants),
         noise=verdicts.noises(contests, len(grid.chosen(plan.sweep)) - 1 if plan.sweep.aa else 0),
         slow_nodes=verdicts.slow_nodes(trials, higher_is_better=measure.higher_is_better),
-        over_budget=any(note.startswith(OVER_BUDGET) for note in run.notes),
+        over_budget=run.over_budget,
         aa=plan.sweep.aa,
         series=TypeAdapter(list[SeriesResult]).validate_python(news["series"]) if news else [],
         flips=TypeAdapter(list[Flip]).validate_python(news["flips"]) if news else [],

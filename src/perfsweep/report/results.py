@@ -8,8 +8,6 @@ from perfsweep.outcomes import Status
 from perfsweep.stats.nodes import SlowNodes
 
 State = Literal["running", "interrupted", "cancelled", "refused", "failed", "no data", "done"]
-#: How the note starts that says so.
-OVER_BUDGET = "The budget of"
 
 
 @dataclass(frozen=True)

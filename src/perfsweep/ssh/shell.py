@@ -60,16 +60,6 @@ class Reply:
         return self.stderr.strip() or self.stdout.strip() or f"exit status {self.status}"
 
 
-def quote_path(path: str) -> str:
-    """A path on the cluster as one word of bash, with a leading ~/ left for the cluster to expand."""
-    return f"~/{shlex.quote(path[2:])}" if path.startswith("~/") else shlex.quote(path)
-
-
-def write_file(path: str, text: str) -> str:
-    """The command that writes a file. printf is built into bash, so the text is in no process's arguments."""
-    return f"printf %s {shlex.quote(text)} >{quote_path(path)}"
-
-
 class Connections(ExitStack):
     """One connection a login node, at which a night's sweeps take turns."""
 

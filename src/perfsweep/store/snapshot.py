@@ -21,6 +21,7 @@ def new_run(run_id: str, plan: Plan) -> Run:
         overrides=plan.overrides,
         pins={},
         notes=[],
+        over_budget=False,
         created_at=now(),
         lease_epoch=0,
     )

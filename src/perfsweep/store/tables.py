@@ -82,8 +82,10 @@ class Run(Base):
     created_at: Mapped[datetime]
     finished_at: Mapped[datetime | None]
     cancelled_at: Mapped[datetime | None]
-    #: When it was stopped because its first trials all failed alike.
+    #: When it was stopped because its first trials all failed alike, or `prepare` did not fit the budget.
     stopped_at: Mapped[datetime | None]
+    #: Whether `budget_gpu_hours` ended it.
+    over_budget: Mapped[bool] = mapped_column(default=False)
     #: When its folders were removed.
     cleaned_at: Mapped[datetime | None]
     lease_holder: Mapped[str | None]

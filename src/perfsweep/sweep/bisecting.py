@@ -55,15 +55,12 @@ def search_in(plan: Plan, param: str, good: str, bad: str, case: str = "", varia
         raise InputError("Give the parameter to search (--param), and two values of it: --good and --bad.")
     if param in plan.overrides:
         raise InputError(f"--set {param} would replace the values that are searched. Remove it.")
-    script = f"{plan.sweep.workload.script} {plan.sweep.workload.prepare and plan.sweep.workload.prepare.script}"
     known = (
         {name for layer in plan.layers for name in layer} | {"image"} | ({"ref"} if plan.sweep.workload.repo else set())
     )
-    if param not in known and not (
-        plan.sweep.workload.submits_itself or re.search(rf"\b{re.escape(param.upper())}\b", script)
-    ):
+    if param not in known and not plan.may_use(param):
         raise InputError(f"--param {param}: the sweep has no such parameter. {nearest(param, sorted(known))}")
-    cases = [each for each in plan.cases if set(filter(None, case.split(","))) <= set(each.label.split(","))]
+    cases = plan.cases_with(case)
     if len({frozenset((each.params | {param: ""}).items()) for each in cases}) != 1:
         raise InputError(
             f"Choose one case with --case: {'; '.join(each.label for each in (cases or plan.cases)[:20])}."

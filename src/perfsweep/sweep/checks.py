@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping
 
 from perfsweep.sweep import knobs, shapes
-from perfsweep.sweep.pins import names_in
 from perfsweep.sweep.plan import Case, Plan, Variant
+from perfsweep.sweep.prepare import names_in
 from perfsweep.sweep.values import Mistake, is_secret
 
 _REQUIRED = {

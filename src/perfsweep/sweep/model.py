@@ -159,6 +159,8 @@ class Sweep(Section):
     """Ends a trial whose log is silent for this long, such as 30m."""
     queue_deadline: Wait = 0
     """Gives up a job that has waited this long."""
+    confirm_wait: Wait = 21_600
+    """Gives up a job that runs a suspect of the night again, when it has waited this long."""
     pair_wait: Wait = 900
     """How long a launcher's trial waits for its block's nodes."""
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from perfsweep.slurm.options import in_force
 from perfsweep.slurm.times import say_time
-from perfsweep.sweep import grid, knobs, shapes
+from perfsweep.sweep import grid, knobs, prepare, shapes
 from perfsweep.sweep.allocation import Allocation, allocate
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
@@ -77,6 +77,7 @@ class Plan:
         self.cluster = cluster
         self.overrides = dict(overrides or {})
         self.options = in_force(cluster.slurm | sweep.slurm)
+        self.prepare_job = prepare.shape_of(sweep.workload.prepare, cluster)
         self.variants = grid.variants(sweep)
         self._check_names()
         self.skipped: list[Skipped] = []
@@ -126,7 +127,28 @@ class Plan:
     def max_gpu_hours(self) -> float | None:
         """At the most repeats, without retries. None without a time limit."""
         hours = [job.gpu_hours for job in self.round]
-        return None if None in hours else sum(filter(None, hours)) * self.sweep.repeats.max
+        if None in hours:
+            return None
+        total = sum(filter(None, hours)) * self.sweep.repeats.max
+        if job := self.prepare_job:
+            runs = {grid.label(prepare.inputs_of(self.sweep.workload.prepare, each)) for each in self.every_params}
+            total += len(runs) * job.allocation.gpus * job.seconds / 3_600
+        return total
+
+    @property
+    def every_params(self) -> list[dict[str, str]]:
+        """Of each variant in each case."""
+        return [variant.params for case in self.cases for variant in case.variants.values()]
+
+    def cases_with(self, wanted: str) -> list[Case]:
+        """Those that have all of these values, as in `dtype=fp8,gpus=8`."""
+        return [case for case in self.cases if set(filter(None, wanted.split(","))) <= set(case.label.split(","))]
+
+    def may_use(self, name: str) -> bool:
+        """Whether a parameter that the files do not set would reach anything."""
+        workload = self.sweep.workload
+        scripts = f"{workload.script} {workload.prepare and workload.prepare.script}"
+        return workload.submits_itself or bool(re.search(rf"\b{re.escape(name.upper())}\b", scripts))
 
     def warnings(self, longest_job: int | None = None) -> Iterator[str]:
         workload = self.sweep.workload
@@ -134,9 +156,7 @@ class Plan:
             whose = "launcher" if workload.submits_itself else "partition"
             yield f"With no time limit, each job gets the {whose}'s default. Set one: `slurm: {{time: 20:00}}`."
         for name in self.overrides:
-            scripts = f"{workload.script} {workload.prepare and workload.prepare.script}"
-            used = workload.submits_itself or re.search(rf"\b{name.upper()}\b", scripts) or name in knobs.OURS
-            if not used and not any(name in layer for layer in self.layers[:-1]):
+            if not (self.may_use(name) or name in knobs.OURS or any(name in layer for layer in self.layers[:-1])):
                 yield f"--set {name}: the sweep has no such parameter, and its script does not name ${name.upper()}."
             if any(name in own for own in self.variants.values()) or any(name in case.params for case in self.cases):
                 yield f"--set {name} replaces a parameter that the sweep varies, so it no longer varies."
@@ -178,7 +198,7 @@ class Plan:
     @cached_property
     def varied(self) -> set[str]:
         """The parameters that are not the same in every trial."""
-        every = [variant.params for case in self.cases for variant in case.variants.values()]
+        every = self.every_params
         return {name for name in set().union(*every) if len({params.get(name) for params in every}) > 1}
 
     def _limit(self, longest_job: int | None) -> int | None:
