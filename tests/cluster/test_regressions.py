@@ -1,5 +1,6 @@
 """Nights on the sandbox, of a real git repository."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -59,7 +60,8 @@ def test_a_dozen_nights_tell_a_slow_commit_once_and_bisect_names_it(lab, home):
     with chromium(lab.folder, offline=True) as page:
         page.goto(Path(home, "history.html").as_uri())
         page.locator("svg a").nth(8).click()
-        assert page.locator(".news p").first.inner_text().startswith("Regression: test is 20.")
+        # The jobs' ids, which depend on the tests before, move it between 19.6% and 20.4%.
+        assert re.match(r"Regression: test is (19|20)\.\d% slower", page.locator(".news p").first.inner_text())
 
     found = lab.json("bisect", str(lab.sweep_file), "--param", "ref", "--good", good, "--bad", "HEAD")
     assert (found["state"], found["first_bad"], found["subject"], len(found["steps"])) == (
