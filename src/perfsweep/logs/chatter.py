@@ -1,6 +1,7 @@
 """Drops NCCL's debug lines, which can be nearly all of a log, faster than any pattern could read them."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 _MARK = b"NCCL INFO"
 
@@ -14,8 +15,7 @@ def without_chatter(piece: bytes) -> bytes:
 
     Ranks fuse their lines, and such a one stays: the mark is then in an odd column, or a step's bar follows it.
     """
-    data = np.frombuffer(piece, np.uint8)
-    starts = np.concatenate([[0], np.flatnonzero(data == ord("\n")) + 1, [len(piece)]])
+    starts = _starts(piece)
     # The eight bytes from each place on, as one number.
     words = np.ndarray((len(piece) - 7,), np.uint64, piece, strides=(1,))
     kept, place = np.arange(len(starts) - 1), 0
@@ -37,3 +37,18 @@ def without_chatter(piece: bytes) -> bytes:
     # Where each stretch of kept lines begins and ends.
     edges = starts[np.flatnonzero(wanted[1:] != wanted[:-1])].tolist()
     return b"".join([piece[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)])
+
+
+def _starts(piece: bytes) -> NDArray[np.intp]:
+    """Of the lines, and then the piece's end. Looking at 32 bytes at once takes half the time of flatnonzero alone."""
+    ends = np.packbits(np.frombuffer(piece, np.uint8) == ord("\n"), bitorder="little")
+    bits = np.append(ends, np.zeros(-len(ends) % 4, np.uint8)).view("<u4")
+    places = np.flatnonzero(bits != 0)
+    bits, starts = bits[places], [np.array([0, len(piece)])]
+    while len(places):
+        # Subtracting 1 flips the bits up to the lowest that is set.
+        starts.append(places * 32 + np.bitwise_count(bits ^ (bits - 1)))
+        bits &= bits - 1
+        more = np.flatnonzero(bits != 0)
+        places, bits = places[more], bits[more]
+    return np.sort(np.concatenate(starts), kind="stable")

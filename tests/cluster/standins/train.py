@@ -14,7 +14,7 @@ is_nemo = "trainer" in config
 if status := subprocess.run(["bash", "-c", os.environ["BEFORE_TRAINING"]], cwd=workdir, check=False).returncode:
     sys.exit(status)
 
-chance = random.Random(os.environ["SLURM_JOB_ID"])
+chance = random.Random(os.environ["PERFSWEEP_VARIANT"] + os.environ["PERFSWEEP_BLOCK"])
 if is_nemo:
     steps, batch, graphs = config["trainer"]["max_steps"], 32, config["model"]["config"]["enable_cuda_graph"]
 else:
