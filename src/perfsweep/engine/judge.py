@@ -17,7 +17,8 @@ _FIRST_TRIALS = 3
 
 def judge(driver: Driver, tokens: Sequence[str]) -> None:
     """`tokens` are the jobs that have just been collected."""
-    fresh = [job for job in driver.run.jobs if job.token in set(tokens)]
+    collected = set(tokens)
+    fresh = [job for job in driver.run.jobs if job.token in collected]
     if not driver.is_cancelled():
         _spare_doomed_siblings(driver, fresh)
         _spare_unapplied(driver, fresh)
