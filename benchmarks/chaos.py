@@ -18,9 +18,10 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from faults import FIRES, PERFSWEEP, Faults
+from faults import FIRES, Faults
 from prefect.settings import get_current_settings
 from proxy import Proxy
+from timing import PERFSWEEP
 
 from perfsweep.deployments.api import prefect_api
 from perfsweep.sandbox.cluster import Sandbox, running

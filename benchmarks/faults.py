@@ -4,7 +4,6 @@ import os
 import random
 import signal
 import subprocess
-import sys
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -12,10 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from proxy import Proxy
+from timing import PERFSWEEP
 
 from perfsweep.sandbox.cluster import Sandbox
-
-PERFSWEEP = str(Path(sys.executable).with_name("perfsweep"))
 
 #: True for the one process that takes an armed fault. It is then counted.
 FIRES = 'fires() { mv "$CHAOS/armed/$1" "$CHAOS/fired/$1.$BASHPID.$RANDOM" 2>/dev/null; }'

@@ -1,7 +1,6 @@
 """Trivial jobs on the sandbox. perfsweep goes through SSH and a running Prefect server; the peers sit next to Slurm."""
 
 import json
-import statistics
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import yaml
 from peers import python_with
 from prefect.settings import get_current_settings
-from timing import PERFSWEEP, Line, Timed, timed
+from timing import PERFSWEEP, ROUNDS, Line, Timed, middle, timed
 
 from perfsweep.deployments.api import prefect_api
 from perfsweep.sandbox.cluster import Sandbox, running
@@ -110,8 +109,8 @@ def beside_peers(folder: Path) -> Iterator[Line]:
             "submitit as an array": lambda: on.next_to_slurm(python, "-c", SUBMITIT, "submitit", "array"),
             "ReFrame": lambda: on.next_to_slurm(*map(str, reframe)),
         }
-        rounds = [{name: tool().seconds for name, tool in tools.items()} for _ in range(3)]
-        times = {name: statistics.median(each[name] for each in rounds) for name in tools}
+        rounds = [{name: tool() for name, tool in tools.items()} for _ in range(ROUNDS)]
+        times = {name: middle([each[name] for each in rounds]).seconds for name in tools}
         held = all(times["perfsweep"] < seconds for name, seconds in times.items() if name not in list(tools)[:2])
         yield "50 trivial jobs", "; ".join(f"{name} {seconds:.1f} s" for name, seconds in times.items()), held
         yield _load(on)
@@ -119,13 +118,15 @@ def beside_peers(folder: Path) -> Iterator[Line]:
 
 def at_scale(folder: Path) -> Iterator[Line]:
     with bench(folder) as on:
-        hundred, thousand = on.ours(100), on.ours(1_000)
-        bare = on.bare()
+        rounds = [(on.ours(100), on.ours(1_000), on.bare()) for _ in range(ROUNDS)]
+    hundred, thousand, bare = (middle(runs) for runs in zip(*rounds, strict=True))
     ratio, growth = thousand.seconds / bare.seconds, thousand.seconds / hundred.seconds
+    ratios = [ours.seconds / loop.seconds for _, ours, loop in rounds]
     yield (
         "1,000 trivial jobs",
         f"{thousand.seconds:.0f} s in {thousand.megabytes:.0f} MB: {ratio:.2f} times a bare loop "
-        f"({bare.seconds:.0f} s), and {growth:.1f} times the time of 100",
+        f"({bare.seconds:.0f} s; single rounds {min(ratios):.2f} to {max(ratios):.2f}), "
+        f"and {growth:.1f} times the time of 100",
         ratio <= 1.5 and growth <= 12 and thousand.megabytes < 300,
     )
 

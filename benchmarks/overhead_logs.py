@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from timing import PERFSWEEP, Line, timed
+from timing import PERFSWEEP, ROUNDS, Line, middle, timed
 
 STEPS = 1_000
 PLAIN_LOOP = r"""
@@ -46,15 +46,16 @@ def measure(folder: Path) -> Iterator[Line]:
         [sys.executable, "-c", PLAIN_LOOP, file, "|CUDA out of memory|Watchdog caught|DUE TO "],
         ["grep", "-c", "elapsed time per iteration", file],
     ]
-    ours, plain, with_failures, grep = (
-        sorted((timed(each) for _ in range(3)), key=lambda run: run.seconds)[1] for each in commands
-    )
+    rounds = [[timed(each) for each in commands] for _ in range(ROUNDS)]
+    ours, plain, with_failures, grep = (middle(runs) for runs in zip(*rounds, strict=True))
+    speeds = [loop.seconds / own.seconds for own, loop, *_ in rounds]
     all_found = len(json.loads(ours.output)["steps"]) == int(plain.output) == int(grep.output) == STEPS
     speed = plain.seconds / ours.seconds
     yield (
         f"`parse` of a {file.stat().st_size / 1e9:.1f} GB log",
         f"{ours.seconds:.2f} s in {ours.megabytes:.0f} MB: {speed:.1f} times the speed of a per-line regex loop "
-        f"({plain.seconds:.2f} s; {with_failures.seconds:.2f} s if it also looks for three failures). "
+        f"({plain.seconds:.2f} s; single rounds {min(speeds):.1f} to {max(speeds):.1f}; "
+        f"{with_failures.seconds:.2f} s if it also looks for three failures). "
         f"grep: {grep.seconds:.2f} s",
         all_found and speed >= 3 and ours.megabytes < 150,
     )

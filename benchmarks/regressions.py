@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from peers import python_with
+from timing import Line
 
 from perfsweep.stats import changes
 from perfsweep.stats.night import Finding, Night, expect, judge
@@ -26,8 +27,6 @@ def changes(values):
     return [int(each.index) for each in series.analyze().change_points["value"]]
 print(json.dumps([changes(values) for values in json.load(sys.stdin)]))
 """
-
-Line = tuple[str, str, bool]
 
 
 @dataclass(frozen=True)

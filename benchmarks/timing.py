@@ -12,6 +12,8 @@ from pathlib import Path
 from threading import Thread
 
 PERFSWEEP = Path(sys.executable).with_name("perfsweep")
+#: A shared machine's speed drifts within minutes, so the tools that are compared take turns.
+ROUNDS = 5
 
 #: What was measured, the figures, and whether its target held.
 Line = tuple[str, str, bool]
@@ -38,6 +40,10 @@ def timed(command: Sequence[str | Path], env: Mapping[str, str] | None = None, f
         if status:
             raise SystemExit(f"{command[0]} exited with {status}:\n{found.output[-2_000:]}{errors.read()[-2_000:]}")
     return found
+
+
+def middle(runs: Sequence[Timed]) -> Timed:
+    return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
 
 
 def _watch(pid: int, found: Timed) -> None:

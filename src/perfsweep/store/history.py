@@ -2,7 +2,6 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
@@ -38,9 +37,9 @@ def earlier(session: Session, plan: Plan, before: datetime | None = None) -> dic
     return points(session, *ours, *([Point.at < before] if before else []))
 
 
-def open_regressions(session: Session, ids: Collection[str] | None = None) -> list[Regression]:
+def open_regressions(session: Session) -> list[Regression]:
     query = select(Regression).where(Regression.closed_as.is_(None)).order_by(Regression.at)
-    return [each for each in session.scalars(query) if ids is None or each.series_id in ids]
+    return list(session.scalars(query))
 
 
 def expected_gpu_hours(store: Store, plan: Plan) -> float | None:
