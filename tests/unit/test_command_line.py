@@ -52,3 +52,9 @@ def test_bad_input_exits_with_2_and_a_message_before_anything_starts(load, argum
     # A cluster that has no file may be a block.
     assert (done.returncode, words in done.stderr, "prefect" in done.imported) == (2, True, "nowhere" in arguments)
     assert json.loads(done.stdout) == {"error": done.stderr, "exit_status": 2}
+
+
+def test_a_terminal_without_utf_8_still_gets_the_answer(tmp_path, monkeypatch):
+    (table := tmp_path / "table.csv").write_text("variant,value\n" + "old,2\n新,1\n" * 3, encoding="utf-8")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert r"\u65b0 is 50.0% faster than old" in perfsweep("compare", table).stdout

@@ -41,6 +41,7 @@ def perfsweep(
 def main() -> None:
     # With the default of 700, a fifth of a command's start goes to collecting what its imports have made.
     gc.set_threshold(100_000)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except PerfsweepError as error:

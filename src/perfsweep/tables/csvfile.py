@@ -37,7 +37,8 @@ class Table:
         """Empty texts without the column. A label may be left out of all rows, but not of some."""
         cells = self.columns.get(name, [""] * len(self.lines))
         if any(cells) and "" in cells:
-            raise self.mistake(cells.index(""), f"`{name}` is empty here, and not in other rows. Fill it in.")
+            cure = "Fill it in, or remove the row if it holds totals or units."
+            raise self.mistake(cells.index(""), f"`{name}` is empty here, and not in other rows. {cure}")
         spellings: dict[str, str] = {}
         for cell in dict.fromkeys(cells):
             if (other := spellings.setdefault(_SLIGHT.sub("", cell.casefold()), cell)) != cell:
