@@ -145,7 +145,7 @@ def _claim(each: ComparisonResult, margin_pct: float) -> str:
         claim = f"is {percent(abs(each.change_pct or 0))}% {each.verdict} than {each.baseline}"
         claim += f" ({percent(low)} to {percent(high)})"
     elif each.verdict == "equivalent":
-        claim = f"is within {margin_pct:g}% of {each.baseline}"
+        claim = f"is within {margin_pct:.3g}% of {each.baseline}"
     else:
         claim = f"cannot be told apart from {each.baseline}"
     size = count(each.n, "paired block") if each.paired else f"{count(each.n, 'trial')} a side"

@@ -212,7 +212,7 @@ class Contest:
             warnings.append("Two blocks say little of the noise, so that of this case's earlier runs is used.")
         verdict = verdict_of((low, high), rules)
         if verdict in (Verdict.FASTER, Verdict.SLOWER) and min(abs(low), abs(high)) < rules.margin_pct:
-            warnings.append(f"The difference is real, but may be smaller than the margin of {rules.margin_pct:g}%.")
+            warnings.append(f"The difference is real, but may be smaller than the margin of {rules.margin_pct:.3g}%.")
         more = self._more_blocks(found, n) if verdict == Verdict.INCONCLUSIVE else None
         return Comparison(n, percent(found.effect), (low, high), verdict, tuple(warnings), more)
 

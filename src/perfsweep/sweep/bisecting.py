@@ -30,7 +30,7 @@ class Search(BaseModel):
         keys = {
             "name": f"{self.sweep.name}-bisect",
             "matrix": Matrix(),
-            "variants": {short(each): self.own | {self.param: each} for each in (good, tried)},
+            "variants": {f"{self.param}={short(each)}": self.own | {self.param: each} for each in (good, tried)},
             "baseline": None,
             "only": [],
             "aa": False,
