@@ -89,9 +89,11 @@ class Faults:
 
     def is_over(self) -> bool:
         """A run that was killed, cancelled or cut off is resumed, as its user would."""
-        if self.driver.poll() in (3, 4, 128 + signal.SIGTERM, -signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT):
+        status = self.driver.poll()
+        if status in (3, 4, 128 + signal.SIGTERM, -signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT):
             self.driver = self._start()
-        return self.driver.poll() is not None
+            return False
+        return status is not None
 
     def _start(self) -> subprocess.Popen[bytes]:
         """Returns once the driver has the run, so that most faults meet a run and not Python's start."""

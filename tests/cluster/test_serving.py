@@ -29,6 +29,7 @@ from perfsweep.tasks.clusters import SlurmCluster
 pytestmark = [pytest.mark.xdist_group("serving"), pytest.mark.timeout(600)]
 
 ONCE = ["a 1", "b 1"]
+ZONE = ZoneInfo("America/Los_Angeles")
 
 
 class Served:
@@ -40,6 +41,9 @@ class Served:
         self.env["PERFSWEEP_HOME"] = str(self.home)
         subprocess.run([PERFSWEEP, "init", self.project], check=True)
         (self.project / "clusters/example.yaml").unlink()
+        # The starter's own hour could come in the middle of the tests.
+        self.cron = f"0 {(datetime.now(ZONE).hour + 12) % 24} * * *"
+        (file := self.project / "prefect.yaml").write_text(file.read_text().replace("0 1 * * *", self.cron))
         self._at_first = dict(self.env)
         self.begin()
 
@@ -150,16 +154,17 @@ def test_cancel_removes_the_jobs_and_retry_submits_nothing_twice(served, lab):
 
 def test_a_schedule_fires_and_a_missed_night_is_skipped(served, lab):
     lab.write()
-    soon = datetime.now(ZoneInfo("America/Los_Angeles")) + timedelta(seconds=90)
+    # Cut to the minute, this leaves at least one for deploying.
+    soon = datetime.now(ZONE) + timedelta(minutes=2)
     text = (served.project / "prefect.yaml").read_text().replace("sweeps/cuda-graphs.yaml", str(lab.sweep_file))
-    text = text.replace("0 1 * * *", f"{soon.minute} {soon.hour} * * *").replace('""', "custom-webhook/test")
+    text = text.replace(served.cron, f"{soon.minute} {soon.hour} * * *").replace('""', "custom-webhook/test")
     (served.project / "prefect.yaml").write_text(text)
     with receiving() as messages:
         prefect = [Path(sys.executable).with_name("prefect"), "--no-prompt", "deploy", "--all"]
         subprocess.run(prefect, cwd=served.project, env=served.env, check=True)
         missed = served.start("nightly/nightly", Scheduled(scheduled_time=datetime.now(UTC) - timedelta(days=1)))
         assert "could start only" in served.reach(missed, "Skipped").message
-        until(lambda: len(messages) == 2, 200)
+        until(lambda: len(messages) == 2, 240)
     with get_client(sync_client=True) as client:
         [fired] = client.read_flow_runs(flow_run_filter=FlowRunFilter(name={"any_": [f"night of {soon:%Y-%m-%d}"]}))
     served.reach(fired.id, "Completed")
