@@ -13,6 +13,7 @@ PARTITIONS = """
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
 PartitionName=short Nodes=ALL MaxTime=5 MaxNodes=2
+PartitionName=whole Nodes=ALL OverSubscribe=EXCLUSIVE
 PartitionName=urgent Nodes=ALL PriorityTier=10
 """
 

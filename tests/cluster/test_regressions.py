@@ -112,11 +112,13 @@ def test_a_run_and_a_bisection_never_share_an_id(lab):
             launch(sweep, "", [], "b")
 
 
-def test_a_suspect_whose_reruns_never_start_ends_the_night_unconfirmed(lab):
-    lab.write('TOOK=$(cat "$LAB/took")0$((SLURM_JOB_ID % 4))', variants={}, confirm_wait="1s")
-    lab.wrap("sbatch", '! grep -q exclude= job.sh || { real --hold "$@"; exit; }')
+def test_suspects_whose_reruns_never_start_end_the_night_unconfirmed_after_one_wait(lab):
+    lab.cluster["max_queued"] = 1
+    keys = {"matrix": {"size": [1, 2]}, "confirm_wait": "1s"}
+    lab.write('TOOK=$(cat "$LAB/took")0$((SLURM_JOB_ID % 4))', variants={}, **keys)
+    lab.wrap("sbatch", '! grep -q exclude= job.sh || { real --hold "$@" | tee -a $LAB/held; exit; }')
     for night, took in enumerate(["1.0"] * 5 + ["1.2"]):
         (lab.folder / "took").write_text(took)
         results = launch(str(lab.sweep_file), "", [], f"night-{night}", record=True)
-    assert ([each.status for each in results.series], results.exit_status, lab.queue()) == (["unconfirmed"], 0, [])
-    assert (endings(results), len(lab.ran())) == (["ok"] + ["skipped"] * 3, 6)
+    assert ([each.status for each in results.series], results.exit_status, lab.queue()) == (["unconfirmed"] * 2, 0, [])
+    assert (endings(results), len(lab.ran()), len(lab.lines("held"))) == (["ok"] * 2 + ["skipped"] * 6, 12, 1)

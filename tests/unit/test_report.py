@@ -1,6 +1,7 @@
 """The report's forms. Users' text stays text in each."""
 
 import csv
+import re
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,13 @@ def test_the_page_opens_with_the_answer_loads_nothing_and_shows_text_as_typed(ru
         assert "hunter22" not in page.content()
         page.set_viewport_size({"width": 400, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") == 400
+
+
+def test_the_cost_table_has_a_row_for_prepare(run):
+    run.pins = {"gpu_hours": 1.25}
+    files.write(run, results := results_of(run))
+    text = re.sub(r"<[^>]*>", " ", Path(results.folder, "report.html").read_text())
+    assert re.search(r"prepare\s+1\.25\s", text)
 
 
 def test_a_spreadsheet_is_given_no_formula(run):

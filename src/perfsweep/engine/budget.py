@@ -7,7 +7,6 @@ from perfsweep.outcomes import Failure
 from perfsweep.store.snapshot import stored_charges, stored_pins
 from perfsweep.store.tables import Job, Phase, Run
 from perfsweep.sweep.plan import JobShape, Plan
-from perfsweep.sweep.prepare import PrepareShape
 
 
 class Budget:
@@ -20,9 +19,6 @@ class Budget:
 
     def worst(self, shapes: Iterable[JobShape]) -> float:
         return sum(self._worst(each.allocation.nodes, each.allocation.gpus, each.seconds) for each in shapes)
-
-    def worst_of_prepare(self, shape: PrepareShape) -> float:
-        return self._worst(shape.allocation.nodes, shape.allocation.gpus, shape.seconds)
 
     def has_room(self, gpu_hours: float) -> bool:
         return not self.cap or self.committed + gpu_hours <= self.cap
@@ -53,5 +49,5 @@ class Budget:
         return worst if job.nodes or any(trial.failure == Failure.LOST for trial in job.trials) else 0
 
     def _worst(self, nodes: int, gpus: int, seconds: int | None) -> float:
-        paid = max(gpus, nodes * self._plan.cluster.gpus_per_node) if self._charges.whole_nodes and gpus else gpus
+        paid = self._charges.gpus_paid(gpus, nodes * self._plan.cluster.gpus_per_node)
         return paid * ((seconds or 0) + self._charges.grace) / 3_600

@@ -127,15 +127,14 @@ def _run(
     """Wait for it, and return its standard output. One that was cut short before this resume is tried afresh."""
     redact, began, tries = Redactor(driver.secrets), time.monotonic(), stored_pins(driver.run).failures + 1
     folder = f"{folders.of_run(driver.plan.cluster, driver.run)}/pin-{key}-{tries}"
-    if shape:
-        _check_budget(driver, shape, what)
-    job = PrepareJob(driver, folder, files, shape) if shape else None
+    if job := PrepareJob(driver, folder, files, shape) if shape else None:
+        _check_budget(driver, job.worst_gpu_hours, what)
     look = job.look if job else partial(_look_at_login_node, driver, folder, files)
     left_over = not driver.patiently(lambda: driver.shell.run(f"test -d {quote_path(folder)}")).status
     while not driver.is_cancelled():
         progress = driver.patiently(look)
         if progress.state in ("unstarted", "running"):
-            left_over = False
+            left_over = left_over and bool(job and job.is_gone)
             driver.sleep(min(max(0.2, (time.monotonic() - began) / 4), driver.plan.cluster.poll_seconds))
         elif not progress.reply.status:
             _settle(driver, job)
@@ -153,10 +152,10 @@ def _run(
     raise _Stopped
 
 
-def _check_budget(driver: Driver, shape: PrepareShape, what: str) -> None:
+def _check_budget(driver: Driver, worst: float, what: str) -> None:
     """No other job is sent while it runs, so there is no reservation to store."""
     budget = Budget(driver.plan, driver.run)
-    if not budget.has_room(worst := budget.worst_of_prepare(shape)):
+    if not budget.has_room(worst):
         driver.run.stopped_at = now()
         budget.end_run(driver, what, worst)
         driver.save()

@@ -236,7 +236,11 @@ def _give_up_waiting(driver: Driver) -> None:
                 f" ({job.reason})." if job.reason else "."
             )
             # Those that `max_queued` or a submit limit holds back have been waiting for the same thing.
-            behind = [other for other in driver.run.jobs_in(Phase.PLANNED) if other.case_number == job.case_number]
+            behind = [
+                other
+                for other in driver.run.jobs_in(Phase.PLANNED)
+                if other.case_number == job.case_number or (job.confirms and other.confirms)
+            ]
             if job.phase != Phase.COLLECTED and withdraw(driver, list(dict.fromkeys([job, *behind])), why):
                 log.warning("Gave up %s. %s", job, why)
 

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 _RUN = """\
 ln -sn "$SLURM_JOB_ID" job 2>/dev/null || exit 0
+trap ': >ended' EXIT
 bash run.sh >out 2>err
 echo $? >status.new && mv status.new status
 """
@@ -30,14 +31,25 @@ class PrepareJob:
         self._driver, self._folder, self._files, self._shape = driver, folder, files, shape
         self._token = f"{driver.run.nonce}-{folder.rpartition('/')[2]}"
         self._began, self._said = time.monotonic(), ""
+        # Its partition need not be the trials'.
+        self._cluster = shape.options.get("clusters", "")
+        asks = [partitions.show_config(self._cluster), partitions.show_partitions(self._cluster)]
+        config, listed = driver.patiently(lambda: driver.shell.run_each(asks))
+        charges = partitions.read_charges(config.stdout, listed.stdout, shape.options.get("partition", ""))
+        self._gpus = charges.gpus_paid(
+            shape.allocation.gpus, shape.allocation.nodes * driver.plan.cluster.gpus_per_node
+        )
+        self.worst_gpu_hours = self._gpus * (shape.seconds + charges.grace) / 3_600
         #: What it has used, once a look has found it over.
         self.gpu_hours = 0.0
+        #: Whether a look has found the job gone, though its files may yet come.
+        self.is_gone = False
 
     def look(self) -> Progress:
         """Sends it if nothing shows that it has been sent. `dead` is a job that left no result."""
         driver, folder = self._driver, quote_path(self._folder)
-        reads = [once.show(self._folder), f"readlink {folder}/job", partitions.show_partitions("")]
-        reads.append(f"stat --format=%Y {folder}/job {folder}/status")
+        reads = [once.show(self._folder), f"readlink {folder}/job", partitions.show_partitions(self._cluster)]
+        reads.append(f"stat --format=%Y {folder}/job {folder}/status {folder}/ended")
         (shown, claim, listed, stamps), queued = list_queue(driver.shell, driver.run, reads)
         rows = queued.get(self._token, [])
         self.gpu_hours = self._used(claim.stdout.strip(), stamps.stdout.split(), rows)
@@ -46,6 +58,7 @@ class PrepareJob:
         if live := [row for row in rows if not row.final]:
             why = self._why_not_wait(live[0], listed.stdout)
         elif rows or not claim.status:
+            self.is_gone = True
             state = rows[-1].state if rows else "unknown"
             late = state in ("COMPLETED", "unknown") and driver.lasted(self._token) < driver.plan.cluster.file_wait
             why = None if late else f"its job ended as {state}, and left no result"
@@ -58,12 +71,12 @@ class PrepareJob:
         return Progress("dead", Reply(1, "", why))
 
     def _used(self, claimant: str, stamps: list[str], rows: list[Row]) -> float:
-        """From its claim to its status, or else by Slurm's word. With neither, the most that it can have."""
+        """From its claim to its end, or else by Slurm's word. With neither, the most that it can have."""
         if not claimant.isdecimal():
             return 0
-        spans = [int(stamps[1]) - int(stamps[0])] if len(stamps) == 2 else []
+        spans = [int(stamp) - int(stamps[0]) for stamp in stamps[1:]]
         spans += [row.ended - row.started for row in rows if row.job_id == claimant and row.started and row.ended]
-        return self._shape.allocation.gpus * max([0, *spans] if spans else [self._shape.seconds]) / 3_600
+        return self._gpus * max([0, *spans]) / 3_600 if spans else self.worst_gpu_hours
 
     def _why_not_wait(self, row: Row, listed: str) -> str | None:
         if row.state != self._said:

@@ -8,6 +8,7 @@ from perfsweep.errors import Outage
 from perfsweep.slurm import queue
 from perfsweep.slurm.queue import Row
 from perfsweep.ssh.shell import Reply, Shell
+from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Job, Run, now
 
 _IDS_AT_ONCE = 200
@@ -18,8 +19,10 @@ Rows = dict[str, list[Row]]
 
 def clusters_of(run: Run) -> list[str]:
     """Slurm's names for the clusters that have jobs of the run. Nearly always just "", the login node's own."""
-    known = {job.slurm_cluster for job in run.jobs if job.slurm_id} or {job.slurm_cluster for job in run.jobs}
-    return sorted(known or {""})
+    if not run.jobs:
+        prepare = stored_plan(run).prepare_job
+        return [prepare.options.get("clusters", "") if prepare else ""]
+    return sorted({job.slurm_cluster for job in run.jobs if job.slurm_id} or {job.slurm_cluster for job in run.jobs})
 
 
 def list_queue(shell: Shell, run: Run, first: Sequence[str] = ()) -> tuple[list[Reply], Rows]:
@@ -59,7 +62,7 @@ def cancel_rows(shell: Shell, run: Run, rows: Sequence[tuple[str, Row]]) -> None
     ids = defaultdict(list)
     for token, row in rows:
         if row.state != "COMPLETING":
-            ids[cluster_of.get(token, "")].append(row.job_id)
+            ids[cluster_of[token] if token in cluster_of else clusters_of(run)[0]].append(row.job_id)
     shell.run_each([queue.scancel(chunk, cluster) for cluster in ids for chunk in _chunks(ids[cluster])])
 
 

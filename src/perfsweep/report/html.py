@@ -106,6 +106,8 @@ def _cost(results: Results) -> Sheet:
             sum(job.gpu_hours or 0 for job in jobs if job.job_id not in but) for but in ((), counted)[: 1 + repeated]
         ]
         sheet.rows.append([Cell(label or "all"), Cell(str(len(jobs))), *(Cell(f"{each:,.2f}") for each in hours)])
+    if round(prepared := results.gpu_hours - sum(job.gpu_hours or 0 for job in results.jobs), 2):
+        sheet.rows.append([*map(Cell, ["prepare", "", f"{prepared:,.2f}", *[""] * repeated])])
     return sheet
 
 

@@ -27,6 +27,9 @@ class Charges:
     grace: int = 60
     whole_nodes: bool = False
 
+    def gpus_paid(self, gpus: int, on_its_nodes: int) -> int:
+        return max(gpus, on_its_nodes) if self.whole_nodes and gpus else gpus
+
 
 def show_partitions(cluster: str = "") -> str:
     return f"scontrol{on_cluster(cluster)} --all --oneliner show partition"
