@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -11,6 +12,9 @@ for name in [name for name in os.environ if name.startswith(("PREFECT_", "PERFSW
 _prefect_home = tempfile.TemporaryDirectory(prefix="prefect-", ignore_cleanup_errors=True)
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ.update(PREFECT_HOME=_prefect_home.name, DO_NOT_TRACK="1", PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL")
+
+# Started with `&` in a script, the tests would pass an ignored SIGINT on to the commands that they interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)

@@ -97,7 +97,7 @@ def served(tmp_path_factory):
     finally:
         family = served.process.children(recursive=True)
         served.process.send_signal(signal.SIGINT)
-        served.process.communicate()
+        served.process.communicate(timeout=60)
     assert (served.process.returncode, psutil.wait_procs(family, 10)[1]) == (0, [])
 
 

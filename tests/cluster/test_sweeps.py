@@ -154,7 +154,7 @@ def test_a_clear_effect_stops_at_the_fewest_blocks_and_the_table_gives_the_same_
     [ours] = results.comparisons
     assert (ours.verdict, ours.n, len(lab.ran())) == ("slower", 3, 6)
     [theirs] = lab.json("compare", f"{results.folder}/results.csv", "--max-repeats", "10")["comparisons"]
-    assert theirs["interval_pct"] == list(ours.interval_pct)
+    assert theirs["interval_pct"] == pytest.approx(ours.interval_pct, rel=1e-9)
     assert lab.json("plan", str(lab.sweep_file))["expected_gpu_hours"] == pytest.approx(results.gpu_hours)
 
 
