@@ -83,6 +83,25 @@ def test_a_variant_that_crashes_or_hangs_does_not_take_the_others_with_it(lab):
     assert (results.exit_status, len(lab.jobs())) == (1, 1)
 
 
+def test_a_script_that_exits_with_0_does_not_hide_that_its_step_was_cut_short(lab):
+    step = "slurmstepd: error: *** STEP 7.0 ON n1 CANCELLED AT 2026-01-05T01:02:03"
+    lines = {
+        "node_failure": "srun: error: Node failure on n1",
+        "preempted": f"{step} DUE TO PREEMPTION ***",
+        "time_limit": f"{step} DUE TO TIME LIMIT ***",
+        "nccl_timeout": "[Rank 0] Watchdog caught collective operation timeout",
+        "exit_code": "srun: error: n1: task 0: Exited with exit code 1",
+        "healthy": "0 uncorrectable ECC errors",
+        "caught": "Batch 64: CUDA out of memory. Trying 32.",
+    }
+    variants = {name: {"took": "1", "line": line} for name, line in lines.items()}
+    results = lab.run('echo "$LINE"', variants=variants, retries=0)
+    failed = {trial.variant: trial.failure for trial in results.trials if trial.failure}
+    assert failed == {name: name for name in list(lines)[:5]}
+    warned = {trial.variant: trial.warnings for trial in results.trials if trial.warnings}
+    assert warned == {"caught": [f"The script ended well, but its log says: {lines['caught']}"]}
+
+
 def test_the_watchdog_ends_a_silent_trial_but_not_a_slow_one(lab):
     script = 'for i in {1..24}; do [ "$PERFSWEEP_VARIANT" = a ] && sleep 99 || { echo; sleep 0.25; }; done'
     assert endings(lab.run(script, stall_after="3s")) == ["stalled", "ok"]

@@ -145,16 +145,16 @@ def _job_ending(job: Job, marks: Marks, output: Log, cancelled: bool) -> Failure
 def _finished(
     trial: Trial, record: ExitRecord, log: Log, ending: Failure | None, sweep: Sweep, measured: Outcome
 ) -> Outcome:
-    failed_step = log.signs.get(Failure.EXIT_CODE) or log.signs.get(Failure.CANCELLED)
+    # A script can catch an error of its own and go on. Any other sign means that a step was cut short.
+    failed_step = any(sign not in _OWN for sign in log.signs)
     ended_well = record.status == 0 and not record.stopped
     if measured.failure == Failure.NAN:
         return measured
-    if ended_well and not measured.failure:
-        if not failed_step:
-            return measured
-        # The script hid srun's status. Only a log that shows its own end is still evidence.
-        if reached_last_step(log):
-            return replace(measured, warnings=(f"Training finished, but an srun failed: {failed_step}",))
+    # When the script hid a step's status, only a log that shows its own end is still evidence.
+    if ended_well and not measured.failure and (not failed_step or reached_last_step(log)):
+        sign = _first_sign(log, *causes.RANKING)
+        told = [f"The script ended well, but its log says: {sign.evidence[0]}"] if sign else []
+        return replace(measured, warnings=(*measured.warnings, *told))
     if cause := _first_sign(log, *_OWN):
         return cause
     if record.stopped:

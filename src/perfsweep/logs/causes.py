@@ -22,7 +22,7 @@ _SIGNS = {
         r"MemoryError(?<![a-zA-Z]MemoryError)\b",
     ),
     Failure.NAN: (r"found NaN in", r"found Inf in"),
-    Failure.NODE_FAILURE: (r"Node failure on \S", r"DUE TO NODE FAILURE", r"uncorrectable ECC error"),
+    Failure.NODE_FAILURE: (r"Node failure on \S", r"DUE TO NODE FAILURE", r"uncorrectable ECC error\b"),
     Failure.PREEMPTED: (r"DUE TO PREEMPTION", r"DUE TO JOB REQUEUE"),
     Failure.TIME_LIMIT: (r"DUE TO TIME LIMIT",),
     Failure.NCCL_TIMEOUT: (
