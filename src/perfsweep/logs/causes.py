@@ -38,7 +38,11 @@ _SIGNS = {
         r"srun: error: Unable to create step",
         r"srun: (?:unrecognized|invalid) option",
     ),
-    Failure.CANCELLED: (r"\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ (?:DUE to SIGNAL \w+ )?\*\*\*",),
+    Failure.CANCELLED: (
+        r"\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ (?:DUE to SIGNAL \w+ )?\*\*\*",
+        # The job had been ended when the trial wanted to start a step.
+        r"srun: error: (?:Slurm job \d+ has expired|Unable to create step .*already completing)",
+    ),
 }
 _PATTERNS = {failure: [re.compile(sign) for sign in signs] for failure, signs in _SIGNS.items()}
 
