@@ -44,7 +44,8 @@ def attending(*, recorded: bool) -> Iterator[Attendant]:
         attendant = Attendant(occasion)
         threading.Thread(target=copy_context().run, args=(_watch, attendant), daemon=True).start()
         try:
-            yield attendant
+            with _signals_unmasked():
+                yield attendant
         except TerminationSignal:
             # A worker that shuts down sends the same signal as Cancel does, and must leave the jobs running.
             if is_cancelled(occasion.flow_run_id):
@@ -53,6 +54,17 @@ def attending(*, recorded: bool) -> Iterator[Attendant]:
         finally:
             occasion.over.set()
         attendant.progress.show()
+
+
+@contextmanager
+def _signals_unmasked() -> Iterator[None]:
+    """Prefect answers a signal that comes while it makes a task run with a ValueError, which would fail the flow."""
+    try:
+        yield
+    except ValueError as error:
+        if isinstance(error.__context__, TerminationSignal | KeyboardInterrupt):
+            raise error.__context__ from None
+        raise
 
 
 def rename(*parts: str) -> None:

@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
 from lab import HOLD, endings, until
@@ -109,3 +111,16 @@ def test_a_shutdown_leaves_the_jobs_running(lab):
     assert lab.queue() == [job_id]
     lab.touch("go")
     assert (endings(lab.run()), lab.ran()) == (["ok", "ok"], ["a 1", "b 1"])
+
+
+def test_a_shutdown_while_prefect_makes_a_task_run_is_still_a_shutdown(lab):
+    program = """if True:
+        import signal, prefect.task_engine, perfsweep.cli.main
+        prefect.task_engine.dynamic_key_for_task_run = lambda *_, **__: signal.raise_signal(signal.SIGTERM)
+        perfsweep.cli.main.main()
+    """
+    lab.write()
+    command = [sys.executable, "-c", program, "run", lab.sweep_file, "--run-id", "r"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, "Traceback" in done.stderr) == (-signal.SIGTERM, False)
+    assert endings(lab.run()) == ["ok", "ok"]
