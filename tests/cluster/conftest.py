@@ -32,6 +32,8 @@ def prefect_server(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PERFSWEEP_HOME", str(tmp_path_factory.mktemp("server")))
+        # By default, each state of each task is a transaction, and the server's largest cost.
+        patch.setenv("PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE", "500")
         with prefect_api():
             api = get_current_settings().api
             patch.setenv("PREFECT_API_URL", api.url)
