@@ -80,6 +80,10 @@ class Lab:
     def json(self, *arguments):
         return json.loads(self.cli(*arguments, "--json").stdout)
 
+    def fail_node(self, job):
+        self.sandbox.slurm("scontrol", "update", f"nodename={job.nodes[0]}", "state=down", "reason=test")
+        self.sandbox.slurm("scontrol", "update", f"nodename={job.nodes[0]}", "state=resume")
+
     def wrap(self, program, body):
         """Puts a script before the program on the login node's PATH. `real` is the program; `once` is true once."""
         (self.folder / "bin" / program).write_text(

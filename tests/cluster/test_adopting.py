@@ -89,12 +89,8 @@ def test_a_job_that_restarted_unseen_is_discarded(site, lab):
 
 
 def test_a_dead_node_means_the_whole_block_again_somewhere_else(site, lab):
-    def fail(job):
-        lab.sandbox.slurm("scontrol", "update", f"nodename={job.nodes[0]}", "state=down", "reason=test")
-        lab.sandbox.slurm("scontrol", "update", f"nodename={job.nodes[0]}", "state=resume")
-
     site.before_training(FIRST_ATTEMPT_HANGS)
-    results = site.run(meanwhile=when_hanging(lab, fail))
+    results = site.run(meanwhile=when_hanging(lab, lab.fail_node))
     assert [job.trials[0].failure for job in lab.jobs()] == [None, "node_failure", None, None]
     assert results.trials[0].nodes == results.trials[1].nodes != lab.jobs()[0].nodes
 

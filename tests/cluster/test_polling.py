@@ -127,25 +127,17 @@ def test_a_stale_accounting_row_does_not_make_the_run_wait_for_ever(lab):
     assert [job.trials[0].failure for job in lab.jobs()] == ["lost", None]
 
 
-def fail_node(lab):
-    def fail(job):
-        lab.sandbox.slurm("scontrol", "update", f"nodename={job.nodes[0]}", "state=down", "reason=test")
-        lab.sandbox.slurm("scontrol", "update", f"nodename={job.nodes[0]}", "state=resume")
-
-    return when_hanging(lab, fail)
-
-
 @pytest.mark.parametrize(
     "said", ["Slurm job 1 has expired", "Unable to create step for job 1: Job/step already completing or completed"]
 )
 def test_an_srun_that_finds_its_job_ended_shares_the_cause(lab, said):
     refused = f"[[ $PWD != *-a1/1-* ]] || {{ echo 'srun: error: {said}'; exit 1; }}"
-    lab.run(f"{refused}\n{FIRST_ATTEMPT_HANGS}", meanwhile=fail_node(lab))
+    lab.run(f"{refused}\n{FIRST_ATTEMPT_HANGS}", meanwhile=when_hanging(lab, lab.fail_node))
     assert [trial.failure for trial in lab.jobs()[0].trials] == ["node_failure"] * 2
 
 
 def test_a_dead_node_means_the_whole_block_again_somewhere_else(lab):
-    results = lab.run(FIRST_ATTEMPT_HANGS, meanwhile=fail_node(lab))
+    results = lab.run(FIRST_ATTEMPT_HANGS, meanwhile=when_hanging(lab, lab.fail_node))
     first, second = lab.jobs()
     assert ([trial.failure for trial in first.trials], endings(results)) == ([None, "node_failure"], ["ok", "ok"])
     assert {trial.job_id for trial in results.trials} == {second.slurm_id}

@@ -50,4 +50,4 @@ class Budget:
 
     def _worst(self, nodes: int, gpus: int, seconds: int | None) -> float:
         paid = self._charges.gpus_paid(gpus, nodes * self._plan.cluster.gpus_per_node)
-        return paid * ((seconds or 0) + self._charges.grace) / 3_600
+        return self._charges.worst_gpu_hours(paid, seconds or 0)

@@ -127,7 +127,8 @@ def _run(
     """Wait for it, and return its standard output. One that was cut short before this resume is tried afresh."""
     redact, began, tries = Redactor(driver.secrets), time.monotonic(), stored_pins(driver.run).failures + 1
     folder = f"{folders.of_run(driver.plan.cluster, driver.run)}/pin-{key}-{tries}"
-    if job := PrepareJob(driver, folder, files, shape) if shape else None:
+    job = PrepareJob(driver, folder, files, shape) if shape else None
+    if job:
         _check_budget(driver, job.worst_gpu_hours, what)
     look = job.look if job else partial(_look_at_login_node, driver, folder, files)
     left_over = not driver.patiently(lambda: driver.shell.run(f"test -d {quote_path(folder)}")).status

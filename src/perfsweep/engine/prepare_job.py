@@ -39,7 +39,7 @@ class PrepareJob:
         self._gpus = charges.gpus_paid(
             shape.allocation.gpus, shape.allocation.nodes * driver.plan.cluster.gpus_per_node
         )
-        self.worst_gpu_hours = self._gpus * (shape.seconds + charges.grace) / 3_600
+        self.worst_gpu_hours = charges.worst_gpu_hours(self._gpus, shape.seconds)
         #: What it has used, once a look has found it over.
         self.gpu_hours = 0.0
         #: Whether a look has found the job gone, though its files may yet come.

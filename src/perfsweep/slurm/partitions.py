@@ -30,6 +30,9 @@ class Charges:
     def gpus_paid(self, gpus: int, on_its_nodes: int) -> int:
         return max(gpus, on_its_nodes) if self.whole_nodes and gpus else gpus
 
+    def worst_gpu_hours(self, gpus_paid: int, seconds: int) -> float:
+        return gpus_paid * (seconds + self.grace) / 3_600
+
 
 def show_partitions(cluster: str = "") -> str:
     return f"scontrol{on_cluster(cluster)} --all --oneliner show partition"
