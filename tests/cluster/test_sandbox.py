@@ -23,7 +23,9 @@ def processes_of(folder):
 
 def test_it_listens_on_loopback_and_stops_exactly_what_it_started(sandbox):
     with running() as other:
-        other.slurm("sbatch", "--nodes=2", "--gres=gpu:8", "--wrap=setsid sleep 600 & srun sleep 600")
+        other.slurm(
+            "sbatch", "--nodes=2", "--gres=gpu:8", "--output=/dev/null", "--wrap=setsid sleep 600 & srun sleep 600"
+        )
         until(lambda: ".0" in other.slurm("squeue", "--steps", "--noheader", "--format=%i"))
         started = processes_of(other.folder)
         assert {"slurmctld", "slurmd", "slurmdbd", "mariadbd", "munged", "srun"} <= {each.name() for each in started}
