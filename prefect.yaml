@@ -35,6 +35,18 @@ deployments:
     tags: [perfsweep]
     work_pool: *pool
 
+  - name: extend
+    description: Adds blocks or a variant to a run that has ended.
+    entrypoint: perfsweep.flows.extend.extend
+    tags: [perfsweep]
+    work_pool: *pool
+
+  - name: extend
+    description: Adds blocks or a variant to a run that has ended.
+    entrypoint: perfsweep.flows.extend.extend
+    tags: [perfsweep]
+    work_pool: *pool
+
   - name: bisect
     description: Finds the first commit or container with which a sweep is slow.
     entrypoint: perfsweep.flows.bisect.bisect

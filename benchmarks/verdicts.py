@@ -71,7 +71,7 @@ class Row:
 
 
 def sweep(world: World, random: np.random.Generator, rules: Rules) -> Advice:
-    """As the engine does it: the fewest blocks, then one at a time for the variants that are undecided."""
+    """The fewest blocks, then one at a time for the undecided. extensions.py adds those for close leaders."""
     effects = {f"v{at}": math.log1p(each / 100) for at, each in enumerate(world.effects)}
     running = names = list(effects)
     stalled = int(random.integers(1, 4)), names[random.integers(len(names))]

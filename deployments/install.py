@@ -31,7 +31,8 @@ log = logging.getLogger(__name__)
 POOL = "perfsweep"
 PREFECT = [sys.executable, "-P", "-m", "prefect", "--no-prompt"]
 
-_ACCEPT = "perfsweep.flows.accept.accept"
+#: What a project's prefect.yaml lacks if an earlier release wrote it.
+_NEWER = {"accept": "accept regressions", "extend": "extend a run"}
 _NOW: dict[str, Any] = {"_sync": True}
 
 
@@ -66,8 +67,9 @@ def install(project: Path, *, afresh: bool = False, site: str = "", form: Mappin
 
 
 def _warn_of_gaps(deployments: Collection[DeploymentResponse]) -> None:
-    if not any(each.entrypoint == _ACCEPT for each in deployments):
-        log.warning("To accept regressions in the UI, add a deployment with the entrypoint %s to prefect.yaml", _ACCEPT)
+    for name, what in _NEWER.items():
+        if (entrypoint := f"perfsweep.flows.{name}.{name}") not in (each.entrypoint for each in deployments):
+            log.warning("To %s in the UI, add a deployment with the entrypoint %s to prefect.yaml", what, entrypoint)
     for each in deployments:
         try:
             if notify := each.parameters.get("notify", "").strip():

@@ -38,6 +38,8 @@ def judge(run_id: str) -> Decision | None:
 
 def name_round(run_id: str, decision: Decision) -> str:
     first, *rest = blocks_of(open_run(run_id).driver, decision)
+    if purpose := next((each.purpose for each in decision.blocks), None):
+        return f"{purpose} {first}"
     return f"blocks {first} to {rest[-1]}" if rest else f"block {first}"
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from perfsweep.engine import extending
 from perfsweep.engine.run_ids import store_run
 from perfsweep.errors import ClusterError, InputError, PerfsweepError
 from perfsweep.history import diff as diffs
@@ -14,6 +15,7 @@ from perfsweep.results.model import Results
 from perfsweep.results.of_run import results_of
 from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
 from perfsweep.store.database import open_store
+from perfsweep.store.snapshot import stored_plan
 from perfsweep.sweep.load import Choices, load_plan
 from perfsweep.sweep.plan import Plan
 
@@ -26,6 +28,7 @@ __all__ = [
     "Results",
     "diff",
     "export",
+    "extend",
     "gate",
     "load",
     "results",
@@ -63,6 +66,25 @@ def run(plan: Plan, *, run_id: str = "", record: bool = False, retry_failed: boo
         store_run(store, run_id, plan)
     call(run_sweep, run_id, record=record, retry_failed=retry_failed)
     return results(run_id)
+
+
+def extend(
+    run_id: str,
+    *,
+    blocks: int = 0,
+    cases: Sequence[str] = (),
+    variants: Sequence[str] = (),
+    add_variants: Mapping[str, Mapping[str, object]] | None = None,
+    slurm: Mapping[str, object] | None = None,
+    budget_gpu_hours: float = 0,
+) -> Results:
+    """Add blocks or variants to a run that has ended, and run them. The rest are as the flags of `perfsweep extend`."""
+    added = [f"{name}:{key}={value}" for name, own in (add_variants or {}).items() for key, value in own.items()]
+    options = [f"{name}={value}" for name, value in (slurm or {}).items()]
+    with open_store() as store:
+        request = extending.Request(blocks, cases, variants, added, options, budget_gpu_hours)
+        found = store.find(extending.extend(store, run_id, request))
+    return run(stored_plan(found), run_id=found.id)
 
 
 def results(run_id: str = "last", *more: str) -> Results:

@@ -23,6 +23,14 @@ class InputError(PerfsweepError):
     """A file, flag or setting is wrong."""
 
 
+class PinError(InputError):
+    """A checkout or `prepare` failed."""
+
+    def __init__(self, what: str, cure: str = "") -> None:
+        super().__init__(f"{what} {cure}".strip())
+        self.what = what
+
+
 class StoreError(InputError):
     """The store, or the disk of this machine, cannot be used."""
 

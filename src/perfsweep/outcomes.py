@@ -31,6 +31,7 @@ class Failure(StrEnum):
 
 #: Faults of the cluster rather than of the workload: the only ones that are tried again.
 INFRASTRUCTURE = frozenset({Failure.NCCL_TIMEOUT, Failure.NODE_FAILURE, Failure.PREEMPTED, Failure.LOST})
+OUT_OF_MEMORY = frozenset({Failure.CUDA_OOM, Failure.HOST_OOM})
 #: The `detail` of a trial that was skipped because its variant only fails.
 DROPPED = "A variant that fails in its first two blocks is not run again."
 

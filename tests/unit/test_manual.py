@@ -17,6 +17,7 @@ from perfsweep.sweep.load import load_cluster, load_plan
 from perfsweep.sweep.measure import Measure
 from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.schema import json_schema
+from perfsweep.sweep.search import Search
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -61,6 +62,7 @@ def test_links_lead_somewhere(page):
     ("page", "names"),
     [
         ("sweep-file.md", [*Sweep.model_fields, *Measure.model_fields]),
+        ("search.md", list(Search.model_fields)),
         ("cluster.md", list(Cluster.model_fields)),
         ("commands.md", list(get_command(app).commands)),
         ("failures.md", list(Failure)),

@@ -86,7 +86,7 @@ def test_each_variant_has_its_own_time(load):
     ("sweep", "cluster", "why"),
     [
         ("variants: {gpus: [8, 16]}", "", "need different allocations"),
-        ("variants: {x: [a, b]}\nslurm: {time: 3h}", "max_time: 4h", "takes up to 6 h 1 min, and a job may take 4 h"),
+        ("variants: {x: [a, b]}\nslurm: {time: 3h}", "max_time: 4h", "take up to 6 h 1 min, and a job may take 4 h"),
     ],
 )
 def test_a_block_that_cannot_be_paired_says_why(load, sweep, cluster, why):

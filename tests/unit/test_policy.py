@@ -112,7 +112,7 @@ FITS = {"infeasible": ["cuda_oom"]}
         pytest.param(
             [job(1, "1x", **RETRY), job(2, "1", "a"), job(1, "12", attempt=2)],
             {"repeats": 2},
-            "2ab",
+            "3ab",
             id="a mended variant makes up the blocks that it missed",
         ),
         pytest.param([job(1, "cc", refused=True)], FITS, "", id="a refused case gets no more"),

@@ -171,8 +171,8 @@ def test_an_average_over_sizes_that_disagree_says_so(tmp_path):
 
 def test_one_undecided_row_calls_for_another_block(tmp_path):
     plan = plan_of(variants=AB, measure={"by": "size"}, repeats={"min": 3, "max": 9}, margin=0)
-    [case] = cases_of(plan, from_logs(plan, nccl, tmp_path))
-    assert (case.advice.undecided, [each.number for each in repeats(case)]) == ([], [4])
+    [case] = cases_of(plan, run := from_logs(plan, nccl, tmp_path))
+    assert (case.advice.undecided, [each.repeat for each in repeats(run, case, is_settled=True)]) == ([], [4])
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ class TrialWatcher:
                 found |= {job.token: "the cluster does not answer" for job in jobs}
             else:
                 found |= {
-                    job.token: _read(job, each.stdout, plan.sweep.measure)
+                    job.token: _read(job, each.stdout, plan.for_purpose(job.purpose).sweep.measure)
                     for job, each in zip(jobs, replies, strict=True)
                 }
         return found

@@ -34,6 +34,7 @@ class Search(BaseModel):
             "baseline": None,
             "only": [],
             "aa": False,
+            "search": None,
             "infeasible": [],
             "repeats": Repeats(min=3, max=max(repeats.max, _MOST_BLOCKS)),
             "margin": self.sweep.margin if margin_pct is None else margin_pct,

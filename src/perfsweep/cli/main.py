@@ -13,7 +13,7 @@ from perfsweep.errors import PerfsweepError, explaining_a_full_disk
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     *(sandbox.demo, project.init, doctor.doctor, run.plan, run.run, read.runs, read.show, read.logs, run.cancel),
-    *(read.diff, read.export),
+    *(run.extend, read.diff, read.export),
     *(serve.serve, serve.site, project.deploy, compare.compare, history.trend, history.accept, bisect.bisect),
     *(files.parse, files.job, clean.clean, project.schema),
 ):

@@ -37,6 +37,14 @@ SlurmOptions = Annotated[
     list[str] | None,
     typer.Option("--slurm", metavar="KEY=VALUE", help="An option of sbatch, over the sweep's. May be repeated."),
 ]
+FailOn = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--fail-on",
+        metavar="slower,inconclusive,limit",
+        help="Exit with 5 when a variant is any of these. Also: worse (in a metric), reference (missed).",
+    ),
+]
 Format = Annotated[Literal["text", "markdown", "html"], typer.Option("--format", help="Markdown suits a pull request.")]
 Columns = Annotated[
     list[str] | None,

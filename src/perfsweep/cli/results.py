@@ -2,20 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import NoReturn
 
+import typer
 from rich.console import Group
 from rich.text import Text
 
-from perfsweep.cli.output import print_answer, print_json
-from perfsweep.errors import InputError
+from perfsweep.cli.output import err, print_answer, print_json
+from perfsweep.errors import Exit, InputError
 from perfsweep.report import html, markdown, progress, terminal
+from perfsweep.results import gate
 from perfsweep.results.combined import side_by_side
+from perfsweep.results.model import Results
 from perfsweep.results.of_run import results_of
+from perfsweep.store.database import open_store
 from perfsweep.store.tables import Run
 
 
-def print_runs(runs: Sequence[Run], form: str, columns: Sequence[str] = (), *, as_json: bool) -> None:
-    results = side_by_side([*map(results_of, runs)])
+def print_runs(
+    runs: Sequence[Run], form: str, columns: Sequence[str] = (), *, as_json: bool, results: Results | None = None
+) -> None:
+    results = results or side_by_side([*map(results_of, runs)])
     if as_json:
         print_json(asdict(results))
     elif form == "markdown":
@@ -29,3 +36,13 @@ def print_runs(runs: Sequence[Run], form: str, columns: Sequence[str] = (), *, a
         print_answer(Group(terminal.render(results, columns), *jobs))
     else:
         print_answer(terminal.render(results, columns))
+
+
+def conclude(results: Results, conditions: Sequence[str], form: str, *, as_json: bool) -> NoReturn:
+    """Prints a run that has just been driven, and exits with its status. `conditions` are those of --fail-on."""
+    err.print()
+    with open_store() as store:
+        print_runs([store.find(results.run_id)], form, as_json=as_json, results=results)
+    for sentence in (found := gate.findings(results, conditions)):
+        err.print(Text(f"--fail-on: {sentence}", "red"), soft_wrap=True)
+    raise typer.Exit(results.exit_status or (Exit.SLOWER if found else Exit.DONE))

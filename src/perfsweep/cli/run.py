@@ -1,14 +1,12 @@
-"""`plan`, `run` and `cancel`."""
+"""`plan`, `run`, `extend` and `cancel`."""
 
 from typing import Annotated
 
 import typer
-from rich.text import Text
 
 from perfsweep.cli import options
 from perfsweep.cli.options import AsJson, RunName
-from perfsweep.cli.output import err, print_answer, print_json
-from perfsweep.errors import Exit
+from perfsweep.cli.output import print_answer, print_json
 
 
 def plan(
@@ -56,33 +54,60 @@ def run(
         typer.Option(metavar="ID", help="Name the run. The same id again resumes it.", show_default=False),
     ] = "",
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="On resuming, run failed trials again.")] = False,
-    fail_on: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="slower,inconclusive,limit",
-            help="Exit with 5 when a variant is any of these. Also: worse (in a metric), reference (missed).",
-        ),
-    ] = None,
+    fail_on: options.FailOn = None,
     form: options.Format = "text",
     as_json: AsJson = False,
 ) -> None:
     """Run a sweep and say which variant to use."""
     from perfsweep.cli.launch import launch
-    from perfsweep.cli.results import print_runs
+    from perfsweep.cli.results import conclude
     from perfsweep.results import gate
-    from perfsweep.store.database import open_store
     from perfsweep.sweep.load import Choices
 
     conditions = gate.read_conditions(fail_on or [])
     choices = Choices(variants or [], repeats, aa, cases or [], slurm or [])
     cluster = "\n".join(clusters or [])
     results = launch(sweep, cluster, overrides or [], run_id, choices, record=record, retry_failed=retry_failed)
-    err.print()
+    conclude(results, conditions, form, as_json=as_json)
+
+
+def extend(
+    name: RunName,
+    blocks: Annotated[
+        int, typer.Option(min=0, help="How many to add. Default: what the open verdicts need.", show_default=False)
+    ] = 0,
+    cases: options.Cases = None,
+    variants: Annotated[
+        list[str] | None,
+        typer.Option("--variant", metavar="NAME", help="Only this one, beside the baseline. May be repeated."),
+    ] = None,
+    add_variants: Annotated[
+        list[str] | None,
+        typer.Option("--add-variant", metavar="NAME:KEY=VALUE", help="A new variant. May be repeated."),
+    ] = None,
+    slurm: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="An option of sbatch for the new jobs, such as exclude=gpu012."),
+    ] = None,
+    budget: Annotated[
+        float, typer.Option(metavar="GPU-HOURS", help="A new cap, with what is already spent.", show_default=False)
+    ] = 0,
+    fail_on: options.FailOn = None,
+    form: options.Format = "text",
+    as_json: AsJson = False,
+) -> None:
+    """Add blocks or a variant to a run that has ended."""
+    from perfsweep.cli.launch import launch
+    from perfsweep.cli.results import conclude
+    from perfsweep.engine import extending
+    from perfsweep.results import gate
+    from perfsweep.store.database import open_store
+
+    conditions = gate.read_conditions(fail_on or [])
+    request = extending.Request(blocks, cases or [], variants or [], add_variants or [], slurm or [], budget)
     with open_store() as store:
-        print_runs([store.find(results.run_id)], form, as_json=as_json)
-    for sentence in (found := gate.findings(results, conditions)):
-        err.print(Text(f"--fail-on: {sentence}", "red"), soft_wrap=True)
-    raise typer.Exit(results.exit_status or (Exit.SLOWER if found else Exit.DONE))
+        run_id = extending.extend(store, name, request)
+    conclude(launch("", "", [], run_id), conditions, form, as_json=as_json)
 
 
 def cancel(name: RunName, as_json: AsJson = False) -> None:

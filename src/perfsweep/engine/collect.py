@@ -12,6 +12,7 @@ from perfsweep.outcomes import Status
 from perfsweep.remote import folders, records
 from perfsweep.remote.fetch import fetch
 from perfsweep.store.tables import Job, Phase
+from perfsweep.sweep.search import SCREENING
 from perfsweep.trials.ended import EndedJob
 
 log = logging.getLogger(__name__)
@@ -72,6 +73,7 @@ def _report(job: Job) -> None:
     for trial in job.trials:
         if trial.status == Status.FAILED:
             which = trial.variant if job.holds_block else "it"
-            log.warning("Job %s (%s): %s ended in %s: %s", job.slurm_id, job, which, trial.failure, trial.detail)
+            level = logging.INFO if job.purpose == SCREENING else logging.WARNING
+            log.log(level, "Job %s (%s): %s ended in %s: %s", job.slurm_id, job, which, trial.failure, trial.detail)
     if all(trial.status == Status.OK for trial in job.trials):
         log.info("Job %s is done: %s", job.slurm_id, job)

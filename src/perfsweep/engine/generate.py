@@ -16,7 +16,16 @@ log = logging.getLogger(__name__)
 
 def generate(driver: Driver, blocks: Sequence[Block]) -> int:
     """Returns how many jobs it added. It is safe to repeat: a job that is there already is not added again."""
-    plan, run = driver.plan, driver.run
+    count = add_jobs(driver.plan, driver.run, blocks)
+    for block in blocks:
+        if block.confirms and not block.after:
+            label = driver.plan.cases[block.case - 1].label
+            driver.warn_once(f"{label and f'{label}: '}Not as on earlier nights. Running it again to be sure")
+    driver.save()
+    return count
+
+
+def add_jobs(plan: Plan, run: Run, blocks: Sequence[Block]) -> int:
     known = {job.token: job for job in run.jobs}
     for block in blocks:
         before = [known[token] for token in block.after]
@@ -28,10 +37,6 @@ def generate(driver: Driver, blocks: Sequence[Block]) -> int:
         if fault := _fault_of(before):
             away = f", away from {', '.join(jobs[0].avoid)}" if jobs[0].avoid else ""
             log.warning("Trying again after %s: %s%s", fault, jobs[0], away)
-        elif block.confirms:
-            where = f"{jobs[0].case_label}: " if jobs[0].case_label else ""
-            driver.warn_once(f"{where}Not as on earlier nights. Running it again to be sure")
-    driver.save()
     return len(run.jobs) - len(known)
 
 
@@ -47,6 +52,8 @@ def _new_job(plan: Plan, run: Run, block: Block, shape: JobShape, before: Sequen
         case_number=block.case,
         case_label=plan.cases[block.case - 1].label,
         block=block.number,
+        repeat=block.repeat,
+        purpose=block.purpose,
         attempt=attempt,
         retries=before[0].retries + bool(_fault_of(before)) if before and not before[0].retry_failed else 0,
         paired=shape.paired,

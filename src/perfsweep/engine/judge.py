@@ -18,7 +18,13 @@ def judge(driver: Driver, collected: Sequence[str] = ()) -> Decision | None:
     cases = cases_of(driver.plan, run)
     numbers = {job.case_number for job in run.jobs if job.token in fresh}
     for each in cases:
-        if each.case.number in numbers and each.feasible and each.is_settled and not driver.plan.sweep.measure.by:
+        if (
+            each.case.number in numbers
+            and each.jobs
+            and each.feasible
+            and each.is_settled
+            and not driver.plan.sweep.measure.by
+        ):
             where = f"{each.case.label}: " if each.case.label else ""
             for name, comparison in each.advice.comparisons.items():
                 if comparison.n:

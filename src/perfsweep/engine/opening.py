@@ -13,14 +13,15 @@ from perfsweep import home
 from perfsweep.bash import quote_path
 from perfsweep.engine.adopted.jobs import AdoptedJobs
 from perfsweep.engine.driver import Driver
+from perfsweep.engine.extending import take_back
 from perfsweep.engine.own import OwnJobs
 from perfsweep.engine.run_ids import store_run
-from perfsweep.errors import ClusterError, InputError, Outage, StoreError
+from perfsweep.errors import ClusterError, InputError, Outage, PinError, StoreError
 from perfsweep.history import expectations
 from perfsweep.outcomes import Status
 from perfsweep.remote import fingerprints, folders
 from perfsweep.remote.secrets import fingerprints_of
-from perfsweep.results.case import cases_of
+from perfsweep.results.case import cases_of, unscored
 from perfsweep.slurm import nodes, partitions, sbatch
 from perfsweep.ssh.shell import Connections, Shell
 from perfsweep.store.database import open_store
@@ -28,6 +29,7 @@ from perfsweep.store.lease import HeldRun, Lease
 from perfsweep.store.snapshot import stored_limits, stored_node_sizes, stored_plan
 from perfsweep.store.tables import IN_FLIGHT, Phase, Run, now
 from perfsweep.sweep.plan import Plan
+from perfsweep.sweep.search import SCREENING
 from perfsweep.wording import count
 
 log = logging.getLogger(__name__)
@@ -61,7 +63,7 @@ def drive(plan: Plan, run_id: str, secrets: Mapping[str, str], options: DriveOpt
             run = (held := HeldRun(store, session, lease, run_id)).run
             old = stored_plan(run)
             kind = AdoptedJobs if old.sweep.workload.submits_itself else OwnJobs
-            driver = Driver(Plan(old.sweep, plan.cluster, old.all_overrides), held, shell, secrets, kind, options.stop)
+            driver = Driver(old.on(plan.cluster), held, shell, secrets, kind, options.stop)
             _reopen(driver, options)
             if run.history is None or (run.recorded and "series" not in run.history):
                 run.history = expectations.recall(store, driver.plan, run)
@@ -81,6 +83,11 @@ def drive(plan: Plan, run_id: str, secrets: Mapping[str, str], options: DriveOpt
                     log.warning("%s", warning)
                 yield driver
             except (ClusterError, InputError) as error:
+                if isinstance(error, PinError) and take_back(run):
+                    driver.save()
+                    raise InputError(
+                        f"{error.what}\nThe extension was taken back, and the run is as it was."
+                    ) from error
                 if not isinstance(error, StoreError):
                     held.fail(str(error))
                 if isinstance(error, InputError):
@@ -131,6 +138,9 @@ def take_up(run: Run, options: DriveOptions) -> None:
 
 def _retry_failed(driver: Driver) -> None:
     cases = [*cases_of(driver.plan, driver.run), *cases_of(driver.plan, driver.run, confirming=True)]
+    # Once a case's leaders have met, its screening is over.
+    begun = {each.case.number for each in cases if each.jobs}
+    cases += [each for number, each in unscored(driver.plan, driver.run, SCREENING).items() if number not in begun]
     last = [each for case in cases for name in case.feasible for each in case.last[name].values()]
     if not (failed := [each for each in last if each.trial.status == Status.FAILED]):
         return

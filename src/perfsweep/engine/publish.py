@@ -29,7 +29,8 @@ def publish(driver: Driver) -> None:
                 log.warning("Slurm is still ending job %s", ", ".join(left))
     # Update the history only if the number of jobs, `recorded` or the cancel has changed since the last time.
     state = [len(run.jobs), run.recorded, bool(run.cancelled_at)]
-    if (run.news or {}).get("as_of") != state:
+    # An extension's blocks ran on another day, and leave the history as it was.
+    if (run.news or {}).get("as_of") != state and not run.is_extended:
         driver.save()
         run.news = record(driver.held.store, driver.plan, run) | {"as_of": state}
     run.finished_at = now()

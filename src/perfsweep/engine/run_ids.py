@@ -11,6 +11,7 @@ from perfsweep.errors import InputError
 from perfsweep.remote import folders
 from perfsweep.store.database import Store, open_store
 from perfsweep.store.snapshot import new_run, stored_plan
+from perfsweep.sweep import grid
 from perfsweep.sweep.load import Choices, Clusters, cluster_from_file, cluster_names, load_plan
 from perfsweep.sweep.plan import Plan
 from perfsweep.sweep.several import PlanOnClusters
@@ -52,7 +53,7 @@ def plan_for(
         raise InputError(f"Run {run_id} began on {plan.cluster.name}. Name as many clusters, in that order, or none.")
     try:
         pairs = zip(plan.parts, names, strict=True)
-        parts = [Plan(each.sweep, clusters(name, [Path()]), each.all_overrides) for each, name in pairs]
+        parts = [each.on(clusters(name, [Path()])) for each, name in pairs]
         return PlanOnClusters(plan.sweep, parts) if parts[1:] else parts[0]
     except Mistake as mistake:
         raise InputError(f"Run {run_id} does not fit that cluster: {mistake}.") from mistake
@@ -76,7 +77,8 @@ def check_run_id(store: Store, run_id: str, plan: Plan) -> None:
         raise InputError(f"Run {run_id} was {what}, and cannot be resumed. Choose a new --run-id.")
     old = stored_plan(run)
     changed = [key for key, value in plan.sweep if key != "cluster" and value != getattr(old.sweep, key)]
-    changed += ["the order of the variants"] if not changed and list(plan.variants) != list(old.variants) else []
+    is_reordered = not changed and [*grid.variants(plan.sweep)] != [*grid.variants(old.sweep)]
+    changed += ["the order of the variants"] * is_reordered
     pairs = [(new.cluster, before.cluster) for new, before in zip(plan.parts, old.parts, strict=False)]
     changed += [f"the cluster's {key}" for key in _SHAPING if any(getattr(a, key) != getattr(b, key) for a, b in pairs)]
     changed += ["the clusters"] if (plan.parts[1:] or old.parts[1:]) and plan.cluster.name != old.cluster.name else []

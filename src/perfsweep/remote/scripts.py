@@ -19,7 +19,7 @@ _RUNNER, SAMPLER = (resources.files(__package__).joinpath(name).read_text() for 
 
 def trial_params(plan: Plan, run: Run, job: Job, trial: Trial) -> dict[str, str]:
     """With the outputs of `prepare`."""
-    variant = plan.cases[job.case_number - 1].variants[trial.variant]
+    variant = plan.for_purpose(job.purpose).cases[job.case_number - 1].variants[trial.variant]
     return variant.params | stored_pins(run).outputs(plan.sweep.workload.prepare, variant)
 
 

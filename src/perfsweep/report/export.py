@@ -31,6 +31,7 @@ _OF_THE_TRIAL = (
     "failure",
     "confirms",
     "retried",
+    "purpose",
 )
 _MORE = ("node_list", "gpu_model", "commit", "metric", "unit", "value")
 _OF_A_STEP = ("step_time_s", "tflops_per_gpu", "tokens_per_s", "tokens_per_s_per_gpu", "samples_per_s", "loss")
@@ -72,17 +73,18 @@ def _cell(value: object) -> object:
 
 def _rows(run: Run, *, steps: bool) -> Iterator[_Row]:
     plan, results, pins = stored_plan(run), results_of(run), stored_pins(run)
-    cases = {each.label: each for each in plan.cases}
+    numbers = {each.label: each.number for each in plan.cases}
     stored = {(job.case_label, job.block, job.attempt, each.variant): each for job in run.jobs for each in job.trials}
     for trial in results.trials:
-        variant = cases[trial.case].variants[trial.variant]
+        its_plan = plan.for_purpose(trial.purpose)
+        variant = its_plan.cases[numbers[trial.case] - 1].variants[trial.variant]
         params = masked(variant.params | pins.outputs(plan.sweep.workload.prepare, variant), plan.exposed)
         about = _about(results, trial)
         if not steps:
             is_named = about["metric"] != "value"
             yield about, params, trial.metrics | ({str(about["metric"]): trial.value} if is_named else {})
         elif own := stored.get((trial.case, trial.block, trial.attempt or 0, trial.variant)):
-            yield from _steps(about, params, own, trial, plan.sweep.measure)
+            yield from _steps(about, params, own, trial, its_plan.sweep.measure)
 
 
 def _about(results: Results, trial: TrialResult) -> dict[str, object]:

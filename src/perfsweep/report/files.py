@@ -50,7 +50,7 @@ def _rows(results: Results, cases: Mapping[str, CaseTrials]) -> Iterator[dict[st
     for each in results.comparisons:
         codes = [code for code in each.caveats if code != OVER_LIMIT]
         caveats[each.case, each.variant] += [*codes, *[SAME_AS_BASELINE] * each.same_as_baseline]
-    for trial in results.trials:
+    for trial in (each for each in results.trials if not each.purpose):
         for label in judged[trial.case]:
             key = label, trial.variant
             row = None if trial.retried else rows.get((*key, trial.block))

@@ -2,9 +2,11 @@
 
 import re
 
-_FIELDS = {"set": "overrides", "run-id": "run_id", "all": "everything", "fail-on": "fail_on"} | {
-    name: name for name in ("cluster", "variant", "param", "good", "bad", "case", "values", "slurm")
-}
+_FIELDS = (
+    {"set": "overrides", "run-id": "run_id", "all": "everything", "fail-on": "fail_on"}
+    | {"add-variant": "add_variants", "budget": "budget_gpu_hours"}
+    | {name: name for name in ("cluster", "variant", "param", "good", "bad", "case", "values", "slurm", "blocks")}
+)
 _SENTENCES = {
     r"Resume with: perfsweep run --run-id \S+": "To resume it, press Retry.",
     r"as it is: perfsweep run --run-id \S+": "as it is, press Retry.",
@@ -17,6 +19,7 @@ _SENTENCES = {
     r"as in --values \S+": "under `values`.",
     r"pass --cluster": "fill in `cluster`",
     r"^--set (?=\S+:)": "overrides, ",
+    r"^--add-variant (?=\S)": "add_variants, ",
     r"^--slurm (?=\S+:)": "slurm, ",
 }
 

@@ -1,6 +1,7 @@
 """A run's report: one file, which needs no network and runs no script."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 
 from perfsweep.report import charts, metric_sheets, news, phrases, progress, rerun, sections, sheets, tables
@@ -9,7 +10,7 @@ from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.links import log_path
 from perfsweep.report.pages import pages
 from perfsweep.report.problems import problems
-from perfsweep.results.case import labelled_cases
+from perfsweep.results.case import CaseTrials, labelled_cases
 from perfsweep.results.model import Results
 from perfsweep.results.overview import Overview, overview_of
 from perfsweep.store.snapshot import stored_pins, stored_plan
@@ -23,7 +24,7 @@ def render(run: Run, results: Results, *, on_site: bool = False, part_of: str | 
 
     `part_of` is the id of its parent or its bisection.
     """
-    plan, overview = stored_plan(run), overview_of(results)
+    plan, overview, cases = stored_plan(run), overview_of(results), labelled_cases(run)
     is_in_sentences = results.aa or phrases.is_by_row(results)
 
     def link(log: str | None) -> str:
@@ -51,18 +52,19 @@ def render(run: Run, results: Results, *, on_site: bool = False, part_of: str | 
             history=sheets.history(results),
             background=news.background(results),
             remarks=phrases.remarks(results),
-            sections=list(sections.sections(results, labelled_cases(run))),
+            sections=list(sections.sections(results, cases)),
             most_drawn=sections.MOST_DRAWN,
             problems=list(problems(results)),
             timelines={"wide": charts.timeline(results, 900), "narrow": charts.timeline(results, 350)},
             cost=_cost(results),
             trials=sheets.trials(results, [link(each.log) for each in results.trials]),
             provenance=list(phrases.provenance(results)),
-            parameters=_parameters(plan, run),
+            parameters=_parameters(plan, run, cases),
             is_imported=bool(run.imported_from),
             version=run.version or "0.1.0",
             file_name=rerun.file_name(plan),
             command=rerun.command(plan),
+            extensions=rerun.extensions(plan),
             only_in_the_command=rerun.only_in_the_command(plan),
             sweep=rerun.sweep_text(plan, run),
             cluster=rerun.cluster_text(plan),
@@ -100,11 +102,11 @@ def _cost(results: Results) -> Sheet:
     return sheet
 
 
-def _parameters(plan: Plan, run: Run) -> Sheet:
+def _parameters(plan: Plan, run: Run, cases: Mapping[str, CaseTrials]) -> Sheet:
     sheet = Sheet(["case", "variant", "parameters"], [])
-    every = [(stored_pins(part), case) for part, own in zip(run.parts, plan.parts, strict=True) for case in own.cases]
-    for (pins, case), label in zip(every, (each.label for each in plan.cases), strict=True):
-        for name, variant in case.variants.items():
+    every = [stored_pins(part) for part, own in zip(run.parts, plan.parts, strict=True) for _ in own.cases]
+    for pins, (label, trials) in zip(every, cases.items(), strict=True):
+        for name, variant in trials.case.variants.items():
             params = variant.params | pins.outputs(plan.sweep.workload.prepare, variant)
             text = " ".join(f"{key}={value}" for key, value in masked(params, plan.exposed).items())
             sheet.rows.append([Cell(label), Cell(name), Cell(text, "code")])

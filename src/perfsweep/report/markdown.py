@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
-from perfsweep.report import news, phrases, sheets, tables
+from perfsweep.report import news, phrases, search, sheets, tables
 from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.links import SiteLinks
 from perfsweep.report.problems import problems
@@ -50,6 +50,11 @@ def render(results: Results, chart: str = "", site: SiteLinks = SiteLinks(), col
         *("  \n> ".join([f"> **{escape(each.headline)}**", *map(prose, each.details)]) for each in news.items(results)),
         image("Changes against the baseline", chart),
         *(part for sheet in tables.rest(results, columns) for part in table(sheet)),
+        *(
+            part
+            for line, sentences in search.paragraphs(results)
+            for part in (prose(" ".join(sentences)), line and f"    {line}")
+        ),
         *map(prose, news.background(results)),
         *_problems(results, site),
         *map(prose, phrases.remarks(results)),

@@ -20,6 +20,8 @@ def opening(results: Results, most: int | None = None) -> list[str]:
     if results.aa and results.noise:
         return [_about_noise(results, each) for each in results.noise[:most]]
     if results.state == "running" and not any(each.n for each in results.variants):
+        if tried := sum(each.tried for each in results.search):
+            return [f"{count(tried, 'variant')} screened so far."]
         return ["Nothing was measured yet."]
     curves = {label: each for each in results.curves for label in each.cases}
     reasons = {
@@ -33,7 +35,7 @@ def opening(results: Results, most: int | None = None) -> list[str]:
     cases: dict[str | None, list[str]] = defaultdict(list)
     for each in results.choices:
         cases[each.variant].append(each.case)
-    if not results.comparisons and None not in cases:
+    if not (results.comparisons or results.search or None in cases):
         return [f"{count(len(results.choices), 'case')} measured, with nothing to compare them with."]
     chosen = sorted(cases, key=lambda name: (name is not None, -len(cases[name])))
     said = [
@@ -58,20 +60,21 @@ def headline(overview: Overview, fit: Callable[[str], str] = str, *, gain_first:
     if all(each.variants == 1 for each in cases):
         return f"{count(chosen.total(), 'case')} measured" if cases[1:] else "Measured"
     # Where to change something is the news, so of two choices the baseline is not the one that is named.
-    changed = {each.variant for each in cases if each.gain}
+    changed = {each.variant for each in cases if each.gain or each.is_a_change}
     (name, number), *others = sorted(chosen.most_common(), key=lambda each: len(chosen) == 2 and each[0] not in changed)
     gains = [each.gain.gain_pct if each.gain else 0 for each in cases if each.variant == name]
-    words = f"{'Use' if any(gains) else 'Keep'} {fit(name)}"
+    words = f"{'Use' if name in changed else 'Keep'} {fit(name)}"
     if len(others) > 1 and 2 * number <= len(cases):
         words = f"{len(chosen)} choices for {len(cases)} cases"
         gains = [each.gain.gain_pct if each.gain else 0 for each in cases]
     elif cases[1:]:
         words += f" in all {number} cases" if number == len(cases) else f" in {number} of {len(cases)} cases"
+    best = ", the best that was tried" * any(each.tried for each in cases)
     if max(gains) <= 0:
-        return words
+        return words + best
     size = " to ".join(dict.fromkeys(map(percent, (min(gains), max(gains)))))
     gain = f"{size}% faster" if min(gains) > 0 else f"up to {percent(max(gains))}% faster"
-    return f"{gain.capitalize()}: {words[0].lower()}{words[1:]}" if gain_first else f"{words}, {gain}"
+    return f"{gain.capitalize()}: {words[0].lower()}{words[1:]}" if gain_first else f"{words}{best}, {gain}"
 
 
 def change_and_interval(change_pct: float | None, interval_pct: Sequence[float] | None) -> tuple[str, str]:

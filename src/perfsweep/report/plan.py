@@ -1,7 +1,8 @@
 """What `perfsweep plan` shows."""
 
 import shlex
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
@@ -16,9 +17,12 @@ from perfsweep.slurm.options import as_argument
 from perfsweep.slurm.times import say_time
 from perfsweep.sweep import knobs
 from perfsweep.sweep.allocation import Allocation
+from perfsweep.sweep.cost import MANY_VARIANTS, reserved
 from perfsweep.sweep.exposed import masked
 from perfsweep.sweep.plan import Case, Plan
 from perfsweep.wording import count
+
+_MOST_SEARCHED_SHOWN = 12
 
 
 def expected_gpu_hours(plan: Plan) -> float | None:
@@ -38,6 +42,8 @@ def expected_gpu_hours(plan: Plan) -> float | None:
 def describe(plan: Plan, expected: float | None = None) -> dict[str, Any]:
     """Jobs, trials and GPU-hours are those of the most repeats, without retries."""
     repeats, cases = plan.sweep.repeats, [(part, case) for part in plan.parts for case in part.cases]
+    search = plan.sweep.searching
+    screened = sum(search.tries_of(len(case.variants)) for _, case in cases) if search else 0
     return {
         "name": plan.sweep.name,
         "cluster": plan.cluster.name,
@@ -56,8 +62,14 @@ def describe(plan: Plan, expected: float | None = None) -> dict[str, Any]:
         "skipped": [asdict(each) for each in plan.skipped],
         "baseline": next(iter(plan.variants)),
         "repeats": repeats.model_dump(),
-        "jobs": len(plan.round) * repeats.max,
-        "trials": sum(len(job.variants) for job in plan.round) * repeats.max,
+        "search": [
+            {"case": case.label, "tries": search.tries_of(len(case.variants)), "of": len(case.variants)}
+            for case in plan.cases
+        ]
+        if search
+        else [],
+        "jobs": screened + len(plan.round) * repeats.max,
+        "trials": screened + sum(len(job.variants) for job in plan.round) * repeats.max,
         "max_gpu_hours": plan.max_gpu_hours,
         "expected_gpu_hours": expected,
         "budget_gpu_hours": plan.sweep.budget_gpu_hours,
@@ -78,9 +90,18 @@ def render(plan: Plan, expected: float | None) -> RenderableType:
 
 def sheets(plan: Plan) -> list[Sheet]:
     variants = Sheet(["variant", "parameters"], [])
-    for index, name in enumerate(plan.variants):
+    is_long = plan.sweep.searching and len(plan.variants) > _MOST_SEARCHED_SHOWN
+    for index, name in enumerate([*plan.variants][: 1 if is_long else None]):
         mark = "(baseline)" if not index and len(plan.variants) > 1 else ""
         variants.rows.append([Cell(name, marks=mark), Cell(_written(_of_variant(plan, name)))])
+    if is_long:
+        values = defaultdict[str, dict[str, None]](dict)
+        for name, value in (pair for each in plan.variants for pair in _of_variant(plan, each).items()):
+            values[name][value] = None
+        ranges = _written({name: "|".join([*own][:12]) + "|..." * (len(own) > 12) for name, own in values.items()})
+        variants.rows.append([Cell(f"({len(plan.variants) - 1:,} more)", "baseline"), Cell(ranges)])
+    if plan.sweep.searching and (screen := masked(plan.sweep.searching.screen, plan.exposed)):
+        variants.rows.append([Cell("(screening)", "baseline"), Cell(_written(screen))])
     if common := _common(plan):
         variants.rows.append([Cell("(every trial)", "baseline"), Cell(_written(common))])
     numeric = ["nodes", "GPUs", "a trial", "variants"]
@@ -92,15 +113,38 @@ def total(plan: Plan, expected: float | None) -> str:
     facts, repeats = describe(plan), plan.sweep.repeats
     is_fixed = repeats.min == repeats.max or plan.sweep.aa
     blocks = count(repeats.max, "block") if is_fixed else f"{repeats.min} to {repeats.max} blocks"
-    at_most = "" if is_fixed else "at most "
+    at_most = "" if is_fixed and not facts["search"] else "at most "
+    if facts["search"]:
+        tries, of = (sum(each[key] for each in facts["search"]) for key in ("tries", "of"))
+        blocks = f"It screens {tries:,} of {count(of, 'variant')}, a job each. The leaders then meet in {blocks}"
+    elif any(_cut_into(part, case) > 1 for part in plan.parts for case in part.cases):
+        blocks = blocks.replace("block", "repeat")
     text = f"{blocks} a case: {at_most}{count(facts['trials'], 'trial')} in {count(facts['jobs'], 'job')}"
     if plan.max_gpu_hours is not None:
         text += f", and at most {plan.max_gpu_hours:,.1f} GPU-hours without retries"
-    budget = f" The budget stops it at {plan.sweep.budget_gpu_hours:g}." if plan.sweep.budget_gpu_hours else ""
+    budget = _about_the_budget(plan)
     if budget and plan.parts[1:]:
         budget += " Each cluster gets a share, in proportion to the most that it can cost."
     likely = "" if expected is None else f" Going by earlier runs, it will take {expected:,.1f} GPU-hours."
-    return f"{text}.{likely}{budget}"
+    has_many = len(plan.variants) >= MANY_VARIANTS and not plan.sweep.search
+    hint = " To find only the best of so many variants, `search: {}` costs far less." * has_many
+    return f"{text}.{likely}{budget}{hint}"
+
+
+def _about_the_budget(plan: Plan) -> str:
+    if not (cap := plan.sweep.budget_gpu_hours):
+        return ""
+    said, needed = f" The budget stops it at {cap:g}.", plan.sweep.fewest_blocks * reserved(plan.round)
+    if plan.sweep.searching:
+        return said + " If it runs short, fewer variants are screened." * (cap < (plan.max_gpu_hours or 0))
+    return said + (
+        f" A verdict may take {needed:,.1f}, so it can end without one unless trials end well within their time limit."
+    ) * (cap < needed)
+
+
+def _cut_into(plan: Plan, case: Case) -> int:
+    """How many blocks a repeat has."""
+    return 1 if plan.sweep.searching or plan.unpaired_because(case) else len(plan.cut(case, [*case.variants]))
 
 
 def _in_force(plan: Plan, own: Mapping[str, str]) -> dict[str, str]:
@@ -128,11 +172,11 @@ def _written(params: Mapping[str, str]) -> str:
 def _requests(plan: Plan, case: Case) -> list[dict[str, Any]]:
     """What the jobs of a block ask sbatch for, those that are alike together. NVIDIA's tools call sbatch themselves."""
     alike: dict[tuple[Allocation, int | None], list[str]] = {}
-    for job in [] if plan.sweep.workload.submits_itself else plan.jobs(case, 1, list(case.variants)):
+    for job in [] if plan.sweep.workload.submits_itself else (*plan.screening_jobs(case), *plan.repeat_of(case)):
         alike.setdefault((job.allocation, job.seconds), []).extend(each.name for each in job.variants)
     return [
         {
-            "variants": names,
+            "variants": [*dict.fromkeys(names)],
             "options": [
                 as_argument(*option)
                 for option in (plan.sbatch_options(allocation, seconds) | plan.cpus_and_memory(allocation)).items()
@@ -149,10 +193,14 @@ def _sbatch_sheet(plan: Plan) -> list[Sheet]:
         requests = _requests(plan, case)
         for each in requests:
             text = shlex.join(each["options"]) + (f", and {each['share']}" if each["share"] else "")
-            which = [case.label, " ".join(each["variants"]) if len(requests) > 1 else ""]
+            which = [case.label, _whose(plan, each["variants"]) if len(requests) > 1 else ""]
             jobs.setdefault(text, []).append(": ".join(filter(None, which)))
     rows = [[Cell("; ".join(which) if len(jobs) > 1 else "all"), Cell(text)] for text, which in jobs.items()]
     return [Sheet(["jobs of", "sbatch options"], [], rows)] if rows else []
+
+
+def _whose(plan: Plan, names: Sequence[str]) -> str:
+    return " ".join(names) if len(names) <= 4 and not plan.sweep.searching else count(len(names), "variant")
 
 
 def _case_row(plan: Plan, case: Case) -> list[str]:
@@ -164,6 +212,10 @@ def _case_row(plan: Plan, case: Case) -> list[str]:
     )
     together = "one a trial, on the same nodes" if plan.sweep.workload.submits_itself else "one a block"
     jobs = "one a trial" if plan.unpaired_because(case) else together
+    if (blocks := _cut_into(plan, case)) > 1:
+        jobs = f"{blocks} blocks a repeat, each with the baseline"
+    elif plan.sweep.searching:
+        jobs = f"one a screening trial, then {jobs}"
     return [
         case.label or "(the only one)",
         *(", ".join(dict.fromkeys(column)) for column in columns),

@@ -8,6 +8,7 @@ from typing import Literal
 
 from perfsweep.outcomes import Status
 from perfsweep.results.model import Results, TrialResult
+from perfsweep.sweep.search import SCREENING
 from perfsweep.wording import count
 
 
@@ -40,12 +41,13 @@ def problems(results: Results) -> Iterator[Problem]:
 
 
 def failed_alike(results: Results) -> list[list[TrialResult]]:
-    """The failed trials, by variant and error. Those that have been retried since come last."""
+    """The failed trials, by error and, but for screening, by variant. Those that have been retried since come last."""
     alike: dict[object, list[TrialResult]] = defaultdict(list)
     for trial in sorted(results.trials, key=lambda trial: trial.retried):
         if trial.status == Status.FAILED:
             # The same error comes with other ranks, times and sizes.
-            alike[trial.variant, trial.failure, re.sub(r"\d+", "0", trial.detail), trial.retried].append(trial)
+            whose = trial.purpose if trial.purpose == SCREENING else trial.variant
+            alike[whose, trial.failure, re.sub(r"\d+", "0", trial.detail), trial.retried].append(trial)
     return list(alike.values())
 
 
@@ -62,7 +64,11 @@ def _failure(trials: list[TrialResult]) -> Problem:
 
 
 def _where(trials: list[TrialResult]) -> str:
+    if trials[0].purpose == SCREENING and trials[1:]:
+        return f"{len(trials)} screening trials, such as {', '.join(filter(None, [trials[0].case, trials[0].variant]))}"
     if len(cases := list(dict.fromkeys(trial.case for trial in trials))) > 1:
         return f"{trials[0].variant}, {len(trials)} trials in {len(cases)} cases"
-    blocks = f"block{'s' if len(trials) > 1 else ''} {', '.join(str(trial.block) for trial in trials)}"
+    blocks = (
+        trials[0].purpose or f"block{'s' if len(trials) > 1 else ''} {', '.join(str(trial.block) for trial in trials)}"
+    )
     return ", ".join(filter(None, [trials[0].case, trials[0].variant, blocks]))

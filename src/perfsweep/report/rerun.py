@@ -7,14 +7,17 @@ import numpy as np
 import yaml
 
 from perfsweep.remote.folders import slug
+from perfsweep.slurm.options import as_argument
 from perfsweep.store.tables import Run
 from perfsweep.sweep.exposed import masked
+from perfsweep.sweep.grid import label
 from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.plan import Plan
+from perfsweep.wording import count, listed
 
 #: Not its `setup`, which may export a token, nor where its keys are: a report gets passed around.
 _OF_THE_CLUSTER = {"name", "host", "workdir", "gpus_per_node", "gpu_type", "slurm", "params"}
-_WAITS = ("stall_after", "queue_deadline", "confirm_wait", "pair_wait", "sample_gpus")
+_WAITS = ("stall_after", "queue_deadline", "confirm_wait", "pair_wait", "sample_gpus", "longest_job")
 
 
 class _Dumper(yaml.SafeDumper):
@@ -33,6 +36,19 @@ def file_name(plan: Plan) -> str:
 def command(plan: Plan) -> str:
     flags = [word for name, value in plan.all_overrides.items() for word in ("--set", f"{name}={value}")]
     return shlex.join(["perfsweep", "run", file_name(plan), *masked(flags, plan.exposed)])
+
+
+def extensions(plan: Plan) -> list[str]:
+    """A sentence for each, since the sweep does not show them."""
+    said = []
+    for each in plan.extensions:
+        sizes = sorted({more.last_repeat - more.first_repeat + 1 for more in each.cases.values()})
+        parts = [f"up to {count(sizes[-1], 'block')} in {count(len(each.cases), 'case')}"] if sizes else []
+        parts += [f"the variant {name} ({label(masked(own, plan.exposed))})" for name, own in each.variants.items()]
+        parts += [as_argument(*option) for option in each.slurm.items()]
+        parts += [f"a budget of {each.budget_gpu_hours:g} GPU-hours"] if each.budget_gpu_hours else []
+        said += [f"It was then extended, with {listed(parts, 20)}."] * bool(parts)
+    return said
 
 
 def sweep_text(plan: Plan, run: Run) -> str:

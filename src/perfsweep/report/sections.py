@@ -7,17 +7,31 @@ from typing import TypeVar
 
 from markupsafe import escape
 
-from perfsweep.report import charts, curve_charts, labels, metric_sheets, sheets
+from perfsweep.report import charts, curve_charts, labels, metric_sheets, search, search_charts, sheets
 from perfsweep.report.layout import Cell, Sheet
 from perfsweep.results.case import CaseTrials
 from perfsweep.results.curves import say
-from perfsweep.results.model import AxisResult, ComparisonResult, Curve, Results, VariantResult
+from perfsweep.results.model import AxisResult, ComparisonResult, Curve, Results, SearchResult, VariantResult
+from perfsweep.sweep.exposed import masked
 from perfsweep.sweep.several import joined
 
 #: Only the cases that changed most are drawn step by step.
 MOST_DRAWN = 12
 
 OfCase = TypeVar("OfCase", AxisResult, ComparisonResult, Curve, VariantResult)
+
+
+@dataclass(frozen=True)
+class SearchSection:
+    to_paste: str
+    about_the_rest: str
+    parameters: Sheet | None
+    by_value: Sequence[str]
+    edges: Sheet | None
+    against_memory: str
+    screened: Sheet
+    untried: Sequence[str]
+    legend: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -33,6 +47,7 @@ class Section:
     curves: Sequence[str] = ()
     panels: Sequence[str] = ()
     legend: Mapping[str, str] = field(default_factory=dict)
+    search: SearchSection | None = None
 
 
 def sections(results: Results, cases: Mapping[str, CaseTrials]) -> Iterator[Section]:
@@ -63,7 +78,28 @@ def sections(results: Results, cases: Mapping[str, CaseTrials]) -> Iterator[Sect
         panels, colours = charts.course(own, label, facts if label in drawn else {}), _colours(facts)
         metric = results.metric_of(label, names[0])
         along = [panel for each in curves[label] for panel in curve_charts.panels(each, metric, colours)]
-        yield Section(label, choice.reason, verdicts, by_axis, unasked, beside, along, panels, _legend(colours, names))
+        found = next(
+            (_of_search(results, each, trials, choice.variant) for each in results.search if each.case == label), None
+        )
+        yield Section(
+            label, choice.reason, verdicts, by_axis, unasked, beside, along, panels, _legend(colours, names), found
+        )
+
+
+def _of_search(results: Results, found: SearchResult, trials: CaseTrials, choice: str | None) -> SearchSection:
+    parameters = search.parameters(replace(results, search=[replace(found, case="")]))
+    params = {each.variant: masked(trials.plan.variants[each.variant], trials.plan.exposed) for each in found.screened}
+    return SearchSection(
+        search.to_paste(found),
+        search.about_the_rest(results, found),
+        parameters,
+        [*search_charts.by_value(found, params, choice)],
+        search.edges(found),
+        search_charts.against_memory(found, choice),
+        search.screened(results, found),
+        found.untried,
+        search_charts.LEGEND,
+    )
 
 
 def _of_rows(results: Results, curve: Curve) -> Section:

@@ -32,7 +32,7 @@ def choices(overview: Overview) -> Sheet:
     for each in overview.cases:
         choice = Cell(each.variant, "chosen") if each.variant else Cell("none", "warning")
         tone = "baseline" if not each.gain else "faster" if each.gain.gain_pct > 0 else "slower"
-        gain = gain_of(each) or ("the baseline" if each.variant and each.variants > 1 else "")
+        gain = gain_of(each) or ("the baseline" if each.variant and each.variants > 1 and not each.is_a_change else "")
         sheet.rows.append([Cell(cases[each.case]), choice, Cell(gain, tone), Cell("; ".join(each.caveats), "warning")])
     return by_case(sheet)
 
@@ -99,7 +99,10 @@ def trials(results: Results, links: Sequence[str]) -> Sheet:
         value = quantity(each.value, results.metric_of(each.case, each.variant).unit) if each.value else None
         texts = each.case, each.variant, each.block, each.position, value, each.job_id, fold_nodes(each.nodes)
         outcome = Cell(
-            (each.failure or each.status) + ", to confirm" * each.confirms + ", before a Retry" * each.retried,
+            (each.failure or each.status)
+            + ", to confirm" * each.confirms
+            + ", before a Retry" * each.retried
+            + f", {each.purpose}" * bool(each.purpose),
             "alarm" if each.status == "failed" and not each.infeasible else "",
         )
         sheet.rows.append([*(Cell(str(text or "")) for text in texts), outcome, Cell("log" * bool(link), link=link)])

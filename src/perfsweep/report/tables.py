@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from perfsweep.report import across, metric_sheets, sheets
+from perfsweep.report import across, metric_sheets, search, sheets
 from perfsweep.report.layout import Sheet
 from perfsweep.results.model import Results
 
@@ -13,7 +13,12 @@ def first(results: Results, columns: Sequence[str]) -> Sheet | None:
 
 
 def rest(results: Results, columns: Sequence[str]) -> list[Sheet | None]:
-    beside = [metric_sheets.references(results), metric_sheets.scaling(results), sheets.history(results)]
+    beside = [
+        search.parameters(results),
+        metric_sheets.references(results),
+        metric_sheets.scaling(results),
+        sheets.history(results),
+    ]
     if columns or (results.runs and not results.metrics):
         return beside
     if results.runs:

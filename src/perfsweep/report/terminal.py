@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from perfsweep.report import news, phrases, tables
+from perfsweep.report import news, phrases, search, tables
 from perfsweep.report.layout import STYLES, draw, spaced
 from perfsweep.report.problems import problems
 from perfsweep.results.model import Results
@@ -23,6 +23,10 @@ def render(results: Results, columns: Sequence[str] = ()) -> RenderableType:
         *([Text(each.headline, STYLES[each.tone]), *map(_indented, each.details)] for each in news.items(results)),
         [Text(results.error, "red")] if results.error else [],
         *(part for sheet in (tables.first(results, columns), *tables.rest(results, columns)) for part in draw(sheet)),
+        *(
+            [*map(Text, sentences), *[Text(f"    {line}", "bold", overflow="ignore", no_wrap=True)] * bool(line)]
+            for line, sentences in search.paragraphs(results)
+        ),
         [Text(line, "dim") for line in news.background(results)],
         list(_problems(results)),
         [Text(note, "yellow") for note in phrases.remarks(results)],

@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from perfsweep.results import caveats, side_metrics, work
 from perfsweep.results.caveats import CAVEATS, MEAN_DISAGREES, OVER_LIMIT, SAME_AS_BASELINE, Caveat, Side
 from perfsweep.results.model import ComparisonResult, MetricChange, VariantResult
+from perfsweep.results.screening import Searched
 from perfsweep.stats.compare import Contest, Rules
 from perfsweep.stats.model import Reading
 from perfsweep.stats.order import Orders
@@ -33,6 +34,7 @@ class Advice:
         measure: Measure | None = None,
         more: Callable[[str, str], Iterable[Caveat]] = lambda baseline, variant: (),
         declared: Mapping[str, SideMetric] = {},
+        searched: Searched | None = None,
     ) -> None:
         """`params` are each variant's, the declared baseline first. Which way is better is taken from the rows.
 
@@ -40,7 +42,7 @@ class Advice:
         `declared` are the sweep's `metrics`.
         """
         self.case, self.params, self.measure, self._more = case, params, measure, more
-        self.declared, self._given = declared, rows
+        self.declared, self._given, self.searched = declared, rows, searched
         self.rows = work.on_equal_terms(rows, measure) if measure else rows
         self.infeasible = {row.variant: row.failure for row in rows if row.infeasible}
         own: dict[str, list[Row]] = {name: [] for name in params}
@@ -148,6 +150,11 @@ class Advice:
             for name, own in self.caveats.items()
             if (name in unsure and self._is_comparable(name)) or any(each.is_open for each in own)
         ]
+
+    @cached_property
+    def close_leaders(self) -> list[str]:
+        """The winners that another block could tell apart, the fastest first."""
+        return self.contest.close_leaders(self.ruled_out)
 
     @cached_property
     def comparisons(self) -> dict[str, ComparisonResult]:

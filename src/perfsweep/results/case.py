@@ -1,18 +1,20 @@
 """Where each case of a run stands: the trials that count, and the advice that follows from them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from perfsweep.outcomes import Failure, Status
 from perfsweep.results.advice import Advice, ranked_for_baseline
 from perfsweep.results.caveats import Caveat
+from perfsweep.results.screening import Screening, Searched
 from perfsweep.results.settings import about_settings
-from perfsweep.stats.compare import KnownNoise, Rules
+from perfsweep.stats.compare import KnownNoise, LaterLook, Rules
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Job, Phase, Run, Trial
 from perfsweep.sweep.plan import Case, Plan
+from perfsweep.sweep.search import SCREENING
 from perfsweep.tables.rows import Row, own_failure
 
 #: A variant that fails by its own fault in its first so many blocks is not run again.
@@ -26,8 +28,14 @@ class Attempt:
 
 
 class CaseTrials:
-    def __init__(self, plan: Plan, case: Case, jobs: list[Job], rules: Rules) -> None:
+    def __init__(
+        self, plan: Plan, case: Case, jobs: list[Job], rules: Rules, screening: Screening | None = None
+    ) -> None:
+        """In a search, `case` has only the variants that have got past the `screening`."""
         self._rules = rules
+        self.screening = screening
+        #: The repeat that each block belongs to.
+        self.repeats = {job.block: job.repeat or job.block for job in jobs}
         self.plan = plan
         self.case = case
         self.jobs = jobs
@@ -54,6 +62,14 @@ class CaseTrials:
         self.dropped = [name for name in self.failing if self._failed_at_first(name)]
         self.feasible = ranked_for_baseline(case.variants, self.infeasible, self.failing)
         self.baseline = next(iter(self.feasible), None)
+
+    def with_leaders(self, names: Iterable[str]) -> "CaseTrials":
+        """Of a search, with these variants too."""
+        if not (screening := self.screening):
+            return self
+        wanted = {*names, *(name for name, own in self.last.items() if own)}
+        case = screening.case.with_only(screening.in_order(wanted))
+        return CaseTrials(self.plan, case, self.jobs, self._rules, screening)
 
     @property
     def is_settled(self) -> bool:
@@ -84,9 +100,20 @@ class CaseTrials:
         rules = replace(self._rules, paired=on_same_nodes and all(job.paired for job in self.jobs))
         rows = [*map(self.row, self.retried), *(self.row(each) for own in self.last.values() for each in own.values())]
         params = {name: variant.params for name, variant in self.case.variants.items()}
-        return Advice(
-            self.case.label, rows, params, rules, self.plan.sweep.measure, self._caveats, self.plan.sweep.metrics
-        )
+        sweep, searched = self.plan.sweep, None
+        if screening := self.screening:
+            searched = Searched(screening.baseline, len(self.tried), len(screening.case.variants))
+        return Advice(self.case.label, rows, params, rules, sweep.measure, self._caveats, sweep.metrics, searched)
+
+    @property
+    def tried(self) -> list[str]:
+        """The variants that have given a value or failed, in a search also while they were screened."""
+        ended = [
+            name
+            for name, own in self.last.items()
+            if any(each.trial.value or own_failure(each.trial.failure) for each in own.values())
+        ]
+        return [*dict.fromkeys([*(self.screening.answered if self.screening else ()), *ended])]
 
     def row(self, attempt: Attempt) -> Row:
         job, trial, sweep = attempt.job, attempt.trial, self.plan.sweep
@@ -113,7 +140,9 @@ class CaseTrials:
     def _caveats(self, baseline: str, variant: str) -> Iterator[Caveat]:
         """Those that only the run knows of."""
         if (declared := next(iter(self.plan.variants))) not in self.case.variants:
-            yield Caveat(f"The baseline, {declared}, is left out here, so {baseline} takes its place.")
+            failure = self.screening and self.screening.unfit.get(declared)
+            why = f"failed its screening ({failure})" if failure else "is left out here"
+            yield Caveat(f"The baseline, {declared}, {why}, so {baseline} takes its place.")
         if any(each.trial.variant in (baseline, variant) for each in self.retried):
             yield Caveat("What failed was run again. If its cause is mended, a new run gives a choice without it.")
         together, apart = self._blocks_by_nodes(baseline, variant)
@@ -130,16 +159,44 @@ class CaseTrials:
 
 def cases_of(plan: Plan, run: Run, *, confirming: bool = False) -> list[CaseTrials]:
     """Of the run's own blocks, or of those that ran its suspects again."""
-    jobs = defaultdict(list)
-    for job in run.jobs:
-        if bool(job.confirms) == confirming:
-            jobs[job.case_number].append(job)
+    jobs = _by_case(job for job in run.jobs if not job.purpose)
     known = {label: KnownNoise(**each) for label, each in (run.history or {}).get("noise", {}).items()}
     repeats = plan.sweep.repeats
     rules = Rules(margin_pct=plan.sweep.margin, looks=(repeats.min, repeats.max), of_0_1_0=run.is_of_0_1_0)
-    return [
-        CaseTrials(plan, case, jobs[case.number], replace(rules, known=known.get(case.label))) for case in plan.cases
-    ]
+    screened, found = unscored(plan, run, SCREENING), []
+    for case in plan.cases:
+        more, screening = plan.more_blocks(case), None
+        later = tuple(LaterLook(each.after, len(each.newcomers)) for each in more)
+        own = replace(rules, known=known.get(case.label), later=later if later or not run.is_of_0_1_0 else None)
+        if plan.sweep.searching:
+            screening = Screening(plan.sweep, case, _last_rows(screened.get(case.number)))
+            leaders = {trial.variant for job in jobs[case.number] for trial in job.trials}
+            leaders.update(*(each.variants for each in more))
+            case = case.with_only(screening.in_order(leaders or {screening.baseline}))
+        wanted = [job for job in jobs[case.number] if bool(job.confirms) == confirming]
+        found.append(CaseTrials(plan, case, wanted, own, screening))
+    return found
+
+
+def unscored(plan: Plan, run: Run, purpose: str) -> dict[int, CaseTrials]:
+    """The trials of the jobs that have this purpose, by the case's number. A case has only the variants that ran."""
+    found = {}
+    for number, jobs in _by_case(job for job in run.jobs if job.purpose == purpose).items():
+        own = plan.for_purpose(purpose)
+        names = dict.fromkeys(trial.variant for job in jobs for trial in job.trials)
+        found[number] = CaseTrials(own, own.cases[number - 1].with_only(names), jobs, Rules())
+    return found
+
+
+def _by_case(jobs: Iterable[Job]) -> defaultdict[int, list[Job]]:
+    found = defaultdict(list)
+    for job in jobs:
+        found[job.case_number].append(job)
+    return found
+
+
+def _last_rows(trials: CaseTrials | None) -> list[Row]:
+    return [trials.row(own[max(own)]) for own in trials.last.values()] if trials else []
 
 
 def labelled_cases(run: Run) -> dict[str, CaseTrials]:

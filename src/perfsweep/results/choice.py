@@ -2,10 +2,12 @@
 
 import statistics
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from perfsweep.results.advice import Advice
 from perfsweep.results.caveats import MEAN_DISAGREES
 from perfsweep.results.model import Choice, Gain
+from perfsweep.results.screening import Searched
 from perfsweep.results.side_metrics import trade_offs
 from perfsweep.stats.compare import Comparison, Verdict
 from perfsweep.wording import count, listed, percent, quantity
@@ -14,7 +16,7 @@ _MOST_NAMED = 2
 
 
 def choose(whole: Advice) -> Choice:
-    advice = whole.among_the_rest or whole
+    advice, searched = whole.among_the_rest or whole, whole.searched
     sound = [name for name in advice.feasible if advice.sides[name].measured and name not in advice.ruled_out]
     baseline = next(iter(advice.feasible), "")
     why = {name: "has no data" for name in whole.feasible if not whole.sides[name].measured}
@@ -22,8 +24,9 @@ def choose(whole: Advice) -> Choice:
     # A baseline that was never measured, through no fault of its own, may be the fastest of all.
     if baseline not in sound:
         told = _passed_over(whole, why, None) if whole.ruled_out or any(row.value for row in whole.rows) else []
-        return Choice(whole.case, None, [], f"No choice: {'; '.join(told) or 'nothing was measured'}.")
-    if len(whole.params) == 1:
+        nothing = f"no variant has run a full block ({_tried(searched)})" if searched else "nothing was measured"
+        return Choice(whole.case, None, [], f"No choice: {'; '.join(told) or nothing}.")
+    if len(whole.params) == 1 and not searched:
         rows, metric = whole.sides[baseline].measured, whole.metric
         value = quantity(statistics.geometric_mean(row.value or 0 for row in rows), metric.unit)
         reason = f"The {metric.words} of the only variant, {baseline}, is {value} in {count(len(rows), 'trial')}."
@@ -37,10 +40,12 @@ def choose(whole: Advice) -> Choice:
         name for name in winners if advice.by_mean and advice.by_mean.first_to_beat(name, [*{*winners} - {name}])
     ]
     pick = next((name for name in winners if name not in stalling), baseline)
+    if searched and pick == baseline != searched.baseline:
+        pick = next(name for name in sound if name == baseline or (_is_ahead(advice, name) and name not in stalling))
     tied = [name for name in sound if name not in (pick, *stalling) and _is_tied(advice, name, pick)]
-    verb = "Keep" if pick == next(iter(whole.params)) else "Use"
+    verb = "Keep" if pick == (searched.baseline if searched else next(iter(whole.params))) else "Use"
     if pick != baseline:
-        lead = f", which {_claim(advice, pick, baseline)}"
+        lead = f", which {_claim(advice, pick, baseline)}" if pick in winners else ""
         clauses = (
             [f"but its {', and its '.join(costs)}"]
             if (costs := trade_offs(advice.comparisons[pick], advice.declared))
@@ -48,7 +53,7 @@ def choose(whole: Advice) -> Choice:
         )
         clauses += dict.fromkeys(each.aside for each in advice.caveats[pick] if each.aside)
         clauses += [f"{listed(tied)} cannot be told from it"] * bool(tied)
-        dearer = winners[: winners.index(pick)]
+        dearer = [*takewhile(lambda name: name != pick, winners)]
         clauses += [f"{listed(dearer)} would cost more, because of stalls"] * bool(dearer)
     else:
         is_measured = advice is not whole and len(sound) == 1 and _comparison(whole, pick).interval_pct
@@ -56,19 +61,32 @@ def choose(whole: Advice) -> Choice:
         clauses = _about_rivals(advice, [name for name in sound if name != pick])
         clauses += [each.aside for each in advice.about_limits(pick)]
     rest = "; ".join([*clauses, *_passed_over(whole, why, pick)])
-    return Choice(whole.case, pick, tied, f"{verb} {pick}{lead}{rest and ('; ' if lead else ': ')}{rest}.")
+    best = f", the best that was tried ({_tried(searched)})" if searched else ""
+    return Choice(whole.case, pick, tied, f"{verb} {pick}{best}{lead}{rest and ('; ' if lead else ': ')}{rest}.")
 
 
 def gains(cases: Sequence[Advice], choices: Sequence[Choice]) -> Iterator[Gain]:
     for whole, choice in zip(cases, choices, strict=True):
         for advice in (whole.among_the_rest or whole, whole):
             if choice.variant and choice.variant != advice.feasible[0]:
+                is_against_a_leader = whole.searched and whole.searched.baseline != advice.feasible[0]
+                if is_against_a_leader:
+                    continue
                 if (found := _comparison(advice, choice.variant)).interval_pct:
                     low, high = sorted(-advice.rules.sign * end for end in found.interval_pct)
                     yield Gain(
                         whole.case, advice.feasible[0], -advice.rules.sign * (found.change_pct or 0), (low, high)
                     )
                 break
+
+
+def _tried(searched: Searched) -> str:
+    return f"{searched.tried:,} of {searched.of:,}"
+
+
+def _is_ahead(advice: Advice, name: str) -> bool:
+    found = _comparison(advice, name)
+    return bool(found.interval_pct) and advice.rules.sign * (found.change_pct or 0) < 0
 
 
 def _goes_by_mean(advice: Advice, name: str) -> bool:

@@ -51,6 +51,8 @@ class TrialResult:
     retried: bool = False
     #: Those that slowed down for heat, as in `GPU 3 of gpu012`.
     hot_gpus: list[str] = field(default_factory=list)
+    #: Set when it is no part of a verdict: `screening`.
+    purpose: str | None = None
 
 
 @dataclass(frozen=True)
@@ -215,6 +217,60 @@ class ReferenceResult:
 
 
 @dataclass(frozen=True)
+class Screened:
+    """A variant's short trial in a search."""
+
+    variant: str
+    value: float | None
+    #: How much longer it took than the fastest that fits, for the same work.
+    behind_pct: float | None
+    #: Why it cannot be used: a failure, or `over a limit`.
+    unfit: str | None
+    memory_gb: float | None
+
+
+@dataclass(frozen=True)
+class ValueTried:
+    """What the screened variants that have one value of a parameter did."""
+
+    parameter: str
+    value: str
+    tried: int
+    of: int
+    fit: int
+    #: That of the fastest of them.
+    behind_pct: float | None
+
+
+@dataclass(frozen=True)
+class Edge:
+    """A variant that fits, and a change of one parameter with which it does not."""
+
+    variant: str
+    parameter: str
+    value: str
+    unfit: str
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    case: str
+    tried: int
+    of: int
+    #: Those of the choice that tell the variants apart.
+    params: dict[str, str]
+    #: The fastest first.
+    screened: list[Screened]
+    #: Which built-in metric their memory is.
+    memory: str
+    values: list[ValueTried]
+    edges: list[Edge]
+    untried: list[str]
+    #: Those of them that are one step from the choice in one parameter.
+    untried_neighbours: list[str]
+
+
+@dataclass(frozen=True)
 class Part:
     """One of the runs whose results stand together."""
 
@@ -370,6 +426,8 @@ class Results:
     references: list[ReferenceResult] = field(default_factory=list)
     #: Empty unless these are the results of several clusters or runs.
     runs: list[Part] = field(default_factory=list)
+    #: One for every case of a search. `variants` and `comparisons` then have only its leaders.
+    search: list[SearchResult] = field(default_factory=list)
 
     @property
     def state_in_words(self) -> str:

@@ -1,18 +1,21 @@
 """The results of a stored run."""
 
+import re
+import shlex
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
+from itertools import chain, islice
 
 from pydantic import TypeAdapter
 
 from perfsweep import home
 from perfsweep.logs.facts import figures, mean_and_steps
-from perfsweep.outcomes import DROPPED, Failure, Status
+from perfsweep.outcomes import DROPPED, OUT_OF_MEMORY, Failure, Status
 from perfsweep.results import verdicts
-from perfsweep.results.case import Attempt, CaseTrials, cases_of
+from perfsweep.results.case import Attempt, CaseTrials, cases_of, unscored
 from perfsweep.results.combined import combine
 from perfsweep.results.model import (
     ComparisonResult,
@@ -26,7 +29,9 @@ from perfsweep.results.model import (
 )
 from perfsweep.results.references import references
 from perfsweep.results.scaling import scaling
+from perfsweep.results.search import search_result
 from perfsweep.results.side_metrics import declared_metrics
+from perfsweep.slurm.options import as_argument
 from perfsweep.stats.compare import FEWEST_TRIALS
 from perfsweep.store.lease import is_held
 from perfsweep.store.snapshot import stored_limits, stored_node_sizes, stored_pins, stored_plan
@@ -34,7 +39,9 @@ from perfsweep.store.tables import Job, Phase, Run
 from perfsweep.sweep import grid
 from perfsweep.sweep.exposed import masked
 from perfsweep.sweep.plan import Plan
+from perfsweep.sweep.search import SCREENING
 from perfsweep.sweep.several import cluster_label
+from perfsweep.tables.rows import own_failure
 
 _FACTS = ("hot_gpus", "llmb", "gpu_model", "driver", "image", "commit", "prepared", "resolved")
 
@@ -44,20 +51,18 @@ def results_of(run: Run) -> Results:
         return _of_children(run)
     plan = stored_plan(run)
     cases = cases_of(plan, run)
-    trials = [trial for case in cases for trial in _trials(run, case)]
-    trials += [
-        _attempted(run, case, attempt)
-        for case in cases_of(plan, run, confirming=True)
-        for attempts in case.last.values()
-        for attempt in attempts.values()
-    ]
+    trials = _as_they_ran(run, unscored(plan, run, SCREENING).values())
+    trials += [trial for case in cases for trial in _trials(run, case)]
+    trials += _as_they_ran(run, cases_of(plan, run, confirming=True))
     news = (run.finished_at and run.news) or {}
     advice = [each.advice for each in cases]
     answers = verdicts.answers(advice, plan.variants)
     by_label = {each.case.label: each for each in cases}
     answers["variants"] = [_with_llmbs_figures(each, by_label.get(each.case)) for each in answers["variants"]]
-    answers["comparisons"] = [_with_a_cure(each, plan) for each in answers["comparisons"]]
-    metric = next((each.advice for each in cases if any(map(each.counted, each.feasible))), advice[0]).metric
+    answers["comparisons"] = [_with_a_cure(each, run, plan, by_label) for each in answers["comparisons"]]
+    screened = (row.metric for each in cases if each.screening for row in each.screening.rows.values() if row.value)
+    measured = (each.advice.metric for each in cases if any(map(each.counted, each.feasible)))
+    metric = next(chain(measured, screened), advice[0].metric)
     return Results(
         run_id=run.id,
         name=run.name,
@@ -72,6 +77,7 @@ def results_of(run: Run) -> Results:
         folder=str(home.run_folder(run.id)),
         notes=[
             *([] if run.imported_from else plan.warnings(stored_limits(run).seconds, stored_node_sizes(run))),
+            *_about_options(plan),
             *run.notes,
         ],
         trials=trials,
@@ -87,6 +93,11 @@ def results_of(run: Run) -> Results:
         metrics=declared_metrics(plan.sweep.metrics),
         scaling=[*scaling(cases)],
         references=[found for each in cases for found in references(each)],
+        search=[
+            search_result(each, each.screening, choice.variant)
+            for each, choice in zip(cases, answers["choices"], strict=False)
+            if each.screening
+        ],
         **answers,
     )
 
@@ -107,6 +118,11 @@ def _of_children(parent: Run) -> Results:
     )
 
 
+def _about_options(plan: Plan) -> Iterator[str]:
+    if options := {name: value for each in plan.extensions for name, value in each.slurm.items()}:
+        yield f"Since it was extended, its jobs have {' '.join(as_argument(*each) for each in options.items())}."
+
+
 def _job(job: Job, job_id: str) -> JobResult:
     where = job_id, job.case_label, job.block, job.attempt, job.slurm_state, job.nodes, job.gpus
     cost = job.queue_wait_s, job.elapsed_s, job.gpu_hours
@@ -125,12 +141,25 @@ def _state(run: Run, cases: list[CaseTrials], trials: list[TrialResult]) -> Stat
         return "running" if is_held(run.lease_holder, run.lease_expires_at) else "interrupted"
     if any(job.refused and not job.reopened for job in run.jobs):
         return "refused"
-    if any(trial.status == Status.FAILED and not (trial.infeasible or trial.retried) for trial in trials):
+    failed = [trial for trial in trials if trial.status == Status.FAILED and not trial.retried]
+    if searched := [case.screening for case in cases if case.screening]:
+        # A crash is an answer, unless nothing ran at all and memory is not why.
+        expected = {*OUT_OF_MEMORY, *cases[0].plan.sweep.infeasible}
+        is_broken = not any(each.speeds for each in searched) and any(each.failure not in expected for each in failed)
+        failed = [trial for trial in failed if is_broken or not own_failure(trial.failure)]
+    else:
+        failed = [trial for trial in failed if not trial.infeasible]
+    if failed:
         return "failed"
     if any(trial.status == Status.CANCELLED for trial in trials):
         return "cancelled"
-    answered = all(case.values(name) for case in cases for name in case.feasible)
-    return "done" if answered else "no data"
+    return "done" if all(map(_is_answered, cases)) else "no data"
+
+
+def _is_answered(case: CaseTrials) -> bool:
+    if case.screening and not case.jobs:
+        return bool(case.screening.unfit) and not case.screening.ranking
+    return all(case.values(name) for name in case.feasible if not (case.screening and name in case.failing))
 
 
 def _with_llmbs_figures(variant: VariantResult, case: CaseTrials | None) -> VariantResult:
@@ -141,21 +170,49 @@ def _with_llmbs_figures(variant: VariantResult, case: CaseTrials | None) -> Vari
     return replace(variant, llmb={metric: statistics.fmean(each) for metric, each in found.items() if each})
 
 
-def _with_a_cure(comparison: ComparisonResult, plan: Plan) -> ComparisonResult:
-    cure = f" Set `repeats` to {FEWEST_TRIALS} or more." if plan.sweep.repeats.max < FEWEST_TRIALS else ""
-    return replace(comparison, warnings=[text + cure * text.startswith("Too few") for text in comparison.warnings])
+def _with_a_cure(
+    comparison: ComparisonResult, run: Run, plan: Plan, cases: Mapping[str, CaseTrials]
+) -> ComparisonResult:
+    """Where more blocks would help: the command that adds them."""
+
+    def command(blocks: int) -> str:
+        # With `measure.by`, a comparison's case is one row of a case.
+        label = comparison.case
+        label = label if label in cases else max((each for each in cases if label.startswith(each)), key=len)
+        flags = ["--case", label] * (len(cases) > 1)
+        flags += ["--variant", comparison.variant] * (len(cases[label].feasible) > 2)
+        return shlex.join(["perfsweep", "extend", run.id, "--blocks", str(blocks), *flags])
+
+    def cured(text: str) -> str:
+        can_go_on = run.finished_at and not (run.cancelled_at or run.cleaned_at or run.imported_from)
+        if can_go_on and comparison.more_blocks and re.match(r"A verdict would likely take \d", text):
+            return (
+                f"{text} To add {'them' if comparison.more_blocks > 1 else 'it'}: `{command(comparison.more_blocks)}`"
+            )
+        if text.startswith("Too few") and plan.sweep.repeats.max < FEWEST_TRIALS:
+            extend = f", or run `{command(FEWEST_TRIALS - comparison.n)}`" if can_go_on else ""
+            return f"{text} Set `repeats` to {FEWEST_TRIALS} or more{extend}."
+        return text
+
+    return replace(comparison, warnings=[*map(cured, comparison.warnings)])
+
+
+def _as_they_ran(run: Run, cases: Iterable[CaseTrials]) -> list[TrialResult]:
+    return [_attempted(run, case, each) for case in cases for own in case.last.values() for each in own.values()]
 
 
 def _trials(run: Run, case: CaseTrials) -> Iterator[TrialResult]:
-    """A row for each planned trial: those of the first `min` blocks, and those added since."""
-    fewest = case.plan.sweep.fewest_blocks
+    """A row for each planned trial: those of the first `min` repeats, and those added since."""
     yield from (replace(_attempted(run, case, each), retried=True) for each in case.retried)
-    for block in range(1, max([fewest, *(job.block for job in case.jobs)]) + 1):
-        for name, attempts in case.last.items():
-            if block in attempts:
-                yield _attempted(run, case, attempts[block])
-            elif block <= fewest:
-                yield _never_attempted(run, case, name, block)
+    rows, fewest = _as_they_ran(run, [case]), case.plan.sweep.fewest_blocks
+    newcomers = {name for each in case.plan.more_blocks(case.case) for name in each.newcomers}
+    # A search plans its full blocks only as it goes.
+    for name, attempts in case.last.items() if not case.screening else ():
+        missing = 0 if name in newcomers else max(0, fewest - len({case.repeats[block] for block in attempts}))
+        free = (block for block in range(1, fewest + len(attempts) + 1) if block not in attempts)
+        rows += [_never_attempted(run, case, name, block) for block in islice(free, missing)]
+    places = {name: at for at, name in enumerate(case.last)}
+    yield from sorted(rows, key=lambda each: (each.block, places[each.variant]))
 
 
 def _attempted(run: Run, case: CaseTrials, attempt: Attempt) -> TrialResult:
@@ -163,7 +220,7 @@ def _attempted(run: Run, case: CaseTrials, attempt: Attempt) -> TrialResult:
     # With no process driving the run, a cancel is stored and carried out, but nobody has written it into these rows.
     cancelled = run.cancelled_at and job.phase != Phase.COLLECTED
     if job.withdrawn and job.reopened and not (job.refused or run.finished_at or run.cancelled_at):
-        return TrialResult(job.case_label, trial.variant, job.block, confirms=bool(job.confirms))
+        return TrialResult(job.case_label, trial.variant, job.block, confirms=bool(job.confirms), purpose=job.purpose)
     mean, steps = mean_and_steps(trial.facts, case.plan.sweep.measure) if trial.value else (None, None)
     log = home.run_folder(run.id) / "jobs" / job.folder / trial.folder / "log"
     return TrialResult(
@@ -178,7 +235,9 @@ def _attempted(run: Run, case: CaseTrials, attempt: Attempt) -> TrialResult:
         position=trial.position,
         attempt=job.attempt,
         confirms=bool(job.confirms),
-        infeasible=trial.failure in case.plan.sweep.infeasible,
+        purpose=job.purpose,
+        infeasible=trial.failure in case.plan.sweep.infeasible
+        or bool(job.purpose == SCREENING and own_failure(trial.failure)),
         detail=trial.detail,
         evidence=trial.evidence,
         warnings=trial.warnings,

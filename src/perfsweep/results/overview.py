@@ -24,6 +24,9 @@ class CaseOverview:
     caveats: list[str]
     #: How many variants the case has.
     variants: int
+    #: Of a search: how many were tried, and whether its choice is another than the sweep's baseline.
+    tried: int | None = None
+    is_a_change: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,16 @@ def overview_of(results: Results) -> Overview:
     compared = defaultdict(list)
     for comparison in results.comparisons:
         compared[comparison.case].append(comparison)
+    searches = {each.case: each for each in results.search}
     cases = [
         CaseOverview(
             each.case,
             each.variant,
             gains.get(each.case),
             [*_caveats(each, compared[each.case], results.metrics)],
-            sizes[each.case],
+            searches[each.case].of if each.case in searches else sizes[each.case],
+            searches[each.case].tried if each.case in searches else None,
+            each.case in searches and each.reason.startswith("Use"),
         )
         for each in results.choices
     ]

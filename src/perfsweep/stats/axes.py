@@ -51,7 +51,7 @@ def effects(
             error = math.hypot(*(one.error for one in singles)) / len(each)
             mean = Estimate(statistics.fmean(one.effect for one in singles), error, min(one.freedom for one in singles))
         if mean:
-            interval = mean.interval_pct(contest.rules.level(len(pairs)))
+            interval = mean.interval_pct(contest.rules.level(len(pairs), block=look.last_block))
             changes = [percent(one.effect) for one in singles]
             verdict, spread = verdict_of(interval, contest.rules), (min(changes), max(changes))
             found.append(AxisEffect(axis, base[axis], value, percent(mean.effect), interval, verdict, spread))

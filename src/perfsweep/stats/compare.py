@@ -23,6 +23,8 @@ _EARLY_SHARE = 0.1
 #: than its few trials show.
 _POOLED_SHARE = 0.5
 _MOST_FORESEEN = 200
+#: Each extension makes the next one dearer, so it is sized to bring its verdict four times in five.
+_SPARE_ERRORS = 0.84
 #: Earlier runs are not used when their noise would give tonight's this seldom.
 _UNLIKE_EARLIER = 0.05
 
@@ -43,6 +45,15 @@ class KnownNoise:
 
 
 @dataclass(frozen=True)
+class LaterLook:
+    """One more look, at the blocks that an extension adds to a case."""
+
+    #: The number of the last block before them, and how many variants join the case with them.
+    after: int
+    newcomers: int = 0
+
+
+@dataclass(frozen=True)
 class Rules:
     paired: bool = True
     margin_pct: float = 1.0
@@ -60,20 +71,24 @@ class Rules:
     of_0_1_0: bool = False
     #: Of unpaired sides that ran on different nights: the noise of their difference that no trial of theirs shows.
     unseen: KnownNoise | None = None
+    #: None where there is no run to extend.
+    later: tuple[LaterLook, ...] | None = None
 
     @property
     def sign(self) -> int:
         """1 where more is slower."""
         return -1 if self.higher_is_better else 1
 
-    def level(self, intervals: int, n: int = FEWEST_TRIALS) -> float:
-        """The chance of missing that each of a family of intervals may have after n blocks."""
-        alpha = self.alpha / max(1, intervals)
+    def level(self, intervals: int, n: int = FEWEST_TRIALS, block: int = 0) -> float:
+        """The chance of missing that each of a family of intervals may have after n pairs, the last in `block`."""
+        alpha, share = self.alpha / max(1, intervals), _POOLED_SHARE if self.paired and intervals > 1 else 1
+        if later := sum(each.after < block for each in self.later or ()):
+            # 1/2, 1/6, 1/12 and so on: all the later looks together spend less than `alpha` once more.
+            return alpha * share / (later * (later + 1))
         first, last = (max(self.fewest, each) for each in self.looks)
         if self.of_0_1_0:
             early = _EARLY_SHARE * bool(self.known)
             return alpha * early if early and n < self.fewest else level_of_a_look(alpha * (1 - early), first, last)
-        share = _POOLED_SHARE if self.paired and intervals > 1 else 1
         return level_of_a_look(alpha * share, 2 if self.known else first, last)
 
 
@@ -93,6 +108,7 @@ class Look:
 
     def __init__(self, readings: Sequence[Reading], rules: Rules) -> None:
         self._rules = rules
+        self.last_block = max((each.block for each in readings), default=0)
         self.blocks = Blocks(readings) if rules.paired and readings else None
         self.stall = stalls.find(readings, self.blocks, rules.sign)
         if self.stall and self.stall.set_aside:
@@ -212,6 +228,24 @@ class Contest:
         winners = [name for name in winners if name not in ruled_out]
         return [name for name in unsure if not self.first_to_beat(name, winners)]
 
+    def close_leaders(self, ruled_out: Collection[str] = ()) -> list[str]:
+        """The fastest winner, and those that more blocks could still tell from it. Empty when it stands alone."""
+        winners = [name for name in self.ranking if name in self.comparisons and name not in ruled_out]
+        winners = [name for name in winners if self.comparisons[name].verdict == Verdict.FASTER]
+        close = [
+            name
+            for at, name in enumerate(winners[1:], 1)
+            if not self.first_to_beat(name, winners[:at]) and not self._are_equivalent(name, winners[0])
+        ]
+        return [winners[0], *close] if close else []
+
+    def _are_equivalent(self, one: str, other: str) -> bool:
+        for look in dict.fromkeys((self.look(one), self.look(one, other))):
+            found, level = look.difference(one, other), self._level(look, look.size(one, other))
+            if found and found.freedom and verdict_of(found.interval_pct(level), self.rules) == Verdict.EQUIVALENT:
+                return True
+        return False
+
     def first_to_beat(self, name: str, others: list[str]) -> str | None:
         if not others:
             return None
@@ -222,17 +256,22 @@ class Contest:
         """For each variant, those that may beat it. `_beats` decides, but is too slow for all pairs of 500 variants."""
         if self.rules.known or len(self.variants) < 3:
             return {name: set(self.variants) for name in self.variants}
-        places, level = {name: at for at, name in enumerate(self.variants)}, self._one_sided_level(self.rules.fewest)
+        places = {name: at for at, name in enumerate(self.variants)}
         may_beat = np.zeros((len(places), len(places)), bool)
         for look in {self.look(name) for name in self.variants}:
-            names, safe = look.unbeaten(level)
+            names, safe = look.unbeaten(self._one_sided_level(look, self.rules.fewest))
             own = np.array([places[name] for name in names], int)
             may_beat[np.ix_(own, own)] |= ~safe
         return {name: set(compress(self.variants, may_beat[at].tolist())) for name, at in places.items()}
 
-    def _one_sided_level(self, n: int) -> float:
+    def _level(self, look: Look, n: int) -> float:
+        """Variants that joined after a look do not widen its intervals."""
+        to_come = sum(each.newcomers for each in self.rules.later or () if each.after >= look.last_block)
+        return self.rules.level(self.rivals - to_come, n, look.last_block)
+
+    def _one_sided_level(self, look: Look, n: int) -> float:
         """The best variant is lost only when another seems better than it."""
-        return self.rules.level(self.rivals, n) * (2 if self.rivals > 1 else 1)
+        return self._level(look, n) * (2 if self.rivals > 1 else 1)
 
     def _beats(self, better: str, worse: str) -> bool:
         for look in dict.fromkeys((self.look(worse), self.look(worse, better))):
@@ -241,7 +280,7 @@ class Contest:
             # With the pooled noise: the pair's own stops improving when one of the two is decided.
             pooled = look.blocks and n >= self.rules.fewest and look.blocks.contrast({worse: 1, better: -1})
             found = pooled or look.difference(worse, better)
-            level = self._one_sided_level(n)
+            level = self._one_sided_level(look, n)
             if found and found.freedom and self.rules.sign * found.effect > found.half_width(level) + TINY:
                 return True
         return False
@@ -263,7 +302,9 @@ class Contest:
                 unit = "pairs" if rules.paired else "trials a side"
                 warnings.insert(0, f"Too few {unit} for a verdict: {n}, where {rules.fewest} are needed.")
             return Comparison(n, percent(found.effect) if found else None, None, Verdict.INCONCLUSIVE, tuple(warnings))
-        low, high = found.interval_pct(rules.level(self.rivals, n))
+        low, high = found.interval_pct(self._level(look, n))
+        if (earlier := self._beside_the_baseline(name)) and earlier[0] < percent(found.effect) < earlier[1]:
+            low, high = max(low, earlier[0]), min(high, earlier[1])
         if found.error < TINY:
             warnings.append(
                 "Every repeat gave the same figure, so the interval has no width. The log may round too coarsely."
@@ -275,6 +316,14 @@ class Contest:
             warnings.append(f"The difference is real, but may be smaller than the margin of {rules.margin_pct:.3g}%.")
         more = self._more_blocks(found, n) if verdict == Verdict.INCONCLUSIVE else None
         return Comparison(n, percent(found.effect), (low, high), verdict, tuple(warnings), more)
+
+    def _beside_the_baseline(self, name: str) -> tuple[float, float] | None:
+        """For a leader that went on without the baseline: its interval until then. The looks' intervals all hold."""
+        baseline, rules = self.variants[0], self.rules
+        if self._last[name] <= self._last[baseline] or rules.looks[0] == rules.looks[1] or rules.of_0_1_0:
+            return None
+        found = (look := self.look(baseline)).difference(name, baseline)
+        return found.interval_pct(self._level(look, look.size(name, baseline))) if found and found.freedom else None
 
     def _about_stall(self, look: Look, name: str) -> Iterator[str]:
         if not (stall := look.stall) or stall.reading.variant not in (name, self.variants[0]):
@@ -288,10 +337,15 @@ class Contest:
     def _more_blocks(self, found: Estimate, n: int) -> int | None:
         """Until the interval would exclude zero or fit the margin, if the effect and the noise are as they seem."""
         room = max(abs(found.effect), math.log1p(self.rules.margin_pct / 100) - abs(found.effect))
-        level = self.rules.level(self.rivals)
+        level, spare = self.rules.level(self.rivals), 0.0
+        if self.rules.later is not None:
+            last = max([*self._last.values(), *(each.after for each in self.rules.later)])
+            level = replace(self.rules, later=(*self.rules.later, LaterLook(last))).level(self.rivals, n, last + 1)
+            spare = _SPARE_ERRORS
 
         def is_enough(more: int) -> bool:
-            return Estimate(0, found.error * math.sqrt(n / (n + more)), found.freedom + more).half_width(level) < room
+            then = Estimate(0, found.error * math.sqrt(n / (n + more)), found.freedom + more)
+            return then.half_width(level) + spare * then.error < room
 
         more = bisect_left(range(1, _MOST_FORESEEN + 1), True, key=is_enough) + 1
         return more if more <= _MOST_FORESEEN else None

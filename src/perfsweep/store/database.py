@@ -15,7 +15,7 @@ from perfsweep.store import restarts
 from perfsweep.store.tables import Bisection, Job, Run
 
 #: The revision of the newest migration.
-LATEST = "3"
+LATEST = "4"
 _WITH_JOBS = selectinload(Run.jobs), selectinload(Run.children).selectinload(Run.jobs)
 
 _CURES = {

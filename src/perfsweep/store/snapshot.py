@@ -8,6 +8,7 @@ from perfsweep.slurm.nodes import NodeSize
 from perfsweep.slurm.partitions import Charges, Limits
 from perfsweep.store.tables import Run, now
 from perfsweep.sweep.cluster import Cluster
+from perfsweep.sweep.extension import Extension
 from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.pins import Pins
 from perfsweep.sweep.plan import Plan
@@ -43,7 +44,8 @@ def _child(parent_id: str, place: int, plan: Plan) -> Run:
 def stored_plan(run: Run) -> Plan:
     if run.is_parent:
         return PlanOnClusters(Sweep.model_validate(run.sweep), [*map(stored_plan, run.children)])
-    return Plan(Sweep.model_validate(run.sweep), Cluster.model_validate(run.cluster), run.overrides)
+    extensions = [*map(Extension.model_validate, run.extensions or ())]
+    return Plan(Sweep.model_validate(run.sweep), Cluster.model_validate(run.cluster), run.overrides, extensions)
 
 
 def stored_pins(run: Run) -> Pins:

@@ -1,6 +1,7 @@
 """The store's tables. A change here needs a migration; a test compares the two."""
 
 import re
+from collections import defaultdict
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
@@ -58,6 +59,7 @@ class Base(DeclarativeBase):
         datetime: Instant,
         list[str]: JSON,
         dict[str, Any]: JSON,
+        list[dict[str, Any]]: JSON,
     }
 
 
@@ -113,6 +115,8 @@ class Run(Base):
     place: Mapped[int | None]
     #: The GPU-hours that it may spend of a budget that it shares with other runs.
     allowance: Mapped[float | None]
+    #: Each is a sweep.extension.Extension.
+    extensions: Mapped[list[dict[str, Any]] | None]
 
     jobs: Mapped[list["Job"]] = relationship(order_by="Job.number")
     children: Mapped[list["Run"]] = relationship(
@@ -127,6 +131,16 @@ class Run(Base):
     def parts(self) -> list["Run"]:
         """The runs that have its jobs: its children, or else itself."""
         return self.children if self.is_parent else [self]
+
+    @property
+    def is_extended(self) -> bool:
+        """Whether blocks were added after its end."""
+        return any(each["cases"] for each in self.extensions or ())
+
+    @property
+    def last_blocks(self) -> defaultdict[int, int]:
+        """By the case's number. A case numbers all its blocks in one row, whatever they are for."""
+        return defaultdict(int, sorted((job.case_number, job.block) for job in self.jobs))
 
     def jobs_in(self, *phases: Phase) -> list["Job"]:
         return [job for job in self.jobs if job.phase in phases]
@@ -167,6 +181,10 @@ class Job(Base):
     case_number: Mapped[int]
     case_label: Mapped[str]
     block: Mapped[int]
+    #: A repeat that is too long for one job is cut into several blocks. None is the block's number.
+    repeat: Mapped[int | None]
+    #: Set when its trials are no part of a verdict, as in `screening`.
+    purpose: Mapped[str | None]
     attempt: Mapped[int]
     #: The attempts before it that the cluster's faults ended.
     retries: Mapped[int]
@@ -210,7 +228,11 @@ class Job(Base):
     trials: Mapped[list["Trial"]] = relationship(order_by="Trial.position", lazy="selectin")
 
     def __str__(self) -> str:
-        parts = [self.case_label, f"block {self.block}", "" if self.holds_block else self.trials[0].variant]
+        parts = [
+            self.case_label,
+            f"{self.purpose or 'block'} {self.block}",
+            "" if self.holds_block else self.trials[0].variant,
+        ]
         parts += ["to confirm"] if self.confirms else []
         return ", ".join(filter(None, [*parts, f"attempt {self.attempt}" if self.attempt > 1 else ""]))
 

@@ -29,12 +29,18 @@ _TORCHTITAN = {
 
 
 def check(plan: Plan) -> None:
-    launcher = plan.sweep.workload.launcher
+    launcher, screen = plan.sweep.workload.launcher, plan.sweep.search.screen if plan.sweep.search else {}
     if launcher == "script":
-        if dotted := next((name for layer in plan.layers[1:] for name in layer if "." in name), None):
+        if dotted := next((name for layer in (*plan.layers[1:], screen) for name in layer if "." in name), None):
             raise Mistake(f"`{dotted}` cannot be an environment variable. Use _ for the dot", *plan.place_of(dotted))
         return
     _check_site(plan)
+    for name, value in knobs.canonical(screen).items():
+        try:
+            knobs.check_name(name, launcher)
+            check_values({name: value}, launcher)
+        except ValueError as error:
+            raise Mistake(str(error), "search", "screen") from error
     for case in plan.cases:
         for variant in case.variants.values():
             try:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from perfsweep.sweep.model import Matrix, Sweep
+from perfsweep.sweep.search import MOST_LEADERS
 from perfsweep.sweep.values import Mistake, nearest
 
 MOST_TRIALS = 20_000
@@ -51,7 +52,10 @@ def cases(sweep: Sweep) -> list[tuple[Values, list[str]]]:
     matrix, named = sweep.matrix, variants(sweep)
     _check_excludes(matrix, declared(sweep))
     combinations = _product(matrix.axes, "matrix") if matrix.axes or not matrix.include else []
-    if (len(combinations) + len(matrix.include)) * len(named) * sweep.repeats.max > MOST_TRIALS:
+    trials = len(named) * sweep.repeats.max
+    if search := sweep.searching:
+        trials = min(trials, search.tries_of(len(named)) + (MOST_LEADERS + 1) * sweep.repeats.max)
+    if (len(combinations) + len(matrix.include)) * trials > MOST_TRIALS:
         raise too_many("repeats" if sweep.repeats.max > len(combinations) else "matrix")
     kept = [case for case in combinations if not any(_matches(rule, case) for rule in matrix.exclude)]
     # As in GitHub Actions, `include` can bring back a case that was excluded; rules about variants still hold for it.

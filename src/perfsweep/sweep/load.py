@@ -11,6 +11,7 @@ from perfsweep.errors import InputError, PerfsweepError
 from perfsweep.sweep import grid
 from perfsweep.sweep.checks import check
 from perfsweep.sweep.cluster import Cluster
+from perfsweep.sweep.cost import check_budget
 from perfsweep.sweep.mistakes import sentence, validate
 from perfsweep.sweep.model import Repeats, Sweep
 from perfsweep.sweep.plan import Plan
@@ -23,7 +24,14 @@ DEMO = Path(__file__).parents[1] / "sandbox/demo.yaml"
 
 _MOST_LOOKED_UP = 20
 #: 0.1.0 had none of the others as keys, so a script may have them as parameters.
-_OF_THE_SWEEP = Sweep.model_fields.keys() - {"metrics", "reference", "only_cases", "sample_gpus"}
+_OF_THE_SWEEP = Sweep.model_fields.keys() - {
+    "metrics",
+    "reference",
+    "only_cases",
+    "sample_gpus",
+    "search",
+    "longest_job",
+}
 #: Finds a cluster by its name or path, below these folders or elsewhere.
 Clusters = Callable[[str, Sequence[Path]], Cluster]
 
@@ -51,7 +59,7 @@ class Choices:
         cases = [text.strip() for text in self.cases if text.strip()]
         keys |= {name: given for name, given in (("only", only), ("only_cases", cases)) if given}
         return sweep.model_copy(
-            update=keys | {"aa": self.aa or sweep.aa, "slurm": sweep.slurm | _read_options(self.slurm)}
+            update=keys | {"aa": self.aa or sweep.aa, "slurm": sweep.slurm | read_options(self.slurm)}
         )
 
 
@@ -88,6 +96,7 @@ def load_plan(
         parts = _parts(sweep, found, _read_overrides(overrides, sweep), written)
         for each in parts:
             _check_cluster_axis(each, lambda name: clusters(name, [*folders, Path()]))
+        check_budget(parts)
     except Mistake as mistake:
         raise InputError(document.say(mistake.place, sentence(str(mistake)))) from mistake
     return (
@@ -211,7 +220,7 @@ def _read_overrides(overrides: Sequence[str], sweep: Sweep) -> dict[str, str]:
     return params
 
 
-def _read_options(texts: Sequence[str]) -> dict[str, str]:
+def read_options(texts: Sequence[str]) -> dict[str, str]:
     options: dict[str, str] = {}
     for text in filter(str.strip, texts):
         name, equals, value = text.strip().partition("=")

@@ -18,6 +18,7 @@ from perfsweep.outcomes import Failure
 from perfsweep.sweep.built_in import BUILT_IN
 from perfsweep.sweep.measure import Measure, SideMetric, with_their_names
 from perfsweep.sweep.reference import Entry, Reference
+from perfsweep.sweep.search import Search
 from perfsweep.sweep.values import (
     Line,
     Listed,
@@ -159,6 +160,8 @@ class Sweep(Section):
     """The names of the variants to run. Default: all."""
     only_cases: Annotated[list[Line], Listed] = []
     """The cases to run, each as in dtype=fp8,gpus=8. Default: all."""
+    search: Search | None = None
+    """Try only the promising variants, and compare the best of those."""
     aa: bool = False
     """Run the baseline against itself."""
     slurm: SlurmOptions = {}
@@ -167,6 +170,8 @@ class Sweep(Section):
     """A number of blocks, or {min: 3, max: 10} to stop when the answer is known."""
     pairing: Literal["same-nodes", "none"] = "same-nodes"
     """Whether a block's trials share their nodes."""
+    longest_job: Wait = 14_400
+    """A longer block is cut into shorter ones, each with the baseline. Write it as 4h, or `off`."""
     margin: Percent = 1.0
     """A smaller change is `equivalent`. Write it as 1%."""
     budget_gpu_hours: float | None = Field(None, gt=0)
@@ -200,6 +205,11 @@ class Sweep(Section):
         return self.repeats.max if self.aa else self.repeats.min
 
     @property
+    def searching(self) -> Search | None:
+        """An A/A run has only the baseline, so there is nothing to search."""
+        return None if self.aa else self.search
+
+    @property
     def variant_axes(self) -> dict[str, list[str]]:
         """The lists of the short form; empty in the long form."""
         return {name: values for name, values in self.variants.items() if isinstance(values, list)}
@@ -211,6 +221,30 @@ class Sweep(Section):
     @property
     def result_files(self) -> list[str]:
         return list(dict.fromkeys(each.file for each in (self.measure, *self.metrics.values()) if each.file))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_search_has_repeats_to_spare(cls, data: Any) -> Any:
+        """`search:` with nothing after it, or with `true`, has the defaults."""
+        if not isinstance(data, dict) or (given := data.get("search")) is None:
+            return data
+        if (word := str(given).lower()) in ("false", "off", "no"):
+            return data | {"search": None}
+        search = {} if word in ("", "~", "null", "true", "on", "yes") else given
+        return data | {"search": search, "repeats": data.get("repeats") or {"min": 3, "max": 8}}
+
+    @model_validator(mode="after")
+    def _has_something_to_search(self) -> Self:
+        if not self.search:
+            return self
+        if self.measure.by:
+            raise Mistake("a search needs one number a trial. Remove `measure.by`, or `search`", "search")
+        named = [own for own in self.variants.values() if isinstance(own, dict)]
+        if varied := sorted(self.search.screen.keys() & {*self.variant_axes}.union(*named) - {"time"}):
+            raise Mistake(
+                "the variants differ in this, and would all be screened alike. Remove it", "search", "screen", varied[0]
+            )
+        return self
 
     @model_validator(mode="after")
     def _has_its_sources(self) -> Self:

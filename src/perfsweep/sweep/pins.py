@@ -25,9 +25,10 @@ class Pins:
 
     def outputs(self, prepare: Prepare | None, variant: Variant) -> dict[str, str]:
         """What `prepare` printed, less the parameters that the variant sets itself, unless the script read them."""
-        used = inputs_of(prepare, variant.params)
+        used = inputs_of(prepare, variant.inputs or variant.params)
         printed = self.prepared.get(label(used), {})
-        return {name: value for name, value in printed.items() if name in used or name not in variant.own}
+        read = {name for name, value in used.items() if variant.params[name] == value}
+        return {name: value for name, value in printed.items() if name in read or name not in variant.own}
 
 
 def ref_of(params: Mapping[str, str]) -> str:

@@ -1,9 +1,10 @@
 """A sweep on a cluster, worked out: its cases, their variants, and the jobs that a block becomes."""
 
+import copy
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 
@@ -14,10 +15,12 @@ from perfsweep.sweep import grid, knobs, prepare, shapes, share
 from perfsweep.sweep.allocation import Allocation, allocate
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.exposed import find_exposed
+from perfsweep.sweep.extension import Extension, MoreBlocks
 from perfsweep.sweep.launcher_warnings import launcher_warnings
 from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.order import balanced
 from perfsweep.sweep.reference import Reference
+from perfsweep.sweep.search import MOST_LEADERS, SCREENING
 from perfsweep.sweep.values import Mistake, read_time_limit
 from perfsweep.wording import listed
 
@@ -40,6 +43,8 @@ class Variant:
     seconds: int | None
     #: The parameters that its case, itself or --set gives it.
     own: frozenset[str]
+    #: The parameters for which `prepare` has run, if not `params`.
+    inputs: dict[str, str] | None = None
 
     @property
     def gpus(self) -> int:
@@ -54,6 +59,9 @@ class Case:
     params: dict[str, str]
     #: By name, the baseline first.
     variants: dict[str, Variant]
+
+    def with_only(self, names: Iterable[str]) -> "Case":
+        return replace(self, variants={name: self.variants[name] for name in names})
 
 
 @dataclass(frozen=True)
@@ -85,29 +93,83 @@ class JobShape:
 
 
 class Plan:
-    def __init__(self, sweep: Sweep, cluster: Cluster, overrides: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        sweep: Sweep,
+        cluster: Cluster,
+        overrides: Mapping[str, str] | None = None,
+        extensions: Sequence[Extension] = (),
+    ) -> None:
         """An override whose name is VARIANT:key is for that variant alone."""
         self.sweep = sweep
         self.cluster = cluster
         self.all_overrides = dict(overrides or {})
         self.overrides = {name: value for name, value in self.all_overrides.items() if ":" not in name}
+        self.extensions = extensions
         self._written = cluster.slurm | sweep.slurm
+        self.budget_gpu_hours = sweep.budget_gpu_hours
+        for each in extensions:
+            self._written |= each.slurm
+            self.budget_gpu_hours = each.budget_gpu_hours or self.budget_gpu_hours
         self.options = in_force(self._written)
         self.prepare_job = prepare.shape_of(sweep.workload.prepare, cluster)
-        self.variants = {name: own | self.overrides_of(name) for name, own in grid.variants(sweep).items()}
+        self.variants = {name: own | self.overrides_of(name) for name, own in self._declared.items()}
         self._check_names()
         self.skipped: list[Skipped] = []
         fitting = [(own, left) for own, names in grid.cases(sweep) if (left := self._fitting(own, names))]
         if not fitting:
             raise Mistake(f"nothing is left to run: {self.skipped[0].reason}", *self.place_of("gpus"))
         self.cases = [self._case(number, *found) for number, found in enumerate(fitting, 1)]
-        if sweep.budget_gpu_hours and self.max_gpu_hours is None:
+        if self.budget_gpu_hours and self.max_gpu_hours is None:
             raise Mistake("a budget needs a time limit. Add `slurm: {time: 20:00}`", "budget_gpu_hours")
 
     @property
     def parts(self) -> Sequence["Plan"]:
         """A plan for each of its clusters."""
         return [self]
+
+    def on(self, cluster: Cluster) -> "Plan":
+        return Plan(self.sweep, cluster, self.all_overrides, self.extensions)
+
+    def for_purpose(self, purpose: str | None) -> "Plan":
+        """As the jobs with this `purpose` see it."""
+        return self._screening if purpose == SCREENING else self
+
+    @cached_property
+    def _screening(self) -> "Plan":
+        """With the parameters of `search.screen`. Its short trials may end before the sweep's window of steps."""
+        sweep, plan = self.sweep, copy.copy(self)
+        if not (screen := sweep.search and sweep.search.screen):
+            return self
+        screen = knobs.canonical(screen) if sweep.workload.submits_itself else screen
+        seconds = read_time_limit(screen["time"]) if "time" in screen else None
+        if screen.keys() - {"time"}:
+            whole = {"steps": None, "warmup": None}
+            metrics = {name: each.model_copy(update=whole) for name, each in sweep.metrics.items()}
+            plan.sweep = sweep.model_copy(
+                update={"measure": sweep.measure.model_copy(update=whole), "metrics": metrics}
+            )
+        plan.cases = [
+            replace(
+                case,
+                variants={
+                    name: replace(
+                        each,
+                        params=each.params | screen,
+                        seconds=seconds or each.seconds,
+                        own=each.own | {*screen},
+                        inputs=each.params,
+                    )
+                    for name, each in case.variants.items()
+                },
+            )
+            for case in self.cases
+        ]
+        return plan
+
+    def more_blocks(self, case: Case) -> list[MoreBlocks]:
+        """What each extension has added to the case."""
+        return [each.cases[case.number] for each in self.extensions if case.number in each.cases]
 
     def overrides_of(self, variant: str) -> dict[str, str]:
         """Those for this variant alone. In an A/A run, both sides get the baseline's."""
@@ -130,15 +192,29 @@ class Plan:
             return "`pairing` is none"
         if len({variant.allocation for variant in variants}) > 1:
             return "its variants need different allocations"
-        limit, needed = self._limit(longest_job), _job_seconds(variants)
-        if len(variants) > 1 and limit and needed and needed > limit and not self.sweep.workload.submits_itself:
-            return f"a block takes up to {say_time(needed)}, and a job may take {say_time(limit)}"
+        if not variants[1:] or self.sweep.workload.submits_itself:
+            return None
+        limit, needed = self._limit(longest_job), _job_seconds([variants[0], _longest(variants[1:])])
+        if limit and needed and needed > limit:
+            return f"two trials take up to {say_time(needed)}, and a job may take {say_time(limit)}"
         return None
 
-    def jobs(self, case: Case, block: int, names: Sequence[str], longest_job: int | None = None) -> list[JobShape]:
+    def cut(self, case: Case, names: Sequence[str], longest_job: int | None = None) -> list[list[str]]:
+        """The paired blocks that run these variants once, none too long for a job. Each has the first of them."""
+        first, *rest = (case.variants[name] for name in names)
+        limit = min(filter(None, (self._limit(longest_job), self.sweep.longest_job)), default=0)
+        if not (rest and limit) or self.sweep.workload.submits_itself or (_job_seconds([first, *rest]) or 0) <= limit:
+            return [[*names]]
+        left = limit - limit % 60 - (first.seconds or 0) - CLEAN_UP_SECONDS
+        blocks = math.ceil(len(rest) / max(1, left // ((_longest(rest).seconds or 0) + CLEAN_UP_SECONDS)))
+        return [[first.name, *(each.name for each in rest[at::blocks])] for at in range(blocks)]
+
+    def jobs(
+        self, case: Case, block: int, names: Sequence[str], longest_job: int | None = None, paired: bool | None = None
+    ) -> list[JobShape]:
         """The jobs that run these variants once. `longest_job` is the partition's limit in seconds, once known."""
-        order = balanced([variant for name, variant in case.variants.items() if name in names], block)
-        paired = not self.unpaired_because(case, longest_job)
+        order = balanced(sorted((case.variants[name] for name in names), key=lambda each: each.number), block)
+        paired = not self.unpaired_because(case, longest_job) if paired is None else paired
         if self.sweep.workload.submits_itself:
             return [
                 JobShape((each,), paired, each.seconds and 60 * math.ceil(each.seconds / 60), position if paired else 1)
@@ -169,10 +245,27 @@ class Plan:
         """In words, the CPUs and memory that cannot be put in figures before Slurm has been asked."""
         return share.left_to_ask(allocation, self._written, self.cluster.gpus_per_node)
 
+    def repeat_of(self, case: Case, most: int | None = None) -> list[JobShape]:
+        """The jobs that run each variant once. In a search: the dearest that its leaders, or `most`, can be."""
+        names = [*case.variants]
+        if self.sweep.searching:
+            names = [each.name for each in _dearest(case, most or MOST_LEADERS + 1)]
+        paired = not self.unpaired_because(case.with_only(names))
+        blocks = self.cut(case, names) if paired else [names]
+        return [job for each in blocks for job in self.jobs(case, 1, each, paired=paired)]
+
+    def screening_jobs(self, case: Case) -> list[JobShape]:
+        """The dearest that a search of the case can run."""
+        if not (search := self.sweep.searching):
+            return []
+        own = self._screening.cases[case.number - 1]
+        dearest = _dearest(own, search.tries_of(len(own.variants)))
+        return [job for each in dearest for job in self.jobs(own, 1, [each.name], paired=False)]
+
     @cached_property
     def round(self) -> list[JobShape]:
-        """The jobs of one block of every case."""
-        return [job for case in self.cases for job in self.jobs(case, 1, list(case.variants))]
+        """The jobs of one repeat of every case."""
+        return [job for case in self.cases for job in self.repeat_of(case)]
 
     @property
     def max_gpu_hours(self) -> float | None:
@@ -181,6 +274,7 @@ class Plan:
         if None in hours:
             return None
         total = sum(filter(None, hours)) * self.sweep.repeats.max
+        total += sum(job.gpu_hours or 0 for case in self.cases for job in self.screening_jobs(case))
         if job := self.prepare_job:
             runs = {grid.label(prepare.inputs_of(self.sweep.workload.prepare, each)) for each in self.every_params}
             total += len(runs) * job.allocation.gpus * job.seconds / 3_600
@@ -213,8 +307,10 @@ class Plan:
 
     @cached_property
     def _declared(self) -> dict[str, dict[str, str]]:
-        """Each variant's own parameters as the file has them."""
-        return grid.variants(self.sweep)
+        """Each variant's own parameters as the file or `extend` has them."""
+        return grid.variants(self.sweep) | {
+            name: own for each in self.extensions for name, own in each.variants.items()
+        }
 
     @cached_property
     def without_effect(self) -> list[str]:
@@ -233,6 +329,10 @@ class Plan:
                 found.append(
                     f"The override of {name} replaces a parameter that the sweep varies, so it no longer varies."
                 )
+        for name in self.sweep.search.screen if self.sweep.search else ():
+            if not (self.may_use(name) or name in knobs.OURS or name in known):
+                hint = "".join(f" Did you mean `{each}`?" for each in get_close_matches(name, known, 1))
+                found.append(f"`search.screen` sets {name}, but the script does not name ${name.upper()}.{hint}")
         used = [name for name in known if self.may_use(name)]
         for name in sorted(varied & known - {*used, *knobs.OURS}):
             if any(name not in params for params in self.every_params) and (meant := get_close_matches(name, used, 1)):
@@ -278,7 +378,11 @@ class Plan:
             yield f"Skipped {more} more that do not fit. `perfsweep plan --json` lists them."
         unpaired: dict[str, list[str]] = {}
         for case in self.cases:
-            if self.sweep.pairing != "none" and (reason := self.unpaired_because(case, longest_job)):
+            if (
+                self.sweep.pairing != "none"
+                and not self.sweep.searching
+                and (reason := self.unpaired_because(case, longest_job))
+            ):
                 unpaired.setdefault(reason, []).append(case.label)
         for reason, labels in unpaired.items():
             which = "The sweep" if len(labels) == len(self.cases) else f"Case {'; '.join(labels)}"
@@ -347,8 +451,9 @@ class Plan:
     def _case(self, number: int, own: dict[str, str], names: list[str]) -> Case:
         # Both tools ask for their nodes whole.
         options = self.options | ({"exclusive": ""} if self.sweep.workload.submits_itself else {})
+        added = [name for each in self.extensions if number in each.cases for name in each.variants]
         variants = {}
-        for index, name in enumerate(names, 1):
+        for index, name in enumerate([*names, *added], 1):
             params = self._params(own, name)
             try:
                 allocation = allocate(params, options, self.cluster)
@@ -376,6 +481,16 @@ class Plan:
                     f"`{name}` is also under `secrets`, and a parameter is not secret. Remove it here",
                     *self.place_of(name),
                 )
+
+
+def _longest(variants: Sequence[Variant]) -> Variant:
+    return max(variants, key=lambda each: each.seconds or math.inf)
+
+
+def _dearest(case: Case, most: int) -> list[Variant]:
+    return sorted(case.variants.values(), key=lambda each: -(each.allocation.gpus or 1) * (each.seconds or math.inf))[
+        :most
+    ]
 
 
 def _job_seconds(variants: Sequence[Variant]) -> int | None:

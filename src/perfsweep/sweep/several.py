@@ -19,8 +19,9 @@ class PlanOnClusters(Plan):
 
     def __init__(self, sweep: Sweep, parts: Sequence[Plan]) -> None:
         first = parts[0]
-        super().__init__(first.sweep, first.cluster, first.all_overrides)
+        super().__init__(first.sweep, first.cluster, first.all_overrides, first.extensions)
         self.sweep, self._parts = sweep, parts
+        self.variants = {name: own for each in parts for name, own in each.variants.items()}
         self.cluster = first.cluster.model_copy(update={"name": ", ".join(each.cluster.name for each in parts)})
         self.cases = [replace(case, label=on(each, case.label)) for each in parts for case in each.cases]
         self.skipped = [replace(one, case=on(each, one.case)) for each in parts for one in each.skipped]

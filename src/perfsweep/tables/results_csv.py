@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from perfsweep.stats.compare import KnownNoise, Rules
+from perfsweep.stats.compare import KnownNoise, LaterLook, Rules
 from perfsweep.sweep.grid import MOST_TRIALS
 from perfsweep.tables.csvfile import Table
 from perfsweep.tables.rows import Metric, Row
@@ -46,10 +46,11 @@ _RULES = (
     "earlier_freedom",
     "false_verdicts_pct",
     "of_0_1_0",
+    "extensions",
 )
 COLUMNS = (*_OF_THE_TRIAL, *_MEASURED, *_RULES)
 
-_NUMBERS = ("mean", "steps", "throughput_per_gpu", "variant_number", *_RULES[2:-1])
+_NUMBERS = ("mean", "steps", "throughput_per_gpu", "variant_number", *_RULES[2:-2])
 #: Written as yes and no. A spreadsheet would save True and False in its own language.
 _YES_OR_NO = ("infeasible", "paired", "of_0_1_0")
 _WORDS = {"confirms": ("true", "false"), "better": ("higher", "lower")} | dict.fromkeys(_YES_OR_NO, ("yes", "no"))
@@ -70,6 +71,7 @@ class OfTheRun:
 
 def cells_of(metric: Metric, rules: Rules) -> dict[str, object]:
     better, known = "higher" if metric.higher_is_better else "lower", rules.known
+    later = [f"after {each.after} adds {each.newcomers}" for each in rules.later or ()]
     return {
         "metric": metric.name,
         "unit": metric.unit,
@@ -82,6 +84,7 @@ def cells_of(metric: Metric, rules: Rules) -> dict[str, object]:
         "earlier_freedom": known and known.freedom,
         "false_verdicts_pct": 100 * rules.alpha,
         "of_0_1_0": rules.of_0_1_0,
+        "extensions": None if rules.later is None else "; ".join(later) or "none",
     }
 
 
@@ -155,6 +158,7 @@ def _as_measured(row: Row, text: Mapping[str, str], number: Mapping[str, float])
 
 
 def _rules(text: Mapping[str, str], number: Mapping[str, float]) -> Rules:
+    later = re.findall(r"after (\d{1,9}) adds (\d{1,9})", text["extensions"].lower(), re.ASCII)
     return Rules(
         paired=text["paired"].lower() == "yes",
         margin_pct=number["margin_pct"],
@@ -162,4 +166,5 @@ def _rules(text: Mapping[str, str], number: Mapping[str, float]) -> Rules:
         known=KnownNoise(number["earlier_variance"], number["earlier_freedom"]) if number["earlier_freedom"] else None,
         alpha=min(number["false_verdicts_pct"] or 5, 5) / 100,
         of_0_1_0=text["of_0_1_0"].lower() == "yes",
+        later=tuple(LaterLook(*map(int, each)) for each in later) if text["extensions"] else None,
     )

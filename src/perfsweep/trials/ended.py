@@ -29,7 +29,7 @@ class EndedJob(ABC):
 
     def __init__(self, plan: Plan, run: Run, job: Job, marks: Marks, sizes: Mapping[str, int]) -> None:
         """`sizes` are those of the fetched files on the cluster, by their paths in the run's folder."""
-        self.plan, self.run, self.job, self.marks, self.sizes = plan, run, job, marks, sizes
+        self.plan, self.run, self.job, self.marks, self.sizes = plan.for_purpose(job.purpose), run, job, marks, sizes
         self.folder = home.run_folder(run.id) / "jobs" / job.folder
         #: These three are known once it is being concluded: Slurm's last record, how Slurm ended it, and its output.
         self.record: Record | None = None

@@ -12,7 +12,7 @@ from perfsweep.bash import exports, quote_path
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.pins.prepare_job import PrepareJob
 from perfsweep.engine.policy.budget import Budget
-from perfsweep.errors import ClusterError, InputError
+from perfsweep.errors import ClusterError, InputError, PinError
 from perfsweep.remote import once
 from perfsweep.remote.scripts import source_exports
 from perfsweep.store.snapshot import stored_pins
@@ -26,17 +26,24 @@ from perfsweep.sweep.values import check_param
 log = logging.getLogger(__name__)
 
 # Every ref is resolved in the one clone, so at one moment. Files are fetched only for the commits that are wanted.
+# A variant that `extend` adds may bring one more.
 _CHECKOUT = """\
 set -e
 export GIT_TERMINAL_PROMPT=0 GIT_SSH_COMMAND="${{GIT_SSH_COMMAND:-ssh}} -o BatchMode=yes"
-rm -rf ../source
-git clone --quiet --bare --filter=blob:none -- {repo} ../source/git
+pinned="{pinned}"
+if [ -z "$pinned" ]; then
+  rm -rf ../source
+  git clone --quiet --bare --filter=blob:none -- {repo} ../source/git
+fi
 cd ../source/git
+[ -z "$pinned" ] || git fetch --quiet --force --tags origin 'refs/heads/*:refs/heads/*'
 for ref in {refs}; do
   commit=$(git rev-parse --quiet --verify "$ref^{{commit}}") ||
     commit=$(git fetch --quiet origin "$ref" && git rev-parse --verify 'FETCH_HEAD^{{commit}}')
-  if [ ! -d "../$commit" ]; then
-    git worktree add --detach "../$commit" "$commit" >&2
+  if [[ $pinned != *$commit* ]]; then
+    pinned+=" $commit"
+    rm -rf "../$commit"
+    git worktree add --force --detach "../$commit" "$commit" >&2
     git -C "../$commit" submodule --quiet update --init --recursive >&2
   fi
   echo "$ref $commit"
@@ -53,8 +60,9 @@ def pin(driver: Driver) -> None:
     workload = driver.plan.sweep.workload
     every = driver.plan.every_params
     try:
-        if workload.repo and not stored_pins(driver.run).commits:
-            _check_out(driver, workload.repo, list(dict.fromkeys(map(pins.ref_of, every))))
+        known = stored_pins(driver.run).commits
+        if workload.repo and (refs := [ref for ref in dict.fromkeys(map(pins.ref_of, every)) if ref not in known]):
+            _check_out(driver, workload.repo, refs)
         for params in every:
             inputs = label(inputs_of(workload.prepare, params))
             if workload.prepare and inputs not in stored_pins(driver.run).prepared:
@@ -70,11 +78,13 @@ def pin(driver: Driver) -> None:
 
 def _check_out(driver: Driver, repo: str, refs: list[str]) -> None:
     log.info("Checking out %s", ", ".join(refs))
-    script = _CHECKOUT.format(repo=quote_path(repo), refs=shlex.join(refs))
+    known = stored_pins(driver.run).commits
+    script = _CHECKOUT.format(repo=quote_path(repo), refs=shlex.join(refs), pinned=" ".join(known.values()))
+    key = f"checkout{len(known) or ''}"
     cure = "Check `workload.repo` and `ref`, and that the login node can clone it without a prompt."
-    printed = _run(driver, "checkout", {"run.sh": script}, f"Checking out {', '.join(refs)} of {repo}", cure)
+    printed = _run(driver, key, {"run.sh": script}, f"Checking out {', '.join(refs)} of {repo}", cure)
     commits = dict(re.findall(r"(?m)^(\S+) ([0-9a-f]{40,64})$", printed))
-    _store(driver, replace(stored_pins(driver.run), commits=commits))
+    _store(driver, replace(stored_pins(driver.run), commits=known | commits))
     for ref, commit in commits.items():
         log.info("Pinned %s at %s", ref, commit[:12])
 
@@ -104,7 +114,7 @@ def _prepare(driver: Driver, prepare: Prepare, params: dict[str, str], inputs: s
     try:
         _check_outputs(driver, outputs)
     except ValueError as error:
-        raise InputError(f"{what} printed a parameter that cannot be used: {error}.") from error
+        raise PinError(f"{what} printed a parameter that cannot be used: {error}.") from error
     before = stored_pins(driver.run)
     _store(driver, replace(before, prepared=before.prepared | {inputs: outputs}))
     for name, value in outputs.items():
@@ -150,9 +160,9 @@ def _run(
             if left_over and (progress.state == "dead" or progress.reply.status > 128):
                 return _run(driver, key, files, what, cure, shape)
             said = "".join(f"    {line}\n" for line in progress.reply.words.splitlines()[-8:])
-            raise InputError(
-                f"{what} failed:\n{redact(said.encode()).decode()}{cure} Its files are in {folder}. "
-                f"To try again as it is: perfsweep run --run-id {driver.run.id}"
+            raise PinError(
+                f"{what} failed:\n{redact(said.encode()).decode()}{cure} Its files are in {folder}.",
+                f"To try again as it is: perfsweep run --run-id {driver.run.id}",
             )
     raise _Stopped
 

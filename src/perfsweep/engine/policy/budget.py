@@ -17,7 +17,7 @@ _OVERRUN = 1.5
 
 def cap_of(plan: Plan, run: Run) -> float | None:
     """The smaller of its own budget and its part of a shared one. None when it has neither."""
-    return min(filter(None, (plan.sweep.budget_gpu_hours, run.allowance)), default=None)
+    return min(filter(None, (plan.budget_gpu_hours, run.allowance)), default=None)
 
 
 def committed(run: Run) -> float:
@@ -71,7 +71,7 @@ class Budget:
 
     def ending(self, what: str, worst: float) -> str:
         share = f"Its share of the budget, {round(self.cap or 0, 2):g} GPU-hours,"
-        whose = f"The budget of {self.cap:g} GPU-hours" if self.cap == self._plan.sweep.budget_gpu_hours else share
+        whose = f"The budget of {self.cap:g} GPU-hours" if self.cap == self._plan.budget_gpu_hours else share
         return f"{whose} ended the run: {self.committed:.2f} are spent, and {what} could cost {worst:.2f}."
 
     def _cost(self, job: Job) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from perfsweep.outcomes import DROPPED, INFRASTRUCTURE, Status
+from perfsweep.outcomes import DROPPED, INFRASTRUCTURE, OUT_OF_MEMORY, Status
 from perfsweep.results.case import CaseTrials
 from perfsweep.slurm.partitions import why_never
 from perfsweep.slurm.queue import WAITING
@@ -14,6 +14,8 @@ from perfsweep.store.tables import IN_FLIGHT, Job, Phase, Run
 from perfsweep.sweep.plan import Plan
 
 _FIRST_TRIALS = 3
+#: In a real grid, half of the layouts may crash.
+_FIRST_OF_A_SEARCH = 20
 
 
 @dataclass(frozen=True)
@@ -53,16 +55,18 @@ def for_a_pause(run: Run) -> Withdrawal:
 def hopeless(plan: Plan, run: Run, fresh: Collection[str]) -> Withdrawal | None:
     """When the first trials all fail alike. First is by submission, because failures end sooner than healthy trials."""
     first: list[Job] = []
+    fewest = _FIRST_OF_A_SEARCH if plan.sweep.searching else _FIRST_TRIALS
     for job in run.jobs:
-        if sum(len(each.trials) for each in first) >= max(_FIRST_TRIALS, len(plan.cases[0].variants)):
+        if sum(len(each.trials) for each in first) >= max(fewest, len(plan.cases[0].variants) * (not job.purpose)):
             break
         first.append(job)
     trials = [trial for job in first for trial in job.trials]
-    if run.stopped_at or len(trials) < _FIRST_TRIALS or not any(job.token in fresh for job in first):
+    if run.stopped_at or len(trials) < fewest or not any(job.token in fresh for job in first):
         return None
     failure = trials[0].failure
     alike = all(trial.status == Status.FAILED and trial.failure == failure for trial in trials)
-    if not alike or failure in INFRASTRUCTURE or failure in plan.sweep.infeasible:
+    is_an_answer = failure in plan.sweep.infeasible or (plan.sweep.searching and failure in OUT_OF_MEMORY)
+    if not alike or failure in INFRASTRUCTURE or is_an_answer:
         return None
     if any(trial.status == Status.OK for job in run.jobs for trial in job.trials):
         return None

@@ -1,0 +1,224 @@
+"""Adds blocks or variants to a run that has ended. They are stored here, and run when the run is driven again."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+
+from perfsweep.engine.policy import blocks
+from perfsweep.engine.policy.budget import Budget
+from perfsweep.errors import InputError
+from perfsweep.results.case import CaseTrials, labelled_cases
+from perfsweep.results.of_run import results_of
+from perfsweep.stats.compare import FEWEST_TRIALS
+from perfsweep.store.database import Store
+from perfsweep.store.lease import is_driven
+from perfsweep.store.snapshot import stored_plan
+from perfsweep.store.tables import Run, now
+from perfsweep.sweep import grid, knobs, shapes
+from perfsweep.sweep.checks import check
+from perfsweep.sweep.extension import Extension, MoreBlocks
+from perfsweep.sweep.load import read_options
+from perfsweep.sweep.mistakes import sentence
+from perfsweep.sweep.plan import Plan
+from perfsweep.sweep.values import Mistake, check_line, check_param, nearest
+from perfsweep.wording import listed
+
+_MOST_BLOCKS = 200
+#: With other values of these, the new trials would not be of the same thing.
+_SIZING = r"nodes|gres|gpus.*|ntasks.*|cpus-per.*|mincpus|clusters"
+
+
+@dataclass(frozen=True)
+class Request:
+    blocks: int = 0
+    cases: Sequence[str] = ()
+    variants: Sequence[str] = ()
+    #: Each as NAME:key=value.
+    add_variants: Sequence[str] = ()
+    slurm: Sequence[str] = ()
+    budget_gpu_hours: float = 0
+
+
+def extend(store: Store, name: str, request: Request, flow_run_id: str | None = None) -> str:
+    """Returns the run's id. The same request again, before its blocks have run, adds nothing."""
+    found = (flow_run_id and store.driven_by(flow_run_id)) or store.find(name)
+    asked = json.dumps(asdict(request))
+    with store.alone() as session:
+        run = session.get_one(Run, found.id)
+        earlier = stored_plan(run).extensions
+        is_unfinished = not run.finished_at or run.cancelled_at
+        if any(flow_run_id and each.flow_run_id == flow_run_id for each in earlier) or (
+            is_unfinished and earlier and earlier[-1].request == asked
+        ):
+            return run.id
+        try:
+            _check_run(run, request)
+            _add(run, request, Extension(request=asked, flow_run_id=flow_run_id))
+        except Mistake as mistake:
+            raise InputError(f"Run {run.id} cannot be extended: {sentence(str(mistake))}") from mistake
+        run.flow_run_id = flow_run_id
+    return run.id
+
+
+def take_back(run: Run) -> bool:
+    """Removes the last extension, if it brings a variant that has no job yet."""
+    last = stored_plan(run).extensions[-1:]
+    ran = {trial.variant for job in run.jobs for trial in job.trials}
+    if not (last and last[0].variants) or ran & last[0].variants.keys():
+        return False
+    run.extensions, run.finished_at = (run.extensions or [])[:-1], now()
+    return True
+
+
+def _check_run(run: Run, request: Request) -> None:
+    if what := "cleaned" if run.cleaned_at else run.imported_from and "imported":
+        raise Mistake(f"it was {what}. Start a new run")
+    if is_driven(run):
+        raise Mistake("it is still running. Wait for its end, or cancel it")
+    if not 0 <= request.blocks <= _MOST_BLOCKS:
+        raise Mistake(f"{request.blocks} is not a number of blocks to add. Give 1 to {_MOST_BLOCKS}")
+    if not 0 <= request.budget_gpu_hours < float("inf"):
+        raise Mistake(f"{request.budget_gpu_hours:g} is not a budget. Give GPU-hours above zero")
+
+
+def _add(run: Run, request: Request, extension: Extension) -> None:
+    plan, results = stored_plan(run), results_of(run)
+    asks_for_blocks = bool(request.blocks or request.variants or request.add_variants or request.cases)
+    is_whole = results.state not in ("interrupted", "cancelled", "refused")
+    if not is_whole and (asks_for_blocks or not (request.slurm or request.budget_gpu_hours)):
+        raise Mistake(
+            f"it is {results.state_in_words}, with blocks left to run. Only --slurm and --budget can change those. "
+            f"Resume with: perfsweep run --run-id {run.id}"
+        )
+    added = _read_variants(request.add_variants, plan)
+    only_goes_on = not is_whole or (results.over_budget and not asks_for_blocks)
+    more = {} if only_goes_on else _more_blocks(run, plan, request, added)
+    labels = iter(each.label for each in plan.cases)
+    for part, own in zip(run.parts, plan.parts, strict=True):
+        cases = {case.number: more[label] for case, label in zip(own.cases, labels, strict=False) if label in more}
+        for number, each in cases.items():
+            each.after = part.last_blocks[number]
+        keys = {"cases": cases, "variants": added if cases else {}, "slurm": _read_options(request.slurm, own)}
+        _store(part, extension.model_copy(update=keys | {"budget_gpu_hours": request.budget_gpu_hours or None}))
+        _check_plan(stored_plan(part), added)
+        if cases or only_goes_on:
+            part.finished_at = None
+    if run.is_parent:
+        run.finished_at, run.allowance = None, None if request.budget_gpu_hours else run.allowance
+    else:
+        _check_budget(run)
+
+
+def _store(run: Run, extension: Extension) -> None:
+    run.extensions = [*(run.extensions or ()), extension.model_dump(mode="json")]
+    if extension.budget_gpu_hours:
+        run.allowance = None
+
+
+def _more_blocks(run: Run, plan: Plan, request: Request, added: Mapping[str, object]) -> dict[str, MoreBlocks]:
+    """By the case's label."""
+    cases, wanted = labelled_cases(run), [name.strip() for name in request.variants if name.strip()]
+    if unknown := [name for name in wanted if name not in plan.variants and name not in added]:
+        raise Mistake(f"no variant is called `{unknown[0]}`. {nearest(unknown[0], [*plan.variants][:500])}")
+    only = [text.strip() for text in request.cases if text.strip()]
+    found = {}
+    for label in grid.wanted_cases([*cases], only) if only else cases:
+        if each := _of_case(cases[label], request.blocks, wanted, [*added]):
+            found[label] = each
+    if found:
+        return found
+    if wanted or request.blocks:
+        raise Mistake(
+            f"{listed(wanted) or 'every variant'} cannot run in those cases. `perfsweep show {run.id}` says why"
+        )
+    raise Mistake("no verdict is open. To run more blocks all the same, give --blocks")
+
+
+def _of_case(trials: CaseTrials, number: int, wanted: Sequence[str], added: Sequence[str]) -> MoreBlocks | None:
+    """With no number of blocks: as many as a newcomer's verdict takes, or as the open verdicts are likely to."""
+    every, runnable = trials.plan.cases[trials.case.number - 1].variants, blocks.runnable(trials) if trials.jobs else []
+    newcomers = [*added, *(name for name in wanted if name in every and name not in trials.case.variants)]
+    variants = [*(name for name in wanted if name in runnable), *newcomers]
+    if not (wanted or added):
+        variants = runnable if number else blocks.unsettled(trials) if runnable else []
+    if not variants:
+        return None
+    needs = [
+        each.more_blocks or FEWEST_TRIALS
+        for advice in trials.advice.judged
+        for name, each in advice.comparisons.items()
+        if name in variants
+    ]
+    number = number or (
+        max(FEWEST_TRIALS, trials.plan.sweep.repeats.min) if newcomers else max(needs, default=FEWEST_TRIALS)
+    )
+    last = max([trials.plan.sweep.fewest_blocks, *trials.repeats.values()])
+    return MoreBlocks(after=0, first_repeat=last + 1, last_repeat=last + number, variants=variants, newcomers=newcomers)
+
+
+def _read_variants(texts: Sequence[str], plan: Plan) -> dict[str, dict[str, str]]:
+    """A parameter that every variant sets is one that the workload needs, so a new one gets the baseline's."""
+    first, *rest = plan.variants.values()
+    needed = {name: value for name, value in first.items() if all(name in own for own in rest)}
+    added: dict[str, dict[str, str]] = {}
+    for text in filter(str.strip, texts):
+        try:
+            if not (found := re.fullmatch(r"(?s)(.+?): ?([\w.]+=.*)", text.strip())):
+                raise ValueError("write it as NAME:key=value")
+            if (name := check_line(found[1]).strip()) in plan.variants:
+                raise ValueError(f"the run has a variant `{name}`. Choose another name, or give it to --variant")
+            if plan.sweep.aa:
+                raise ValueError("an A/A run has only its baseline. Start a new run")
+            for pair in re.split(r", ?(?=[\w.]+=)", found[2]):
+                key, _, value = pair.partition("=")
+                check_param(key, value)
+                _check_it_takes_effect(key, plan)
+                added.setdefault(name, dict(needed))[key] = value
+        except ValueError as error:
+            raise InputError(f"--add-variant {text}: {sentence(str(error))}") from error
+    return added
+
+
+def _check_it_takes_effect(key: str, plan: Plan) -> None:
+    if key in plan.overrides:
+        raise ValueError(f"the run's --set {key} would replace it. Start a new run without that")
+    known = dict.fromkeys(name for layer in plan.layers for name in layer)
+    if not (key in known or key in knobs.OURS or plan.may_use(key)):
+        raise ValueError(f"the sweep has no parameter `{key}`, and its script does not name it. {nearest(key, known)}")
+
+
+def _read_options(texts: Sequence[str], plan: Plan) -> dict[str, str]:
+    options = read_options(texts)
+    if sizing := [name for name in options if re.fullmatch(_SIZING, name)]:
+        raise Mistake(f"with another `{sizing[0]}`, the new trials could not be compared with the old. Start a new run")
+    if options.get("exclude"):
+        options["exclude"] = ",".join(filter(None, [plan.options.get("exclude"), options["exclude"]]))
+    return options
+
+
+def _check_plan(plan: Plan, added: Mapping[str, object]) -> None:
+    workload = plan.sweep.workload
+    if added:
+        check(plan)
+    for variant in (case.variants[name] for case in plan.cases for name in added if name in case.variants):
+        if reason := workload.submits_itself and shapes.misfit(knobs.as_knobs(variant.params, workload.launcher)):
+            raise Mistake(f"in {variant.name}, {reason}. Change one of them")
+
+
+def _check_budget(run: Run) -> None:
+    """The budget is a cap on the whole run, so an extension that could not begin is refused."""
+    plan = stored_plan(run)
+    budget, cases = Budget(plan, run), labelled_cases(run).values()
+    if not budget.cap:
+        return
+    costs = [
+        [budget.worst(block.shapes(plan, run)) for block in blocks.extension(run, each, more, is_settled=True)]
+        for each in cases
+        if (more := plan.extensions[-1].cases.get(each.case.number))
+    ]
+    if not budget.has_room(min((each for own in costs for each in own), default=0)):
+        raise Mistake(
+            f"{budget.committed:.2f} of its {budget.cap:g} GPU-hours are spent, and one more block could cost "
+            f"{min(each for own in costs for each in own):.2f}. Raise the run's total with --budget"
+        )

@@ -1,0 +1,77 @@
+"""A search: rounds of screening trials, and then the leaders of each case in full blocks."""
+
+from collections.abc import Iterator, Sequence
+
+from perfsweep.engine.policy.blocks import Block
+from perfsweep.engine.policy.budget import Budget
+from perfsweep.results.case import CaseTrials
+from perfsweep.results.screening import Screening
+from perfsweep.stats.search import Grid, suggest
+from perfsweep.store.tables import Run
+from perfsweep.sweep.plan import Plan
+from perfsweep.sweep.search import MOST_LEADERS, SCREENING, USUAL_LEADERS, Search
+
+#: A variant beyond the usual leaders joins them when one short trial cannot tell it from the fastest.
+_CLOSE_PCT = 3
+#: Leaders that are ruled out make room for others, up to so many variants in all.
+_MOST_COMPARED = 8
+
+
+def next_round(run: Run, search: Search, cases: Sequence[CaseTrials]) -> Iterator[Block]:
+    """A job a variant. Every case's last round has ended by now, so the order in which jobs end decides nothing."""
+    screenings, numbers = [each.screening for each in cases if each.screening], run.last_blocks
+    grids = [_grid(each, search, len(cases), numbers[each.case.number]) for each in screenings]
+    if any(each.wanted for each in grids):
+        names = [[*each.case.variants] for each in screenings]
+        for at, place in suggest(grids, search.seed):
+            case = screenings[at].case.number
+            yield Block(case, numbers[case] + 1, [names[at][place]], 1, paired=False, purpose=SCREENING)
+
+
+def _grid(screening: Screening, search: Search, cases: int, last_round: int) -> Grid:
+    variants = screening.case.variants
+    wanted = min(search.round_size(len(variants), cases), search.tries_of(len(variants)) - len(screening.rows))
+    # Where Slurm has run no job of a whole round, it will hardly run the next.
+    if last_round and not any(screening.rows[name].block == last_round for name in screening.answered):
+        wanted = 0
+    tried = {at: screening.seen(name) for at, name in enumerate(variants) if name in screening.rows}
+    return Grid([each.params for each in variants.values()], tried, max(0, wanted))
+
+
+def reserve_for_leaders(plan: Plan, budget: Budget) -> float:
+    """Enough for the usual leaders' first blocks, if that is under half of the budget. Always enough for one pair's."""
+
+    def worst(variants: int) -> float:
+        return plan.sweep.fewest_blocks * sum(budget.worst(plan.repeat_of(case, variants)) for case in plan.cases)
+
+    return max(worst(2), min(worst(USUAL_LEADERS + 1), budget.cap / 2)) if budget.cap else 0
+
+
+def with_leaders(cases: Sequence[CaseTrials], budget: Budget) -> list[CaseTrials | None]:
+    """Each case with the variants that are to meet in full blocks. None where no variant fits."""
+    found = {each.case.number: _with_a_successor(each) for each in cases if each.jobs}
+    found |= {each.case.number: each for each in cases if each.plan.more_blocks(each.case)}
+    waiting = [each for each in cases if each.case.number not in found and each.screening and each.screening.ranking]
+    for most in range(MOST_LEADERS + 1, 1, -1):
+        fields = [each.with_leaders(_leaders(each.screening)[:most]) for each in waiting if each.screening]
+        found |= {each.case.number: each for each in fields}
+        jobs = (job for each in fields for job in each.plan.repeat_of(each.case))
+        if budget.has_room(cases[0].plan.sweep.fewest_blocks * budget.worst(jobs)):
+            break
+    return [found.get(each.case.number) for each in cases]
+
+
+def _leaders(screening: Screening) -> list[str]:
+    """The fastest, then the baseline if it ran well, and then the next fastest."""
+    best = screening.ranking[:MOST_LEADERS]
+    leaders = [name for at, name in enumerate(best) if at < USUAL_LEADERS or screening.behind_pct(name) < _CLOSE_PCT]
+    return [*dict.fromkeys([best[0], *[screening.baseline] * (screening.baseline in screening.speeds), *leaders])]
+
+
+def _with_a_successor(trials: CaseTrials) -> CaseTrials:
+    """The fastest screened variant that has not been ruled out must have its full blocks."""
+    if not (trials.screening and trials.is_settled) or len(trials.case.variants) >= _MOST_COMPARED:
+        return trials
+    out = {*trials.advice.ruled_out, *trials.unapplied}
+    successor = [name for name in trials.screening.ranking if name not in out][:1]
+    return trials if {*successor} <= trials.case.variants.keys() else trials.with_leaders(successor)

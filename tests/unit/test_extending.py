@@ -1,0 +1,168 @@
+"""`extend`, through the store and the policy, with a function in place of the cluster."""
+
+import random
+import re
+import shlex
+
+import pytest
+from released.program import answer
+from replay import replay
+from stored import keep, plan_of
+
+from perfsweep.engine.extending import Request, extend
+from perfsweep.errors import InputError
+from perfsweep.outcomes import Failure
+from perfsweep.remote.scripts import sbatch_options
+from perfsweep.report import files
+from perfsweep.results.of_run import results_of
+from perfsweep.stats.compare import LaterLook, Rules
+from perfsweep.store.database import open_store
+from perfsweep.store.snapshot import new_run, stored_plan
+from perfsweep.store.tables import Run, now
+
+VARIANTS = {"a": {"took": "1", "mode": "x"}, "it's b": {"took": "1.03", "mode": "y"}, "c": {"took": "2", "mode": "z"}}
+
+
+def measure_of(run):
+    def measure(job, trial):
+        took = stored_plan(run).variants[trial.variant]["took"]
+        noise = random.Random(f"{job.block}{trial.variant}").lognormvariate(0, 0.012)
+        return Failure.EXIT_CODE if took == "crash" else float(took) * noise, 60, {}
+
+    return measure
+
+
+def begin(**keys):
+    run = new_run("r", plan_of(**{"variants": VARIANTS, "slurm": {"time": "10:00"}} | keys))
+    keep(replay(run, measure_of(run)))
+    return results_of(run)
+
+
+def extended(**request):
+    """The results, and the variants of each job that was added."""
+    with open_store() as store:
+        extend(store, "r", Request(**request))
+        with store.session() as session:
+            run = session.get_one(Run, "r")
+            before = len(run.jobs)
+            replay(run, measure_of(run))
+            session.commit()
+        run = store.find("r")
+    return (
+        results_of(run),
+        [f"{job.case_label} {'+'.join(sorted(t.variant for t in job.trials))}".strip() for job in run.jobs[before:]],
+        run,
+    )
+
+
+def test_the_hint_is_a_command_that_brings_the_verdict_and_moves_no_other():
+    before = begin(matrix={"size": ["s", "l"]})
+    [hint] = [text for text in before.comparisons[0].warnings if "would likely take" in text]
+    more = before.comparisons[0].more_blocks
+    words = ["perfsweep", "extend", "r", "--blocks", str(more), "--case", "size=s", "--variant", "it's b"]
+    assert shlex.split(re.search("`(.*)`", hint)[1]) == words
+    after, jobs, _ = extended(blocks=more, cases=["size=s"], variants=["it's b"])
+    assert jobs == ["size=s a+it's b"] * more
+    assert (before.comparisons[0].verdict, after.comparisons[0].verdict) == ("inconclusive", "slower")
+    assert after.comparisons[1:] == before.comparisons[1:]
+
+
+def test_with_no_flags_it_runs_what_is_open_and_then_says_that_nothing_is():
+    begin()
+    assert {*extended()[1]} == {"a+it's b"}
+    with pytest.raises(InputError, match="no verdict is open"):
+        extended()
+    assert extended(blocks=2)[1] == ["a+c+it's b"] * 2
+
+
+def test_a_new_variant_meets_the_baseline_and_leaves_the_old_verdicts():
+    before = begin(repeats={"min": 3, "max": 4})
+    after, jobs, run = extended(add_variants=["new:took=0.5"], slurm=["exclude=n3"])
+    assert (jobs, after.choices[0].variant, after.state) == (["a+new"] * 3, "new", "done")
+    assert [each.interval_pct for each in after.comparisons[:2]] == [each.interval_pct for each in before.comparisons]
+    assert stored_plan(run).variants["new"] == {"took": "0.5", "mode": "x"}
+    assert {trial.status for trial in after.trials} == {"ok"}
+    run = extended(blocks=1, slurm=["exclude=n4"])[2]
+    assert sbatch_options(stored_plan(run), run.jobs[-1])["exclude"] == "n3,n4"
+
+
+def test_a_new_variant_that_does_not_fit_costs_one_block():
+    begin(infeasible=["exit_code"])
+    assert extended(add_variants=["new:took=crash"])[1] == ["a+new"]
+
+
+def test_a_variant_that_a_search_left_out_can_be_tried():
+    before = begin(variants={"took": [str(each) for each in range(10, 50)]}, search={})
+    name = before.search[0].untried[0]
+    after, jobs, _ = extended(variants=[name])
+    assert (jobs, after.search[0].tried) == ([f"took=10+{name}"] * 3, before.search[0].tried + 1)
+
+
+def test_its_table_gives_the_same_verdicts(tmp_path):
+    begin()
+    extended(blocks=2)
+    results, _, run = extended(add_variants=["new:took=0.99"])
+    (table := tmp_path / "results.csv").write_text(files.as_csv(run, results))
+    found = answer(f"compare {table}")["json"]["comparisons"]
+    assert [each["interval_pct"] for each in found] == [
+        pytest.approx(each.interval_pct) for each in results.comparisons
+    ]
+
+
+def test_the_budget_is_a_cap_on_the_whole_run():
+    assert begin(budget_gpu_hours=5).over_budget
+    with pytest.raises(InputError, match="Raise the run's total with --budget"):
+        extended(blocks=2)
+    results, jobs, _ = extended(budget_gpu_hours=50)
+    assert (len(jobs), results.state, results.comparisons[0].n) == (1, "done", 3)
+
+
+def test_the_same_request_again_resumes_it():
+    begin()
+    with open_store() as store:
+        for _ in range(2):
+            extend(store, "last", Request(blocks=2))
+        with pytest.raises(InputError, match="with blocks left to run"):
+            extend(store, "r", Request(blocks=3))
+    assert len(extended(blocks=2)[1]) == 2
+
+
+def test_on_several_clusters_only_the_named_one_goes_on():
+    from perfsweep.sweep.several import PlanOnClusters
+
+    parts = [plan_of({"name": name}, variants=VARIANTS) for name in ("eos", "lyris")]
+    parent = new_run("r", PlanOnClusters(parts[0].sweep, parts))
+    for child in parent.children:
+        replay(child, measure_of(child))
+    parent.finished_at = now()
+    keep(parent)
+    with open_store() as store:
+        extend(store, "r", Request(blocks=2, cases=["cluster=lyris"]))
+        assert [each.state for each in results_of(store.find("r")).runs] == ["done", "interrupted"]
+
+
+@pytest.mark.parametrize(
+    ("request_", "words"),
+    [
+        ({"variants": ["cc"]}, "Did you mean `c`"),
+        ({"cases": ["size=x"]}, "no case has"),
+        ({"add_variants": ["new"]}, "NAME:key=value"),
+        ({"add_variants": ["c:took=3"]}, "has a variant `c`"),
+        ({"add_variants": ["new:tok=3"]}, "Did you mean `took`"),
+        ({"add_variants": ["new:gpus=12"]}, "not whole nodes"),
+        ({"blocks": 1, "slurm": ["nodes=2"]}, "could not be compared"),
+        ({"blocks": 10_000}, "Give 1 to 200"),
+    ],
+)
+def test_a_bad_request_changes_nothing(request_, words):
+    before = begin()
+    with pytest.raises(InputError, match=words):
+        extended(**request_)
+    with open_store() as store:
+        assert results_of(store.find("r")) == before
+
+
+def test_all_later_looks_together_spend_under_five_percent():
+    rules = Rules(later=tuple(LaterLook(after) for after in range(3, 1_000)))
+    spent = [rules.level(1, block=block) for block in range(3, 1_000)]
+    assert (sum(spent[:2]), sum(spent) < 0.1) == (pytest.approx(0.075), True)
