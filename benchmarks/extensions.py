@@ -16,6 +16,15 @@ from perfsweep.stats.model import Reading
 from perfsweep.sweep.order import balanced
 
 MOST_EXTENSIONS = 20
+#: The variants, the first and last look, and the blocks of each extension.
+DESIGNS = (2, (3, 3), 1), (2, (3, 3), 5), (2, (3, 10), 5), (8, (3, 3), 3)
+#: The true changes, and the margin.
+FIELDS: list[tuple[list[float], float]] = [
+    ([0, -5, -5, -6.5], 1),
+    ([0, -5, -5, -5.5], 0),
+    ([0, *[-3] * 7], 1),
+    ([0, *[-1] * 7], 0),
+]
 
 
 class Simulation:
@@ -73,14 +82,12 @@ def main() -> None:
     parser.add_argument("--sweeps", type=int, default=4_000)
     sweeps, misses = parser.parse_args().sweeps, 0
     with ProcessPoolExecutor() as pool:
-        designs = (2, (3, 3), 1), (2, (3, 3), 5), (2, (3, 10), 5), (8, (3, 3), 3)
-        fields = ([0, -5, -5, -6.5], 1), ([0, -5, -5, -5.5], 0), ([0, *[-1] * 7], 1), ([0, *[-1] * 7], 0)
         tables = {
             f"design | false verdicts | after 1 extension | after {MOST_EXTENSIONS}": [
-                pool.submit(false_verdicts, *each, sweeps) for each in designs
+                pool.submit(false_verdicts, *each, sweeps) for each in DESIGNS
             ],
             "true changes in percent | exactly the best are left | trials a variant": [
-                pool.submit(leaders, *each, sweeps) for each in fields
+                pool.submit(leaders, *each, sweeps) for each in FIELDS
             ],
         }
         for heading, tasks in tables.items():
