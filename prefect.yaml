@@ -47,6 +47,18 @@ deployments:
     tags: [perfsweep]
     work_pool: *pool
 
+  - name: profile
+    description: Profiles two variants of a run, and says why one is slower.
+    entrypoint: perfsweep.flows.profile.profile
+    tags: [perfsweep]
+    work_pool: *pool
+
+  - name: profile
+    description: Profiles two variants of a run, and says why one is slower.
+    entrypoint: perfsweep.flows.profile.profile
+    tags: [perfsweep]
+    work_pool: *pool
+
   - name: bisect
     description: Finds the first commit or container with which a sweep is slow.
     entrypoint: perfsweep.flows.bisect.bisect

@@ -32,7 +32,7 @@ POOL = "perfsweep"
 PREFECT = [sys.executable, "-P", "-m", "prefect", "--no-prompt"]
 
 #: What a project's prefect.yaml lacks if an earlier release wrote it.
-_NEWER = {"accept": "accept regressions", "extend": "extend a run"}
+_NEWER = {"accept": "accept regressions", "extend": "extend a run", "profile": "profile a run"}
 _NOW: dict[str, Any] = {"_sync": True}
 
 

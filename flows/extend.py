@@ -2,13 +2,9 @@
 
 from prefect import State, flow
 from prefect.runtime import flow_run
-from prefect.states import Failed
 
 from perfsweep.engine import extending
-from perfsweep.errors import InputError, PerfsweepError
-from perfsweep.flows.sweep import run_sweep
-from perfsweep.store.database import open_store
-from perfsweep.tasks.root import rename, state_message
+from perfsweep.flows.sweep import go_on
 
 
 @flow(name="extend", persist_result=False)
@@ -33,12 +29,4 @@ def extend(
         budget_gpu_hours: A new cap for the whole run, with what it has already spent. 0: as it was.
     """
     request = extending.Request(blocks, cases, variants, add_variants, slurm, budget_gpu_hours)
-    try:
-        if not run.strip():
-            raise InputError("Fill in `run` with the id of the run to extend.")
-        with open_store() as store:
-            run_id = extending.extend(store, run.strip(), request, str(flow_run.id))
-    except PerfsweepError as error:
-        rename("not extended", run.strip()[:60])
-        return Failed(data=error, message=state_message(str(error), link=""))
-    return run_sweep.fn(run_id=run_id)
+    return go_on(run, lambda store, name: extending.extend(store, name, request, str(flow_run.id)))

@@ -1,6 +1,7 @@
 """One sweep, from its file to its verdicts."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from perfsweep.report.problems import failed_alike
 from perfsweep.results import gate
 from perfsweep.results.model import Results
 from perfsweep.results.of_run import results_of
+from perfsweep.store.database import Store, open_store
 from perfsweep.sweep.exposed import masked
 from perfsweep.sweep.load import Choices
 from perfsweep.sweep.plan import Plan
@@ -24,6 +26,7 @@ from perfsweep.tasks.artifacts import show_plan
 from perfsweep.tasks.clusters import find_cluster
 from perfsweep.tasks.driving import driving, open_run, run_for
 from perfsweep.tasks.on_clusters import run_on_clusters
+from perfsweep.tasks.profiles import profile_regressions
 from perfsweep.tasks.root import lineage, rename, root_flow_run, state_message
 from perfsweep.tasks.states import is_cancelled
 from perfsweep.tasks.steps import has_pins, judge, name_round, pin, publish, run_blocks
@@ -102,6 +105,8 @@ def run_sweep(
                     advance(run_id)
                     results = results_of(driver.held.store.find(run_id))
                     is_idle = had_ended and len(driver.run.jobs) == jobs_before
+                if results.recorded and plan.sweep.profile.regressions:
+                    results = profile_regressions(root, run_sweep, results)
         except PerfsweepError as error:
             why = state_message(str(error), link=link or root.site.runs())
             if is_cancelled(*lineage.get()):
@@ -119,6 +124,19 @@ def run_sweep(
     ending = {"done": Failed if found else Completed, "cancelled": Cancelled}.get(results.state, Failed)
     stopped = results.error and state_message(results.error, link="")
     return ending(message="\n\n".join(filter(None, [idle, found, stopped, _outcome(results), link])))
+
+
+def go_on(run: str, begin: Callable[[Store, str], str]) -> State[BaseException | None]:
+    """For a flow that goes on from a run that has ended. `begin` stores what is to be run, and returns its id."""
+    try:
+        if not run.strip():
+            raise InputError("Fill in `run` with the run's id. It is at the top of its report.")
+        with open_store() as store:
+            run_id = begin(store, run.strip())
+    except PerfsweepError as error:
+        rename("not started", run.strip()[:60])
+        return Failed(data=error, message=state_message(str(error), link=""))
+    return run_sweep.fn(run_id=run_id)
 
 
 def _check_budget(plan: Plan, gpu_hours: float) -> None:

@@ -62,6 +62,15 @@ workload:
         with torch.cuda.graph(graph):
             loss = train_step()
 
+    # `perfsweep profile` sets this variable. Steps 21 to 30 are then recorded.
+    profiler = None
+    if folder := os.environ.get("PERFSWEEP_PROFILE_DIR"):
+        profiler = torch.profiler.profile(
+            schedule=torch.profiler.schedule(wait=18, warmup=2, active=10, repeat=1),
+            on_trace_ready=lambda done: done.export_chrome_trace(f"{folder}/trace.json.gz"),
+        )
+        profiler.start()
+
     for step, batch in enumerate(batches, 1):
         tokens.copy_(batch)
         torch.cuda.synchronize()
@@ -76,5 +85,9 @@ workload:
             f"iteration {step}/{STEPS} | elapsed time per iteration (ms): {milliseconds:.4f} |"
             f" global batch size: {BATCH} | lm loss: {loss.item():.6E} |"
         )
+        if profiler:
+            profiler.step()
+    if profiler:
+        profiler.stop()
     PYTHON
     srun "$PYTHON" train.py

@@ -76,6 +76,7 @@ def show_results(results: Results, site: SiteLinks, flow_run_id: UUID | None = N
     # A card shows only its first few words.
     names = labels.short(each.variant for each in results.variants)
     card = phrases.headline(overview_of(results), names.__getitem__, gain_first=True)
+    card = phrases.title(results) if results.is_a_profile else card
     card += "" if results.state == "done" else f" ({results.state_in_words})"
     _show(results.name, "\n\n".join(filter(None, parts)), card, report, flow_run_id)
 

@@ -57,9 +57,14 @@ def publish(run_id: str) -> str:
     """Write the results and the report, and show them. Returns the state in which the run ended."""
     run = open_run(run_id)
     take(publishing.publish, run.driver)
-    results = files.write(run.driver.held.store.find(run_id))
+    store = run.driver.held.store
+    results = files.write(found := store.find(run_id))
+    # A profile, or one cluster's extension, changes the report that it is part of.
+    while whole := found.profile_of or (found.parent_id if results.is_a_profile or found.extensions else None):
+        files.write(found := store.find(whole))
     artifacts.show_results(results, run.site)
-    events.sweep_ended(results)
+    if not results.is_a_profile:
+        events.sweep_ended(results)
     return results.state
 
 

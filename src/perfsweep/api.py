@@ -3,34 +3,40 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from perfsweep.engine import extending
+from perfsweep.engine import extending, profiling
 from perfsweep.engine.run_ids import store_run
 from perfsweep.errors import ClusterError, InputError, PerfsweepError
 from perfsweep.history import diff as diffs
 from perfsweep.history.diff import Diff
+from perfsweep.profiles.explaining import explain_files
+from perfsweep.profiles.model import Explanation
 from perfsweep.report.export import as_csv
 from perfsweep.results.combined import side_by_side
 from perfsweep.results.gate import findings
-from perfsweep.results.model import Results
+from perfsweep.results.model import ProfileResult, Results
 from perfsweep.results.of_run import results_of
 from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
 from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.sweep.load import Choices, load_plan
 from perfsweep.sweep.plan import Plan
+from perfsweep.sweep.profile import Tool
 
 __all__ = [
     "ClusterError",
     "Diff",
+    "Explanation",
     "InputError",
     "PerfsweepError",
     "Plan",
     "Results",
     "diff",
+    "explain",
     "export",
     "extend",
     "gate",
     "load",
+    "profile",
     "results",
     "run",
     "runs",
@@ -85,6 +91,25 @@ def extend(
         request = extending.Request(blocks, cases, variants, added, options, budget_gpu_hours)
         found = store.find(extending.extend(store, run_id, request))
     return run(stored_plan(found), run_id=found.id)
+
+
+def profile(
+    run_id: str = "last",
+    *,
+    cases: Sequence[str] = (),
+    variants: Sequence[str] = (),
+    tool: Tool | None = None,
+    budget_gpu_hours: float = 0,
+) -> ProfileResult:
+    """Profile two variants of a run. It has their `explanation`, or else a `problem`."""
+    with open_store() as store:
+        found = store.find(profiling.begin(store, run_id, profiling.Request(cases, variants, tool, budget_gpu_hours)))
+    return run(stored_plan(found), run_id=found.id).profiles[0]
+
+
+def explain(first: str | Path, second: str | Path, *, steps: int = 0) -> Explanation:
+    """Two PyTorch traces, folders of them, or tables of `nsys stats`."""
+    return explain_files((None, Path(first)), (None, Path(second)), steps)
 
 
 def results(run_id: str = "last", *more: str) -> Results:

@@ -28,6 +28,14 @@ def quantity(value: float, unit: str, largest: float = 0) -> str:
     return f"{value:,.{decimals}f} {unit}".strip()
 
 
+def in_time(microseconds: float) -> str:
+    """With one decimal below 100."""
+    size, unit = next(
+        each for each in ((1e6, "s"), (1e3, "ms"), (1, "\u00b5s")) if abs(microseconds) >= each[0] or each[0] == 1
+    )
+    return f"{microseconds / size:,.{int(abs(microseconds) < 100 * size)}f} {unit}"
+
+
 def in_bytes(size: int) -> str:
     power = min(max(size.bit_length() - 1, 0) // 10, 4)
     return f"{size / 1_024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"

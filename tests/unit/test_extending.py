@@ -166,3 +166,50 @@ def test_all_later_looks_together_spend_under_five_percent():
     rules = Rules(later=tuple(LaterLook(after) for after in range(3, 1_000)))
     spent = [rules.level(1, block=block) for block in range(3, 1_000)]
     assert (sum(spent[:2]), sum(spent) < 0.1) == (pytest.approx(0.075), True)
+
+
+def crashing(monkeypatch, when):
+    usual = measure_of
+    monkeypatch.setitem(
+        globals(),
+        "measure_of",
+        lambda run: lambda job, trial: (Failure.EXIT_CODE, 1, {}) if when(job, trial) else usual(run)(job, trial),
+    )
+
+
+FAR_APART = {name: {"took": took} for name, took in (("a", "2"), ("b", "1.5"), ("c", "1"))}
+
+
+@pytest.mark.parametrize("crash_in", [0, 2, 6])
+def test_a_new_winner_is_chosen_and_tied_with_none_also_when_the_baseline_crashes(monkeypatch, crash_in):
+    crashing(monkeypatch, lambda job, trial: (job.block, trial.variant) == (crash_in, "a"))
+    begin(variants=FAR_APART)
+    [choice] = extended(add_variants=["new:took=0.5"], blocks=6)[0].choices
+    assert (choice.variant, choice.tied) == ("new", [])
+
+
+def test_a_baseline_that_failed_its_screening_meets_the_leaders(monkeypatch):
+    crashing(monkeypatch, lambda job, trial: job.purpose and trial.variant == "a")
+    begin(variants=FAR_APART, search={})
+    results, jobs, _ = extended(variants=["a"])
+    assert (jobs, results.choices[0].variant, results.gains[0].against) == (["a+c"] * 3, "c", "a")
+
+
+def test_what_crashed_on_a_node_that_is_left_out_is_run_again(monkeypatch):
+    crashing(monkeypatch, lambda job, trial: trial.variant == "c" and job.attempt == 1)
+    assert begin(variants=FAR_APART, retries=0).choices[0].variant == "b"
+    results, jobs, _ = extended(slurm=["exclude=node[1-3]"])
+    assert (len(jobs), results.state, results.choices[0].variant) == (3, "done", "c")
+
+
+def test_a_search_that_its_budget_ended_goes_on_with_more():
+    before = begin(variants={"took": [str(each) for each in range(50, 10, -1)]}, search={}, budget_gpu_hours=11.5)
+    assert (before.over_budget, before.search[0].tried < 10) == (True, True)
+    after = extended(budget_gpu_hours=100)[0]
+    assert (after.search[0].tried, after.choices[0].variant) == (10, "took=11")
+
+
+def test_an_added_variant_can_join_another_case():
+    begin(matrix={"size": ["s", "l"]})
+    extended(add_variants=["new:took=0.5"], cases=["size=s"])
+    assert extended(variants=["new"], cases=["size=l"])[1] == ["size=l a+new"] * 3

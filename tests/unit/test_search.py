@@ -261,3 +261,39 @@ def test_a_search_that_cannot_work_is_refused(tmp_path, text, words):
 def test_the_short_forms(tmp_path, text, tries):
     search = loaded(tmp_path, text).sweep.search
     assert (search and search.tries_of(72)) == tries
+
+
+@pytest.mark.parametrize("crashes", [0, 1])
+def test_variants_of_different_blocks_are_told_apart_through_the_baseline(crashes):
+    times = {"a": 2, "b": 1.9, "c": 1.2, "d": 1, "e": 2.4}
+    plan = plan_of(
+        variants={name: {"x": name} for name in times},
+        longest_job="25m",
+        slurm={"time": "10:00"},
+        repeats={"min": 3, "max": 8},
+    )
+
+    def measure(job, trial):
+        is_crashed = crashes and (job.block, trial.variant) == (6, "a")
+        noise = random.Random(f"{job.block}{trial.variant}").lognormvariate(0, 0.004)
+        return Failure.EXIT_CODE if is_crashed else times[trial.variant] * noise * (1 + job.block % 5 / 10), 1, {}
+
+    results = results_of(run := replay(new_run("r", plan), measure))
+    assert (results.choices[0].variant, results.choices[0].tied) == ("d", [])
+    assert len(run.jobs) <= 12 + 2 * crashes
+
+
+def test_a_baseline_that_always_crashes_costs_few_cut_blocks():
+    times = {"a": Failure.EXIT_CODE} | {f"v{at}": 1 + at / 10 for at in range(10)}
+    results, run = timed(times, longest_job="25m", slurm={"time": "10:00"})
+    assert (results.choices[0].variant, len(run.jobs) <= 33) == ("v0", True)
+
+
+def test_the_choice_is_not_called_the_best_while_faster_ones_had_no_full_blocks():
+    results, _ = searched(lambda job, name, value: value if job.purpose or name == BASELINE else Failure.CUDA_OOM)
+    assert "the best that was tried" not in results.choices[0].reason
+    assert "screened faster, but had no full blocks" in results.choices[0].reason
+
+
+def test_a_search_whose_full_trials_all_crash_has_failed():
+    assert searched(lambda job, name, value: value if job.purpose else Failure.EXIT_CODE)[0].state == "failed"

@@ -13,6 +13,7 @@ from perfsweep import home
 from perfsweep.bash import quote_path
 from perfsweep.errors import PerfsweepError
 from perfsweep.remote import folders
+from perfsweep.results.profiles import artifacts_of
 from perfsweep.ssh.shell import Shell
 from perfsweep.stats.night import Finding
 from perfsweep.store import history
@@ -29,6 +30,11 @@ class OldRun:
     cluster: str
     #: None when there is nothing to remove there.
     cluster_folder: str | None
+    #: What its folders hold of them.
+    artifacts: int = 0
+    artifact_bytes: int = 0
+    #: Those that stayed in a launcher's own folder, which is not removed.
+    artifacts_kept: Sequence[str] = ()
 
 
 def old_runs(store: Store, before: datetime, *, here_only: bool = False) -> tuple[list[OldRun], list[str]]:
@@ -40,9 +46,9 @@ def old_runs(store: Store, before: datetime, *, here_only: bool = False) -> tupl
             each.series_id: each.cause.get("last_good_run") for each in reversed(history.open_regressions(session))
         }
         good = history.points(session, Point.recorded.is_(True), Point.value > 0, Point.finding != Finding.SUSPECT)
-    kept = set(({key: points[-1].run_id for key, points in good.items()} | last_good).values())
-    held = [run.id for run in runs if run.id in kept and not run.imported_from]
-    return [_old(run, here_only) for run in runs if run.id not in held], held
+        kept = set(({key: points[-1].run_id for key, points in good.items()} | last_good).values())
+        held = [run.id for run in runs if run.id in kept and not run.imported_from]
+        return [_old(run, here_only) for run in runs if run.id not in held], held
 
 
 def remove(store: Store, runs: Sequence[OldRun]) -> Iterator[str]:
@@ -90,4 +96,11 @@ def _old(run: Run, here_only: bool) -> OldRun:
     is_gone = here_only or (cluster.name == "sandbox" and not Path(cluster.key_file or "/").exists())
     there = None if is_gone or run.imported_from or run.is_parent else folders.of_run(cluster, run)
     ended = (run.finished_at or run.created_at).isoformat(timespec="seconds")
-    return OldRun(run.id, ended, str(home.run_folder(run.id)), run.cluster_name, there)
+    found = [artifacts_of(trial) for job in run.jobs for trial in job.trials] if run.sweep.get("artifacts") else []
+    outside = [each for each in found if f"/{run.id}.{run.nonce}/" not in each.folder]
+    sizes = [size for each in found for size in each.home.values()]
+    sizes += [
+        size for each in found if there and each not in outside for size in (each.too_large | each.listed).values()
+    ]
+    kept = [path for each in outside for path in each.on_the_cluster]
+    return OldRun(run.id, ended, str(home.run_folder(run.id)), run.cluster_name, there, len(sizes), sum(sizes), kept)

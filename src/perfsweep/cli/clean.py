@@ -24,7 +24,7 @@ def clean(
     from perfsweep.store.database import open_store
     from perfsweep.store.tables import now
     from perfsweep.sweep.values import read_wait
-    from perfsweep.wording import count
+    from perfsweep.wording import count, in_bytes
 
     try:
         if not older_than[-1:].isalpha() or not older_than[0].isdecimal():
@@ -37,6 +37,8 @@ def clean(
         lines = [
             f"{each.ended_at[:10]}  {each.folder}"
             + (f"  {each.cluster}:{each.cluster_folder}" if each.cluster_folder else "")
+            + f"  with {count(each.artifacts, 'artifact')} ({in_bytes(each.artifact_bytes)})" * bool(each.artifacts)
+            + "".join(f"\n    Not removed, since it is the launcher's: {path}" for path in each.artifacts_kept[:3])
             for each in runs
         ]
         lines += [f"Kept for their series' last good pins: {', '.join(kept)}"] if kept else []

@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from perfsweep.cli import bisect, clean, compare, doctor, files, history, project, read, run, sandbox, serve
+from perfsweep.cli import bisect, clean, compare, doctor, files, history, profile, project, read, run, sandbox, serve
 from perfsweep.cli.output import report_error
 from perfsweep.errors import PerfsweepError, explaining_a_full_disk
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     *(sandbox.demo, project.init, doctor.doctor, run.plan, run.run, read.runs, read.show, read.logs, run.cancel),
-    *(run.extend, read.diff, read.export),
+    *(run.extend, profile.profile, profile.explain, read.diff, read.export),
     *(serve.serve, serve.site, project.deploy, compare.compare, history.trend, history.accept, bisect.bisect),
     *(files.parse, files.job, clean.clean, project.schema),
 ):

@@ -4,7 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from sqlalchemy import update
+from sqlalchemy import select, update
 
 from perfsweep.bash import quote_path
 from perfsweep.errors import ClusterError
@@ -29,7 +29,8 @@ class Cancelled:
 def request_cancel(store: Store, run_id: str) -> None:
     """Store it. From then on nothing is submitted, and a driver that lives winds the run down."""
     with_children = (Run.id == run_id) | (Run.parent_id == run_id)
-    unfinished = update(Run).where(with_children, Run.finished_at.is_(None), Run.cancelled_at.is_(None))
+    with_profiles = with_children | Run.profile_of.in_(select(Run.id).where(with_children).correlate(None))
+    unfinished = update(Run).where(with_profiles, Run.finished_at.is_(None), Run.cancelled_at.is_(None))
     with store.engine.begin() as connection:
         connection.execute(unfinished.values(cancelled_at=now()))
 
@@ -39,6 +40,7 @@ def cancel(store: Store, run_id: str) -> Cancelled:
     request_cancel(store, run_id)
     # Read after the cancel is stored, so that it shows every job that may ever be sent.
     parts = store.find(run_id).parts
+    parts = parts + [store.find(each.id) for part in parts for each in part.profiles if not each.finished_at]
     # A cluster that is away must not hold up the cancel on the others.
     with ThreadPoolExecutor(len(parts)) as pool:
         found = [*(pool.map if parts[1:] else map)(_cancel_jobs, parts)]

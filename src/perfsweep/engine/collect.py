@@ -3,6 +3,7 @@
 import logging
 import shlex
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import partial
 from typing import IO
 
@@ -10,10 +11,12 @@ from perfsweep.engine.driver import Driver
 from perfsweep.engine.lifecycle import Event, after_fetch, move
 from perfsweep.outcomes import Status
 from perfsweep.remote import folders, records
+from perfsweep.remote.artifacts import MOST_BYTES, MOST_FILES, Artifacts, bring_home
 from perfsweep.remote.fetch import fetch
-from perfsweep.store.tables import Job, Phase
+from perfsweep.store.tables import Job, Phase, Trial
 from perfsweep.sweep.search import SCREENING
 from perfsweep.trials.ended import EndedJob
+from perfsweep.wording import in_bytes, listed
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +59,10 @@ def _take(driver: Driver, ended: EndedJob) -> None:
     awaits_files = ended.is_late() and timers.late_files.read() < driver.plan.cluster.file_wait
     event = after_fetch(job.slurm_id, ended.marks, awaits_files=awaits_files)
     if event == Event.FETCHED:
+        artifacts = [driver.patiently(partial(_artifacts, driver, ended, trial)) for trial in job.trials]
         ended.conclude(cancelled=driver.is_cancelled())
+        for trial, each in zip(job.trials, artifacts, strict=True):
+            _note(trial, each)
         _report(job)
     elif event == Event.TWIN_ENDED:
         job.slurm_id = ended.marks.claimant
@@ -67,6 +73,31 @@ def _take(driver: Driver, ended: EndedJob) -> None:
         driver.warn_once(f"Job {job.slurm_id} has ended, and its files are not all there yet. Waiting for them")
     if event:
         move(job, event)
+
+
+def _artifacts(driver: Driver, ended: EndedJob, trial: Trial) -> Artifacts | None:
+    """A cancel does not wait for them."""
+    wanted, job = driver.plan.sweep.artifacts, ended.job
+    if not (wanted and job.slurm_id):
+        return None
+
+    def keep(name: str, source: IO[bytes]) -> None:
+        (target := ended.folder / trial.folder / "artifacts" / name).parent.mkdir(parents=True, exist_ok=True)
+        driver.secrets.redactor().copy(source, target)
+
+    reports = ["**/*.nsys-rep"] * bool(driver.run.profile_of)
+    patterns = ([], [*wanted, *reports]) if driver.is_cancelled() else (wanted, reports)
+    folder = f"{driver.cluster_folder}/{job.folder}/{ended.artifacts_folder(trial)}"
+    return bring_home(driver.shell, folder, *patterns, keep)
+
+
+def _note(trial: Trial, artifacts: Artifacts | None) -> None:
+    if not artifacts:
+        return
+    trial.facts = trial.facts | {"artifacts": asdict(artifacts)}
+    if left := [f"{artifacts.folder}/{name} ({in_bytes(size)})" for name, size in artifacts.too_large.items()]:
+        limit = f"{in_bytes(MOST_BYTES)} and {MOST_FILES:,} files a trial"
+        trial.warnings = [*trial.warnings, f"Artifacts over the limit of {limit} stay on the cluster: {listed(left)}."]
 
 
 def _report(job: Job) -> None:

@@ -8,8 +8,10 @@ from dataclasses import asdict, dataclass
 from perfsweep.engine.policy import blocks
 from perfsweep.engine.policy.budget import Budget
 from perfsweep.errors import InputError
+from perfsweep.outcomes import OUT_OF_MEMORY, Failure
 from perfsweep.results.case import CaseTrials, labelled_cases
 from perfsweep.results.of_run import results_of
+from perfsweep.slurm.queue import read_nodes
 from perfsweep.stats.compare import FEWEST_TRIALS
 from perfsweep.store.database import Store
 from perfsweep.store.lease import is_driven
@@ -20,8 +22,10 @@ from perfsweep.sweep.checks import check
 from perfsweep.sweep.extension import Extension, MoreBlocks
 from perfsweep.sweep.load import read_options
 from perfsweep.sweep.mistakes import sentence
+from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.plan import Plan
 from perfsweep.sweep.values import Mistake, check_line, check_param, nearest
+from perfsweep.tables.rows import own_failure
 from perfsweep.wording import listed
 
 _MOST_BLOCKS = 200
@@ -74,6 +78,8 @@ def take_back(run: Run) -> bool:
 def _check_run(run: Run, request: Request) -> None:
     if what := "cleaned" if run.cleaned_at else run.imported_from and "imported":
         raise Mistake(f"it was {what}. Start a new run")
+    if run.profile_of:
+        raise Mistake(f"it is a profile. Extend {run.profile_of}")
     if is_driven(run):
         raise Mistake("it is still running. Wait for its end, or cancel it")
     if not 0 <= request.blocks <= _MOST_BLOCKS:
@@ -92,22 +98,38 @@ def _add(run: Run, request: Request, extension: Extension) -> None:
             f"Resume with: perfsweep run --run-id {run.id}"
         )
     added = _read_variants(request.add_variants, plan)
-    only_goes_on = not is_whole or (results.over_budget and not asks_for_blocks)
+    added |= {name: own for each in plan.extensions for name, own in each.variants.items() if name in request.variants}
+    options = [_read_options(request.slurm, own) for own in plan.parts]
+    blamed = [part.id for part, own in zip(run.parts, options, strict=True) if _blame(part, own.get("exclude", ""))]
+    only_goes_on = not is_whole or (bool(results.over_budget or blamed) and not asks_for_blocks)
     more = {} if only_goes_on else _more_blocks(run, plan, request, added)
     labels = iter(each.label for each in plan.cases)
-    for part, own in zip(run.parts, plan.parts, strict=True):
+    for part, own, slurm in zip(run.parts, plan.parts, options, strict=True):
         cases = {case.number: more[label] for case, label in zip(own.cases, labels, strict=False) if label in more}
         for number, each in cases.items():
             each.after = part.last_blocks[number]
-        keys = {"cases": cases, "variants": added if cases else {}, "slurm": _read_options(request.slurm, own)}
+        keys = {"cases": cases, "variants": added if cases else {}, "slurm": slurm}
         _store(part, extension.model_copy(update=keys | {"budget_gpu_hours": request.budget_gpu_hours or None}))
         _check_plan(stored_plan(part), added)
-        if cases or only_goes_on:
+        if cases or only_goes_on or part.id in blamed:
             part.finished_at = None
     if run.is_parent:
         run.finished_at, run.allowance = None, None if request.budget_gpu_hours else run.allowance
     else:
         _check_budget(run)
+
+
+def _blame(run: Run, left_out: str) -> bool:
+    """A trial that crashed on a node which is now left out counts as a fault of the cluster, and so is run again."""
+    nodes, found = {*read_nodes(left_out)}, False
+    for job in run.jobs:
+        for trial in job.trials if nodes & {*job.nodes} else ():
+            if own_failure(trial.failure) and trial.failure not in OUT_OF_MEMORY:
+                trial.detail = f"it ended in {trial.failure} on a node that was then left out: {trial.detail}"
+                trial.failure, job.blamed_nodes, found = Failure.NODE_FAILURE, sorted(nodes & {*job.nodes}), True
+                # A retry is owed even where the sweep allows none.
+                job.retries = min(job.retries, Sweep.model_validate(run.sweep).retries - 1)
+    return found
 
 
 def _store(run: Run, extension: Extension) -> None:
@@ -130,7 +152,8 @@ def _more_blocks(run: Run, plan: Plan, request: Request, added: Mapping[str, obj
         return found
     if wanted or request.blocks:
         raise Mistake(
-            f"{listed(wanted) or 'every variant'} cannot run in those cases. `perfsweep show {run.id}` says why"
+            f"{listed(wanted) or 'its variants'} cannot be compared with anything in those cases. "
+            f"`perfsweep show {run.id}` says why. To retry what failed: perfsweep run --run-id {run.id} --retry-failed"
         )
     raise Mistake("no verdict is open. To run more blocks all the same, give --blocks")
 
@@ -138,11 +161,15 @@ def _more_blocks(run: Run, plan: Plan, request: Request, added: Mapping[str, obj
 def _of_case(trials: CaseTrials, number: int, wanted: Sequence[str], added: Sequence[str]) -> MoreBlocks | None:
     """With no number of blocks: as many as a newcomer's verdict takes, or as the open verdicts are likely to."""
     every, runnable = trials.plan.cases[trials.case.number - 1].variants, blocks.runnable(trials) if trials.jobs else []
-    newcomers = [*added, *(name for name in wanted if name in every and name not in trials.case.variants)]
+    newcomers = [*dict.fromkeys([*added, *(name for name in wanted if name in every)])]
+    newcomers = [name for name in newcomers if not (trials.jobs and name in trials.case.variants)]
     variants = [*(name for name in wanted if name in runnable), *newcomers]
     if not (wanted or added):
         variants = runnable if number else blocks.unsettled(trials) if runnable else []
-    if not variants:
+    # A baseline that has failed cannot be chosen, so what matters is its stand-in.
+    rest = trials.advice.among_the_rest
+    first = sorted(runnable, key=lambda name: not rest or name != rest.feasible[0])[:1]
+    if not variants or (len(variants := [*dict.fromkeys([*first, *variants])]) < min(2, len(trials.case.variants))):
         return None
     needs = [
         each.more_blocks or FEWEST_TRIALS

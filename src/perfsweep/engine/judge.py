@@ -17,14 +17,9 @@ def judge(driver: Driver, collected: Sequence[str] = ()) -> Decision | None:
     run, fresh = driver.run, set(collected)
     cases = cases_of(driver.plan, run)
     numbers = {job.case_number for job in run.jobs if job.token in fresh}
+    is_quiet = driver.plan.sweep.measure.by or run.profile_of
     for each in cases:
-        if (
-            each.case.number in numbers
-            and each.jobs
-            and each.feasible
-            and each.is_settled
-            and not driver.plan.sweep.measure.by
-        ):
+        if each.case.number in numbers and each.jobs and each.feasible and each.is_settled and not is_quiet:
             where = f"{each.case.label}: " if each.case.label else ""
             for name, comparison in each.advice.comparisons.items():
                 if comparison.n:

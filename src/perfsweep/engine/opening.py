@@ -75,11 +75,14 @@ def drive(plan: Plan, run_id: str, secrets: Mapping[str, str], options: DriveOpt
                     driver.patiently(lambda: _learn_limits(driver))
                 if options.retry_failed:
                     _retry_failed(driver)
+                elif any("exclude" in each.slurm for each in driver.plan.extensions[-1:]):
+                    driver.run_each([folders.undrop(driver.cluster_folder)])
                 driver.save()
                 if secrets:
                     driver.patiently(lambda: _exchange_fingerprints(driver))
                 _write_resolved(driver)
-                for warning in driver.plan.warnings(stored_limits(run).seconds, stored_node_sizes(run)):
+                warnings = driver.plan.warnings(stored_limits(run).seconds, stored_node_sizes(run))
+                for warning in () if run.profile_of else warnings:
                     log.warning("%s", warning)
                 yield driver
             except (ClusterError, InputError) as error:

@@ -8,6 +8,7 @@ from perfsweep.errors import ClusterError
 from perfsweep.history.points import record
 from perfsweep.remote.once import wind_down
 from perfsweep.remote.queue import clear_queue
+from perfsweep.results import profiles
 from perfsweep.results.of_run import results_of
 from perfsweep.results.overview import overview_of
 from perfsweep.store.tables import now
@@ -30,7 +31,9 @@ def publish(driver: Driver) -> None:
     # Update the history only if the number of jobs, `recorded` or the cancel has changed since the last time.
     state = [len(run.jobs), run.recorded, bool(run.cancelled_at)]
     # An extension's blocks ran on another day, and leave the history as it was.
-    if (run.news or {}).get("as_of") != state and not run.is_extended:
+    if run.profile_of:
+        run.news = profiles.news_of(driver.plan, run)
+    elif (run.news or {}).get("as_of") != state and not run.is_extended:
         driver.save()
         run.news = record(driver.held.store, driver.plan, run) | {"as_of": state}
     run.finished_at = now()

@@ -44,7 +44,7 @@ def call(request: Request) -> str:
     arguments += [
         "--scale",
         params["gpus"],
-        *(f"--{name}" for name in ("force", "proxy") if knobs.is_on(params.get(name))),
+        *(f"--{name}" for name in ("force", "proxy", "profile") if knobs.is_on(params.get(name))),
     ]
     variables = {variable: options[name] for name, variable in _VARIABLES.items() if name in options}
     variables |= {

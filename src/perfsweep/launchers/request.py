@@ -36,9 +36,9 @@ class Request:
         """For setup_experiment.py. Flags have their values joined on, so that none takes the next word for one."""
         off = [name for name in _OFF if not self.params.get(name, "1").strip("0")]
         flags = [
-            f"{knob.flag}={knobs.spelt(knob, self.params[name])}"
+            knob.flag if knob.is_bare else f"{knob.flag}={knobs.spelt(knob, self.params[name])}"
             for name, knob in knobs.TUNING.items()
-            if name in self.params and name not in off
+            if name in self.params and name not in off and (not knob.is_bare or knobs.is_on(self.params[name]))
         ]
         # --seq_length sets the data's length alone, and Megatron-Bridge then stops because the model's differs.
         overrides = {"model.seq_length": self.params["seq_length"]} if "seq_length" in self.params else {}

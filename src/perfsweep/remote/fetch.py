@@ -31,7 +31,7 @@ for file in {shlex.join(limited)}; do
   [ -f "$file" ] && (($(stat --dereference --format=%s "$file") <= {MOST_BYTES})) && files+=("$file")
 done
 unset TAR_OPTIONS GZIP
-tar --create --dereference --hard-dereference --ignore-failed-read --file=- \\
+tar --create --no-unquote --dereference --hard-dereference --ignore-failed-read --file=- \\
   --files-from=/dev/null "${{files[@]}}" | gzip -1
 ((PIPESTATUS[0] <= 1 && PIPESTATUS[1] == 0))"""
     sizes, wanted = {}, {*names, *limited}

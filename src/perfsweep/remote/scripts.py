@@ -12,6 +12,7 @@ from perfsweep.slurm.queue import fold_nodes
 from perfsweep.store.snapshot import stored_node_sizes, stored_pins
 from perfsweep.store.tables import Job, Run, Trial
 from perfsweep.sweep.allocation import Allocation
+from perfsweep.sweep.pins import ref_of
 from perfsweep.sweep.plan import Plan
 
 _RUNNER, SAMPLER = (resources.files(__package__).joinpath(name).read_text() for name in ("job.sh", "sample.sh"))
@@ -23,11 +24,21 @@ def trial_params(plan: Plan, run: Run, job: Job, trial: Trial) -> dict[str, str]
     return variant.params | stored_pins(run).outputs(plan.sweep.workload.prepare, variant)
 
 
-def source_exports(plan: Plan, run: Run, params: Mapping[str, str]) -> str:
-    if not (commit := stored_pins(run).commit(params)):
+def source_folder(plan: Plan, run: Run, params: Mapping[str, str]) -> str:
+    """The pinned checkout as a word of bash. Empty without one."""
+    if not (commit := (pins := stored_pins(run)).commit(params)):
         return ""
-    folder = quote_path(f"{folders.of_run(plan.cluster, run)}/source/{commit}")
-    return f"export PERFSWEEP_COMMIT={commit} PERFSWEEP_SOURCE_DIR={folder}\n"
+    return quote_path(f"{pins.folders.get(ref_of(params)) or folders.of_run(plan.cluster, run)}/source/{commit}")
+
+
+def source_exports(plan: Plan, run: Run, params: Mapping[str, str]) -> str:
+    folder = source_folder(plan, run, params)
+    return folder and f"export PERFSWEEP_COMMIT={stored_pins(run).commit(params)} PERFSWEEP_SOURCE_DIR={folder}\n"
+
+
+def variant_name(run: Run, trial: Trial) -> str:
+    """What the workload is told. Both sides of a regression's profile are one variant."""
+    return str((run.profile or {}).get("variant") or trial.variant)
 
 
 def job_files(plan: Plan, run: Run, job: Job) -> dict[str, str]:
@@ -36,7 +47,15 @@ def job_files(plan: Plan, run: Run, job: Job) -> dict[str, str]:
     for trial in job.trials:
         params = trial_params(plan, run, job, trial)
         source = source_exports(plan, run, params)
-        own = trial_files(plan.sweep.workload, params, trial.variant, job.block, plan.sweep.secrets, source)
+        own = trial_files(
+            plan.sweep.workload,
+            params,
+            variant_name(run, trial),
+            job.block,
+            plan.sweep.secrets,
+            source,
+            is_profiled=bool(run.profile_of),
+        )
         files |= {f"{trial.folder}/{name}": text for name, text in own.items()}
     return files
 

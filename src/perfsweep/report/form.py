@@ -5,7 +5,10 @@ import re
 _FIELDS = (
     {"set": "overrides", "run-id": "run_id", "all": "everything", "fail-on": "fail_on"}
     | {"add-variant": "add_variants", "budget": "budget_gpu_hours"}
-    | {name: name for name in ("cluster", "variant", "param", "good", "bad", "case", "values", "slurm", "blocks")}
+    | {
+        name: name
+        for name in ("cluster", "variant", "param", "good", "bad", "case", "values", "slurm", "blocks", "tool")
+    }
 )
 _SENTENCES = {
     r"Resume with: perfsweep run --run-id \S+": "To resume it, press Retry.",

@@ -3,8 +3,21 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
-from perfsweep.report import charts, metric_sheets, news, phrases, progress, rerun, sections, sheets, tables
+from perfsweep.report import (
+    charts,
+    explanation,
+    metric_sheets,
+    news,
+    phrases,
+    progress,
+    rerun,
+    sections,
+    sheets,
+    tables,
+)
 from perfsweep.report.form import for_the_form
 from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.links import log_path
@@ -18,6 +31,9 @@ from perfsweep.store.tables import Run
 from perfsweep.sweep.exposed import masked
 from perfsweep.sweep.plan import Plan
 
+#: Of one trial. The JSON lists them all.
+_MOST_FILES = 50
+
 
 def render(run: Run, results: Results, *, on_site: bool = False, part_of: str | None = None) -> str:
     """On the site, it also links to its logs and files, and to the site's other pages.
@@ -25,7 +41,7 @@ def render(run: Run, results: Results, *, on_site: bool = False, part_of: str | 
     `part_of` is the id of its parent or its bisection.
     """
     plan, overview, cases = stored_plan(run), overview_of(results), labelled_cases(run)
-    is_in_sentences = results.aa or phrases.is_by_row(results)
+    is_in_sentences = results.aa or results.is_a_profile or phrases.is_by_row(results)
 
     def link(log: str | None) -> str:
         return log_path(run.id, log) if on_site and log else ""
@@ -39,10 +55,16 @@ def render(run: Run, results: Results, *, on_site: bool = False, part_of: str | 
             results=results,
             error=for_the_form(results.error or "") if on_site else results.error,
             started=phrases.moment(results.started_at),
-            headline=phrases.headline(overview),
+            headline=phrases.title(results),
+            profiles=[
+                (each, explanation.heading(each), each.explanation and explanation.shown(each.explanation))
+                for each in explanation.latest(results)
+            ],
+            artifacts=_artifacts(results),
+            file_link=partial(log_path, run.id),
             part_of=part_of,
             choices=None if is_in_sentences else tables.first(results, ()) or _choices(overview, plan),
-            sentences=phrases.opening(results) if is_in_sentences else [],
+            sentences=phrases.opening(results) if is_in_sentences and not results.is_a_profile else [],
             references=metric_sheets.references(results),
             scaling=metric_sheets.scaling(results),
             summary=phrases.summary(results),
@@ -60,7 +82,7 @@ def render(run: Run, results: Results, *, on_site: bool = False, part_of: str | 
             trials=sheets.trials(results, [link(each.log) for each in results.trials]),
             provenance=list(phrases.provenance(results)),
             parameters=_parameters(plan, run, cases),
-            is_imported=bool(run.imported_from),
+            can_be_rerun=not (run.imported_from or run.profile_of),
             version=run.version or "0.1.0",
             file_name=rerun.file_name(plan),
             command=rerun.command(plan),
@@ -97,9 +119,22 @@ def _cost(results: Results) -> Sheet:
             for but in ((), counted)[: 1 + repeated]
         ]
         sheet.rows.append([Cell(label or "all"), Cell(str(len(jobs))), *(Cell(f"{each:,.2f}") for each in hours)])
-    if round(prepared := results.gpu_hours - sum(job.gpu_hours or 0 for job in results.jobs), 2):
-        sheet.rows.append([*map(Cell, ["prepare", "", f"{prepared:,.2f}", *[""] * repeated])])
+    profiled = sum(each.gpu_hours for each in results.profiles if not results.is_a_profile)
+    prepared = results.gpu_hours - profiled - sum(job.gpu_hours or 0 for job in results.jobs)
+    for name, spent in (("prepare", prepared), ("profiles", profiled)):
+        sheet.rows += [[*map(Cell, [name, "", f"{spent:,.2f}", *[""] * repeated])]] * bool(round(spent, 2))
     return sheet
+
+
+def _artifacts(results: Results) -> Sheet:
+    sheet = Sheet(["case", "variant", "block", "file"], ["block"])
+    for trial in results.trials:
+        files = [Cell(Path(each).name, link=log_path(results.run_id, each)) for each in trial.artifacts]
+        files += [Cell(f"on the cluster: {each}", "code") for each in trial.artifacts_left]
+        sheet.rows += [
+            [*map(Cell, (trial.case, trial.variant, str(trial.block))), each] for each in files[:_MOST_FILES]
+        ]
+    return sheets.by_case(sheet)
 
 
 def _parameters(plan: Plan, run: Run, cases: Mapping[str, CaseTrials]) -> Sheet:

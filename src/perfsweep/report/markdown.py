@@ -3,13 +3,15 @@
 import base64
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from urllib.parse import quote
 
-from perfsweep.report import news, phrases, search, sheets, tables
+from perfsweep.profiles.model import Explanation
+from perfsweep.report import explanation, news, phrases, search, sheets, tables
 from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.links import SiteLinks
 from perfsweep.report.problems import problems
-from perfsweep.results.model import Results
+from perfsweep.results.model import ProfileResult, Results
 from perfsweep.results.overview import overview_of
 
 # An underscore inside a word is no emphasis. The rest would start a link, a list, a heading or a formula.
@@ -55,12 +57,26 @@ def render(results: Results, chart: str = "", site: SiteLinks = SiteLinks(), col
             for line, sentences in search.paragraphs(results)
             for part in (prose(" ".join(sentences)), line and f"    {line}")
         ),
+        *(part for each in explanation.latest(results) for part in _profile(each, site)),
         *map(prose, news.background(results)),
         *_problems(results, site),
         *map(prose, phrases.remarks(results)),
         "  \n".join(map(escape, [about, *phrases.provenance(results)])) if results.run_id else "",
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def explained(found: Explanation) -> list[str]:
+    """Its paragraphs."""
+    each = explanation.shown(found)
+    warnings = (f"> {prose(text)}" for text in each.warnings)
+    return [
+        f"**{escape(each.summary)}**",
+        *warnings,
+        *table(each.parts),
+        *table(each.kernels),
+        *map(escape, each.remarks),
+    ]
 
 
 def link(words: str, address: str) -> str:
@@ -86,6 +102,13 @@ def _cell(cell: Cell) -> str:
     text = re.sub(r"^\\(?=[-+])", "", escape(cell.text))
     text = link(text, cell.link) or text
     return f"{f'**{text}**' if cell.tone in ('faster', 'slower', 'alarm') else text} {escape(cell.marks)}".strip()
+
+
+def _profile(profile: ProfileResult, site: SiteLinks) -> Iterator[str]:
+    yield f"### {escape(explanation.heading(profile))}"
+    yield from explained(profile.explanation) if profile.explanation else [prose(phrases.about_profile(profile))]
+    traces = ((name, each) for name, own in profile.traces.items() for each in own if site.address)
+    yield ", ".join(link(escape(f"{name}: {Path(each).name}"), site.log(each)) for name, each in traces)
 
 
 def _problems(results: Results, site: SiteLinks) -> Iterator[str]:

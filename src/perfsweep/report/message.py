@@ -65,6 +65,7 @@ def _lines(results: Results, items: Sequence[news.Item], site: SiteLinks) -> Ite
     for place, item in enumerate(fresh[:_MOST_ITEMS]):
         yield f"  {item.headline}"
         yield from (f"    {_brief(line)}" for line in item.details[: 2 + (item.kind == "upgraded")] if not place)
+        yield from (f"    {_brief(line)}" for line in item.profile)
     if fresh[_MOST_ITEMS:]:
         yield f"  And {len(fresh) - _MOST_ITEMS} more in the report."
     if still := [item.brief for item in items if item.kind == "open"]:

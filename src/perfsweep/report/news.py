@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, tzinfo
 
+from perfsweep.report.phrases import about_profile
 from perfsweep.results.model import Cause, Results, SeriesResult
 from perfsweep.stats.night import FEWEST_NIGHTS
 from perfsweep.wording import count, percent
@@ -31,6 +32,8 @@ class Item:
     runs: dict[str, str] = field(default_factory=dict)
     #: Its series and its change, in a few words.
     brief: str = ""
+    #: What its profile found, and the profile's first warning. The report has it whole.
+    profile: list[str] = field(default_factory=list)
 
 
 def items(results: Results) -> list[Item]:
@@ -120,9 +123,12 @@ def _about_series(results: Results, each: SeriesResult, zone: tzinfo | None) -> 
     else:
         how = f"has crept {change}" if each.creep else f"is {change}"
         words = f"{how} than its level{'' if each.status == 'open' else ', also when run again'}"
+    profiles = [one for one in results.profiles if one.series == each.series and each.status == "regression"]
+    profile = [f"Where the time went: {about_profile(one)}" for one in profiles]
+    profile += [warning for one in profiles if one.explanation for warning in one.explanation.warnings[:1]]
     if each.status in ("regression", "open"):
         details.append(how_to_accept(each.series))
-    return Item(each.status, tone, f"{heading}: {name} {words}.", details, _runs(cause), f"{name} ({change})")
+    return Item(each.status, tone, f"{heading}: {name} {words}.", details, _runs(cause), f"{name} ({change})", profile)
 
 
 def how_to_accept(series_id: str) -> str:

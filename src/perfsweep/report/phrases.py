@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
-from perfsweep.results.model import ComparisonResult, NoiseResult, Results
-from perfsweep.results.overview import CaseOverview, Overview
+from perfsweep.results.model import ComparisonResult, NoiseResult, ProfileResult, Results
+from perfsweep.results.overview import CaseOverview, Overview, overview_of
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.slurm.times import say_time
 from perfsweep.sweep.several import joined
@@ -17,6 +17,8 @@ from perfsweep.wording import count, listed, percent
 
 def opening(results: Results, most: int | None = None) -> list[str]:
     """The choice of each case. With more than `most` cases, a sentence for each variant that is chosen."""
+    if results.is_a_profile:
+        return [about_profile(each) for each in results.profiles]
     if results.aa and results.noise:
         return [_about_noise(results, each) for each in results.noise[:most]]
     if results.state == "running" and not any(each.n for each in results.variants):
@@ -48,6 +50,14 @@ def opening(results: Results, most: int | None = None) -> list[str]:
         *more,
         *[f"{count(len(results.comparisons), 'comparison')}: {tally(results)}."] * bool(results.comparisons),
     ]
+
+
+def about_profile(profile: ProfileResult) -> str:
+    return profile.explanation.summary if profile.explanation else f"There is no explanation. {profile.problem}"
+
+
+def title(results: Results) -> str:
+    return f"A profile of {results.profiles[0].of}" if results.is_a_profile else headline(overview_of(results))
 
 
 def headline(overview: Overview, fit: Callable[[str], str] = str, *, gain_first: bool = False) -> str:

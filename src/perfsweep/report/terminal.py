@@ -6,10 +6,10 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from perfsweep.report import news, phrases, search, tables
+from perfsweep.report import explanation, news, phrases, search, tables
 from perfsweep.report.layout import STYLES, draw, spaced
 from perfsweep.report.problems import problems
-from perfsweep.results.model import Results
+from perfsweep.results.model import ProfileResult, Results
 
 
 def render(results: Results, columns: Sequence[str] = ()) -> RenderableType:
@@ -27,6 +27,7 @@ def render(results: Results, columns: Sequence[str] = ()) -> RenderableType:
             [*map(Text, sentences), *[Text(f"    {line}", "bold", overflow="ignore", no_wrap=True)] * bool(line)]
             for line, sentences in search.paragraphs(results)
         ),
+        *(section for each in explanation.latest(results) for section in _profile(each)),
         [Text(line, "dim") for line in news.background(results)],
         list(_problems(results)),
         [Text(note, "yellow") for note in phrases.remarks(results)],
@@ -39,6 +40,12 @@ def render(results: Results, columns: Sequence[str] = ()) -> RenderableType:
         if results.run_id
         else [],
     )
+
+
+def _profile(profile: ProfileResult) -> list[list[RenderableType]]:
+    if not profile.explanation:
+        return [[Text(f"{explanation.heading(profile)}: {phrases.about_profile(profile)}", "yellow")]]
+    return [[Text(f"{explanation.heading(profile)}:")], *explanation.for_the_terminal(profile.explanation)]
 
 
 def _indented(line: str) -> RenderableType:

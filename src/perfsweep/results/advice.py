@@ -35,14 +35,15 @@ class Advice:
         more: Callable[[str, str], Iterable[Caveat]] = lambda baseline, variant: (),
         declared: Mapping[str, SideMetric] = {},
         searched: Searched | None = None,
+        links: Sequence[Row] = (),
     ) -> None:
         """`params` are each variant's, the declared baseline first. Which way is better is taken from the rows.
 
         `measure` is None for a table, which says nothing of the work. `more` gives the caveats that rows cannot show.
-        `declared` are the sweep's `metrics`.
+        `declared` are the sweep's `metrics`. `links` are trials of other variants, which only tie the blocks together.
         """
         self.case, self.params, self.measure, self._more = case, params, measure, more
-        self.declared, self._given, self.searched = declared, rows, searched
+        self.declared, self._given, self.searched, self._links = declared, rows, searched, links
         self.rows = work.on_equal_terms(rows, measure) if measure else rows
         self.infeasible = {row.variant: row.failure for row in rows if row.infeasible}
         own: dict[str, list[Row]] = {name: [] for name in params}
@@ -139,7 +140,14 @@ class Advice:
         ]
         rows = [row for row in self.rows if row.variant in left]
         params = {name: self.params[name] for name in left}
-        return Advice(self.case, rows, params, self.rules, self.measure, self._more, self.declared) if left else None
+        if not left:
+            return None
+        blocks = {name: {row.block for row in self.sides[name].measured} for name in left}
+        has_strangers = any(
+            min(len(own - blocks[left[0]]), len(blocks[left[0]] - own)) >= self.rules.fewest for own in blocks.values()
+        )
+        links = self.sides[self.feasible[0]].measured if self.rules.paired and has_strangers else ()
+        return Advice(self.case, rows, params, self.rules, self.measure, self._more, self.declared, links=links)
 
     @cached_property
     def undecided(self) -> list[str]:
@@ -192,9 +200,8 @@ class Advice:
 
     def _contest(self, scale: Callable[[Row], float]) -> Contest:
         readings = [
-            Reading(name, row.block or 0, (row.throughput_per_gpu or row.value or 0) * scale(row), row.position)
-            for name in self.feasible
-            for row in self.sides[name].measured
+            Reading(row.variant, row.block or 0, (row.throughput_per_gpu or row.value or 0) * scale(row), row.position)
+            for row in (*(row for name in self.feasible for row in self.sides[name].measured), *self._links)
             if work.are_comparable(self._samples[0], row)
         ]
         return Contest(readings, self.feasible, self.rules, len(self.params))
@@ -254,8 +261,12 @@ class Advice:
             return
         if self.by_mean:
             yield from caveats.about_mean(baseline, variant, found, self.by_mean)
-        orders = self._orders(self.contest.look(variant.name))
-        if dependence := orders and orders.dependence(variant.name, baseline.name):
+        orders = self._orders(look := self.contest.look(variant.name))
+        if (
+            dependence := orders
+            and look.pairs(variant.name, baseline.name)
+            and orders.dependence(variant.name, baseline.name)
+        ):
             yield caveats.about_order(baseline.name, variant.name, dependence)
 
     @cached_property

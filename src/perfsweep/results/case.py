@@ -102,7 +102,7 @@ class CaseTrials:
         params = {name: variant.params for name, variant in self.case.variants.items()}
         sweep, searched = self.plan.sweep, None
         if screening := self.screening:
-            searched = Searched(screening.baseline, len(self.tried), len(screening.case.variants))
+            searched = Searched(screening.baseline, len(self.tried), len(screening.case.variants), screening.ranking)
         return Advice(self.case.label, rows, params, rules, sweep.measure, self._caveats, sweep.metrics, searched)
 
     @property

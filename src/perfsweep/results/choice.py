@@ -60,8 +60,15 @@ def choose(whole: Advice) -> Choice:
         lead = f", which {_claim(whole, pick, whole.feasible[0])}" if is_measured else ""
         clauses = _about_rivals(advice, [name for name in sound if name != pick])
         clauses += [each.aside for each in advice.about_limits(pick)]
+    best = ""
+    if searched:
+        ahead = [name for name in takewhile(lambda name: name != pick, searched.ranking) if name not in whole.params]
+        ahead = ahead if pick in searched.ranking and any(name in why for name in whole.params) else []
+        best = (
+            f", the best {'of its leaders' if ahead else 'that was tried'} ({_tried(searched)}{' tried' * bool(ahead)})"
+        )
+        clauses += [f"{listed(ahead)} screened faster, but had no full blocks"] * bool(ahead)
     rest = "; ".join([*clauses, *_passed_over(whole, why, pick)])
-    best = f", the best that was tried ({_tried(searched)})" if searched else ""
     return Choice(whole.case, pick, tied, f"{verb} {pick}{best}{lead}{rest and ('; ' if lead else ': ')}{rest}.")
 
 

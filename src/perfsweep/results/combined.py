@@ -11,7 +11,7 @@ from perfsweep.sweep.several import by_whom, cluster_label, joined
 _STATES: Sequence[State] = ("running", "cancelled", "refused", "interrupted", "failed", "no data", "done")
 _BY_CASE = (
     *("variants", "comparisons", "trials", "jobs", "rankings", "axes", "noise", "series", "flips"),
-    *("choices", "gains", "curves", "scaling", "references", "search"),
+    *("choices", "gains", "curves", "scaling", "references", "search", "profiles"),
 )
 
 

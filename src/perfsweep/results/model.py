@@ -6,6 +6,7 @@ from typing import Literal
 
 from perfsweep.errors import Exit
 from perfsweep.outcomes import Status
+from perfsweep.profiles.model import Explanation
 from perfsweep.stats.nodes import SlowNodes
 from perfsweep.sweep.built_in import BUILT_IN
 from perfsweep.tables.rows import Metric
@@ -51,8 +52,12 @@ class TrialResult:
     retried: bool = False
     #: Those that slowed down for heat, as in `GPU 3 of gpu012`.
     hot_gpus: list[str] = field(default_factory=list)
-    #: Set when it is no part of a verdict: `screening`.
+    #: Set when it is no part of a verdict: `screening` or `profile`.
     purpose: str | None = None
+    #: Its folder on the cluster. The paths of its artifacts on this machine, and of those that stayed there.
+    cluster_folder: str | None = None
+    artifacts: list[str] = field(default_factory=list)
+    artifacts_left: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -271,6 +276,23 @@ class SearchResult:
 
 
 @dataclass(frozen=True)
+class ProfileResult:
+    #: The profile's own, and that of the run which it explains.
+    run_id: str
+    of: str
+    case: str
+    #: The series whose regression it explains, if any.
+    series: str | None
+    explanation: Explanation | None
+    #: Why there is none.
+    problem: str | None
+    #: For each side, its files on this machine and those that stayed on the cluster.
+    traces: dict[str, list[str]]
+    on_the_cluster: dict[str, list[str]]
+    gpu_hours: float
+
+
+@dataclass(frozen=True)
 class Part:
     """One of the runs whose results stand together."""
 
@@ -428,6 +450,12 @@ class Results:
     runs: list[Part] = field(default_factory=list)
     #: One for every case of a search. `variants` and `comparisons` then have only its leaders.
     search: list[SearchResult] = field(default_factory=list)
+    #: Their GPU-hours are part of `gpu_hours`. A profile's own results have itself here, and no verdict.
+    profiles: list[ProfileResult] = field(default_factory=list)
+
+    @property
+    def is_a_profile(self) -> bool:
+        return any(each.run_id == self.run_id for each in self.profiles)
 
     @property
     def state_in_words(self) -> str:

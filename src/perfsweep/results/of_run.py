@@ -8,12 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
 from itertools import chain, islice
+from typing import Any
 
 from pydantic import TypeAdapter
 
 from perfsweep import home
 from perfsweep.logs.facts import figures, mean_and_steps
 from perfsweep.outcomes import DROPPED, OUT_OF_MEMORY, Failure, Status
+from perfsweep.remote import folders
 from perfsweep.results import verdicts
 from perfsweep.results.case import Attempt, CaseTrials, cases_of, unscored
 from perfsweep.results.combined import combine
@@ -21,12 +23,14 @@ from perfsweep.results.model import (
     ComparisonResult,
     Flip,
     JobResult,
+    ProfileResult,
     Results,
     SeriesResult,
     State,
     TrialResult,
     VariantResult,
 )
+from perfsweep.results.profiles import artifacts_of, at_home, profile_result
 from perfsweep.results.references import references
 from perfsweep.results.scaling import scaling
 from perfsweep.results.search import search_result
@@ -49,12 +53,22 @@ _FACTS = ("hot_gpus", "llmb", "gpu_model", "driver", "image", "commit", "prepare
 def results_of(run: Run) -> Results:
     if run.is_parent:
         return _of_children(run)
-    plan = stored_plan(run)
+    results = _of_one(run)
+    if not run.profile_of:
+        return results
+    profile, trials = profile_result(run), [replace(each, purpose="profile") for each in results.trials]
+    state = "done" if profile.explanation else "no data" if results.state == "done" else results.state
+    nothing: dict[str, Any] = {name: [] for name in ("variants", "comparisons", "choices", "gains", "noise", "notes")}
+    return replace(results, state=state, trials=trials, profiles=[profile], **nothing)
+
+
+def _of_one(run: Run) -> Results:
+    plan, profiles = stored_plan(run), [*map(profile_result, run.profiles)]
     cases = cases_of(plan, run)
     trials = _as_they_ran(run, unscored(plan, run, SCREENING).values())
     trials += [trial for case in cases for trial in _trials(run, case)]
     trials += _as_they_ran(run, cases_of(plan, run, confirming=True))
-    news = (run.finished_at and run.news) or {}
+    news = (run.finished_at and not run.profile_of and run.news) or {}
     advice = [each.advice for each in cases]
     answers = verdicts.answers(advice, plan.variants)
     by_label = {each.case.label: each for each in cases}
@@ -63,6 +77,7 @@ def results_of(run: Run) -> Results:
     screened = (row.metric for each in cases if each.screening for row in each.screening.rows.values() if row.value)
     measured = (each.advice.metric for each in cases if any(map(each.counted, each.feasible)))
     metric = next(chain(measured, screened), advice[0].metric)
+    spenders: list[Job | ProfileResult] = [*run.jobs, *profiles]
     return Results(
         run_id=run.id,
         name=run.name,
@@ -73,7 +88,8 @@ def results_of(run: Run) -> Results:
         unit=metric.unit,
         higher_is_better=metric.higher_is_better,
         margin_pct=plan.sweep.margin,
-        gpu_hours=stored_pins(run).gpu_hours + sum(job.gpu_hours or 0.0 for job in run.jobs),
+        gpu_hours=stored_pins(run).gpu_hours + sum(each.gpu_hours or 0.0 for each in spenders),
+        profiles=profiles,
         folder=str(home.run_folder(run.id)),
         notes=[
             *([] if run.imported_from else plan.warnings(stored_limits(run).seconds, stored_node_sizes(run))),
@@ -142,10 +158,12 @@ def _state(run: Run, cases: list[CaseTrials], trials: list[TrialResult]) -> Stat
     if any(job.refused and not job.reopened for job in run.jobs):
         return "refused"
     failed = [trial for trial in trials if trial.status == Status.FAILED and not trial.retried]
-    if searched := [case.screening for case in cases if case.screening]:
-        # A crash is an answer, unless nothing ran at all and memory is not why.
+    if cases[0].screening:
+        # A crash is an answer, unless no full trial ran well and memory is not why.
         expected = {*OUT_OF_MEMORY, *cases[0].plan.sweep.infeasible}
-        is_broken = not any(each.speeds for each in searched) and any(each.failure not in expected for each in failed)
+        last = [each for each in failed if not each.purpose] if any(case.jobs for case in cases) else failed
+        has_run = any(any(map(case.counted, case.last)) for case in cases)
+        is_broken = not has_run and any(each.failure not in expected for each in last)
         failed = [trial for trial in failed if is_broken or not own_failure(trial.failure)]
     else:
         failed = [trial for trial in failed if not trial.infeasible]
@@ -153,12 +171,12 @@ def _state(run: Run, cases: list[CaseTrials], trials: list[TrialResult]) -> Stat
         return "failed"
     if any(trial.status == Status.CANCELLED for trial in trials):
         return "cancelled"
-    return "done" if all(map(_is_answered, cases)) else "no data"
+    return "done" if all(_is_answered(run, case) for case in cases) else "no data"
 
 
-def _is_answered(case: CaseTrials) -> bool:
+def _is_answered(run: Run, case: CaseTrials) -> bool:
     if case.screening and not case.jobs:
-        return bool(case.screening.unfit) and not case.screening.ranking
+        return bool(case.screening.unfit) and not (case.screening.ranking or run.over_budget)
     return all(case.values(name) for name in case.feasible if not (case.screening and name in case.failing))
 
 
@@ -223,6 +241,7 @@ def _attempted(run: Run, case: CaseTrials, attempt: Attempt) -> TrialResult:
         return TrialResult(job.case_label, trial.variant, job.block, confirms=bool(job.confirms), purpose=job.purpose)
     mean, steps = mean_and_steps(trial.facts, case.plan.sweep.measure) if trial.value else (None, None)
     log = home.run_folder(run.id) / "jobs" / job.folder / trial.folder / "log"
+    is_there = job.slurm_id and not (run.imported_from or run.cleaned_at)
     return TrialResult(
         case=job.case_label,
         variant=trial.variant,
@@ -242,6 +261,9 @@ def _attempted(run: Run, case: CaseTrials, attempt: Attempt) -> TrialResult:
         evidence=trial.evidence,
         warnings=trial.warnings,
         log=str(log) if job.phase == Phase.COLLECTED and log.exists() else None,
+        cluster_folder=f"{folders.of_run(case.plan.cluster, run)}/{job.folder}/{trial.folder}" if is_there else None,
+        artifacts=[*map(str, at_home(run, job, trial).values())],
+        artifacts_left=artifacts_of(trial).on_the_cluster if is_there else [],
         mean=mean,
         steps=steps,
         metrics=figures(trial.facts, case.case.variants[trial.variant].gpus),

@@ -24,6 +24,8 @@ class Searched:
     baseline: str
     tried: int
     of: int
+    #: The screened variants that fit, the fastest first.
+    ranking: Sequence[str]
 
 
 class Screening:

@@ -16,10 +16,11 @@ from perfsweep import home
 from perfsweep.errors import PerfsweepError
 from perfsweep.report import export, files, html
 from perfsweep.results.of_run import results_of
+from perfsweep.results.profiles import at_home
 from perfsweep.site import views
 from perfsweep.site.password import RequirePassword
 from perfsweep.store.database import Store, open_store
-from perfsweep.store.tables import Phase, Run
+from perfsweep.store.tables import Job, Phase, Run, Trial
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ def create_site(password: str | None) -> Starlette:
         "/runs/{id}/results.json": _json,
         "/runs/{id}/export.csv": _export,
         "/runs/{id}/jobs/{job}/{trial}/log": _log,
+        "/runs/{id}/jobs/{job}/{trial}/artifacts/{name:path}": _artifact,
     }
     guard = [Middleware(RequirePassword, password)] if password else []
     return Starlette(
@@ -89,7 +91,9 @@ def _report(store: Store, request: Request) -> Response:
         return _text(page, is_live=is_live)
     run = _run(store, request)
     is_a_step = store.bisection(run.id.rpartition(".")[0])
-    page = html.render(run, results_of(run), on_site=True, part_of=is_a_step.id if is_a_step else run.parent_id)
+    page = html.render(
+        run, results_of(run), on_site=True, part_of=is_a_step.id if is_a_step else run.parent_id or run.profile_of
+    )
     return _text(page, is_live=views.may_go_on(run))
 
 
@@ -117,11 +121,7 @@ def _json(store: Store, request: Request) -> Response:
 
 def _log(store: Store, request: Request) -> Response:
     """The path is put together from the store's names, and never from the request's."""
-    run, wanted = _run(store, request), (request.path_params["job"], request.path_params["trial"])
-    found = [(job, trial) for job in run.jobs for trial in job.trials if (job.folder, trial.folder) == wanted]
-    if not found:
-        raise HTTPException(404, f"Run {run.id} has no such trial.")
-    job, trial = found[0]
+    run, job, trial = _trial(store, request)
     if job.phase != Phase.COLLECTED:
         return _text(
             "This log is still on the cluster. It appears here when its job has ended.", "text/plain", is_live=True
@@ -134,6 +134,21 @@ def _log(store: Store, request: Request) -> Response:
         )
         raise HTTPException(404, f"This trial has no log: {why.rstrip('.')}.")
     return FileResponse(file, headers=_HEADERS, media_type="text/plain")
+
+
+def _artifact(store: Store, request: Request) -> Response:
+    """As a download, so that a workload's HTML is never run by the site."""
+    if not ((file := at_home(*_trial(store, request)).get(request.path_params["name"])) and file.is_file()):
+        raise HTTPException(404, "This trial has no such artifact here. `perfsweep clean` may have removed it.")
+    return FileResponse(file, headers=_HEADERS, media_type="application/octet-stream", filename=file.name)
+
+
+def _trial(store: Store, request: Request) -> tuple[Run, Job, Trial]:
+    run, wanted = _run(store, request), (request.path_params["job"], request.path_params["trial"])
+    found = [(job, trial) for job in run.jobs for trial in job.trials if (job.folder, trial.folder) == wanted]
+    if not found:
+        raise HTTPException(404, f"Run {run.id} has no such trial.")
+    return run, *found[0]
 
 
 def _run(store: Store, request: Request) -> Run:

@@ -52,7 +52,11 @@ def runs(store: Store, words: str, page: int) -> tuple[str, bool]:
     """The page, and whether any of its runs is running. Each word must be in a run's id, sweep or cluster."""
     columns = Run.id, Run.name, Run.cluster_name
     wanted = [or_(*(each.icontains(word, autoescape=True) for each in columns)) for word in words.split()[:10]]
-    query = select(Run).where(Run.parent_id.is_(None), *wanted).order_by(Run.created_at.desc(), Run.id)
+    query = (
+        select(Run)
+        .where(Run.parent_id.is_(None), Run.profile_of.is_(None), *wanted)
+        .order_by(Run.created_at.desc(), Run.id)
+    )
     with store.session() as session:
         found = list(session.scalars(query.offset((page - 1) * _RUNS_A_PAGE).limit(_RUNS_A_PAGE + 1)))
         still_open = len({each.series_id for each in open_regressions(session)})

@@ -129,9 +129,19 @@ class Look:
         """Whole pairs, or the smaller side."""
         if one not in self._own or other not in self._own:
             return 0
-        if self._rules.paired:
-            return len(self._ran_in[one] & self._ran_in[other])
-        return min(len(self._own[one]), len(self._own[other]))
+        if not self._rules.paired:
+            return min(len(self._own[one]), len(self._own[other]))
+        return self.pairs(one, other) + self._through_others(one, other)
+
+    def pairs(self, one: str, other: str) -> int:
+        return len(self._ran_in.get(one, set()) & self._ran_in.get(other, set()))
+
+    def _through_others(self, one: str, other: str) -> int:
+        """Two variants that hardly met are compared through those that each ran with, as when blocks were cut."""
+        pairs, fewest = self.pairs(one, other), self._rules.fewest
+        apart = min(len(self._ran_in[one]), len(self._ran_in[other])) - pairs
+        is_linked = pairs < fewest <= apart and self.blocks and self.blocks.contrast({one: 1, other: -1})
+        return apart if is_linked else 0
 
     def unbeaten(self, level: float) -> tuple[list[str], NDArray[np.bool_]]:
         """The variants, and a table of them that is true where the column's does not beat the row's at this level."""
@@ -172,14 +182,17 @@ class Look:
 
 
 class Contest:
-    """`variants` starts with the baseline. `declared` is how many the case began with, if some have dropped out."""
+    """`variants` starts with the baseline. `declared` is how many the case began with, if some have dropped out.
+
+    Readings of any other variant only link the blocks.
+    """
 
     def __init__(self, readings: Sequence[Reading], variants: Sequence[str], rules: Rules, declared: int = 0) -> None:
         self.readings, self.variants, self.rules = readings, variants, rules
         self.rivals = max(declared, len(variants)) - 1
         self._last = dict.fromkeys(variants, 0)
         for each in readings:
-            self._last[each.variant] = max(self._last[each.variant], each.block)
+            self._last[each.variant] = max(self._last.get(each.variant, 0), each.block)
         self._looks: dict[int, Look] = {}
 
     def look(self, *names: str) -> Look:
@@ -256,13 +269,13 @@ class Contest:
         """For each variant, those that may beat it. `_beats` decides, but is too slow for all pairs of 500 variants."""
         if self.rules.known or len(self.variants) < 3:
             return {name: set(self.variants) for name in self.variants}
-        places = {name: at for at, name in enumerate(self.variants)}
+        places = {name: at for at, name in enumerate(self._last)}
         may_beat = np.zeros((len(places), len(places)), bool)
         for look in {self.look(name) for name in self.variants}:
             names, safe = look.unbeaten(self._one_sided_level(look, self.rules.fewest))
             own = np.array([places[name] for name in names], int)
             may_beat[np.ix_(own, own)] |= ~safe
-        return {name: set(compress(self.variants, may_beat[at].tolist())) for name, at in places.items()}
+        return {name: set(compress(places, may_beat[at].tolist())) for name, at in places.items()}
 
     def _level(self, look: Look, n: int) -> float:
         """Variants that joined after a look do not widen its intervals."""
@@ -287,6 +300,8 @@ class Contest:
 
     def _compare(self, name: str) -> Comparison:
         rules, look = self.rules, self.look(name)
+        if rules.paired and look.size(name, self.variants[0]) < rules.fewest:
+            look = max(look, self.look(name, self.variants[0]), key=lambda each: each.size(name, self.variants[0]))
         n, found = look.size(name, self.variants[0]), look.difference(name, self.variants[0])
         warnings = list(self._about_stall(look, name))
         if n and not found and look.without_order:
@@ -305,6 +320,8 @@ class Contest:
         low, high = found.interval_pct(self._level(look, n))
         if (earlier := self._beside_the_baseline(name)) and earlier[0] < percent(found.effect) < earlier[1]:
             low, high = max(low, earlier[0]), min(high, earlier[1])
+        if rules.paired and look.pairs(name, self.variants[0]) < n:
+            warnings.append("It ran in other blocks than its baseline, and is compared through the variants in both.")
         if found.error < TINY:
             warnings.append(
                 "Every repeat gave the same figure, so the interval has no width. The log may round too coarsely."

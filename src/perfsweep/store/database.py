@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import URL, Engine, TextClause, create_engine, event, inspect, make_url, select, text
+from sqlalchemy import URL, Engine, TextClause, create_engine, event, func, inspect, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session, selectinload
 
@@ -16,7 +16,8 @@ from perfsweep.store.tables import Bisection, Job, Run
 
 #: The revision of the newest migration.
 LATEST = "4"
-_WITH_JOBS = selectinload(Run.jobs), selectinload(Run.children).selectinload(Run.jobs)
+_OWN_JOBS = selectinload(Run.jobs), selectinload(Run.profiles).selectinload(Run.jobs)
+_WITH_JOBS = *_OWN_JOBS, selectinload(Run.children).options(*_OWN_JOBS)
 
 _CURES = {
     r"is locked": "Another program has held it for a minute. Close whatever has it open, such as sqlite3 or a backup.",
@@ -61,7 +62,7 @@ class Store:
             return list(
                 session.scalars(
                     select(Run)
-                    .filter_by(parent_id=None)
+                    .filter_by(parent_id=None, profile_of=None)
                     .options(*_WITH_JOBS)
                     .order_by(Run.created_at.desc())
                     .limit(count)
@@ -92,7 +93,9 @@ class Store:
         if run := self.current(wanted) or (wanted == "last" and next(iter(self.latest(1)), None)):
             return run
         with self.session() as session:
-            query = select(Run.id, Run.parent_id).where(Run.id.startswith(wanted, autoescape=True))
+            query = select(Run.id, func.coalesce(Run.parent_id, Run.profile_of)).where(
+                Run.id.startswith(wanted, autoescape=True)
+            )
             found = session.execute(query.order_by(Run.created_at.desc()).limit(100)).all()
         ids = [run_id for run_id, parent_id in found if not (parent_id or "").startswith(wanted) or not parent_id][:5]
         if len(ids) > 1:

@@ -18,6 +18,7 @@ from perfsweep.sweep.several import PlanOnClusters
 def new_run(run_id: str, plan: Plan) -> Run:
     return Run(
         children=[_child(run_id, place, each) for place, each in enumerate(plan.parts, 1) if each is not plan],
+        profiles=[],
         id=run_id,
         nonce=secrets.token_hex(5),
         name=plan.sweep.name,

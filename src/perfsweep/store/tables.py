@@ -79,7 +79,7 @@ class Run(Base):
     #: What Slurm may add to a job's cost: a slurm.partitions.Charges.
     charges: Mapped[dict[str, Any] | None]
     #: What earlier runs led it to expect when it began, and what it added to them; see history.expectations.
-    #: A parent's news are the errors that ended its children.
+    #: A parent's news are the errors that ended its children, and a profile's are its explanation.
     history: Mapped[dict[str, Any] | None]
     news: Mapped[dict[str, Any] | None]
     #: What its refs and `prepare` resolved to: a sweep.pins.Pins.
@@ -117,10 +117,18 @@ class Run(Base):
     allowance: Mapped[float | None]
     #: Each is a sweep.extension.Extension.
     extensions: Mapped[list[dict[str, Any]] | None]
+    #: A profile is a run of its own, with one block of two variants. These are the id of the run that it explains,
+    #: and a results.profiles.Subject.
+    profile_of: Mapped[str | None] = mapped_column(index=True)
+    profile: Mapped[dict[str, Any] | None]
 
     jobs: Mapped[list["Job"]] = relationship(order_by="Job.number")
     children: Mapped[list["Run"]] = relationship(
         primaryjoin="Run.id == remote(foreign(Run.parent_id))", order_by="Run.place", lazy="selectin", join_depth=1
+    )
+
+    profiles: Mapped[list["Run"]] = relationship(
+        primaryjoin="Run.id == remote(foreign(Run.profile_of))", order_by="Run.created_at", viewonly=True
     )
 
     @property

@@ -10,7 +10,7 @@ class MoreBlocks(BaseModel):
     after: int
     first_repeat: int
     last_repeat: int
-    #: Those that run beside the baseline, and those of them that had not been compared with it before.
+    #: Those that run, beginning with the one that the rest are held against. And those that are new to the case.
     variants: list[str]
     newcomers: list[str]
 

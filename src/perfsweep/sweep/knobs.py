@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 SCOPES = ("full_iteration", "attn", "mlp", "moe", "moe_router", "moe_preprocess", "mamba")
 PARALLEL_SIZES = ("tp", "pp", "cp", "vp", "ep", "etp")
+#: Each of these switches a profiler on.
+PROFILERS = ("enable_nsys", "pytorch_profiler", "profile", "ENABLE_PROFILE", "ENABLE_PYTORCH_PROFILE")
 #: What perfsweep itself acts on, in every launcher.
 OURS = ("gpus", "time", "image", "mounts", "ref")
 
@@ -39,6 +41,8 @@ class Knob:
     choices: tuple[str, ...] = ()
     #: Of a list that grows with each release, so that only a near miss is refused.
     usual: tuple[str, ...] = ()
+    #: Whether the flag of a switch takes no value.
+    is_bare: bool = False
 
 
 def _size(name: str, variable: str) -> Knob:
@@ -90,6 +94,12 @@ TUNING = {
     "data": Knob("word", "--data", usual=("mock", "rp2", "squad", "squad_packed")),
     "dataset_root": Knob("word", "--dataset_root"),
     "pretrained_checkpoint": Knob("word", "--pretrained_checkpoint", ("checkpoint.pretrained_checkpoint",)),
+    "enable_nsys": Knob("switch", "--enable_nsys", is_bare=True),
+    "pytorch_profiler": Knob("switch", "--pytorch_profiler"),
+    "record_memory_history": Knob("switch", "--record_memory_history"),
+    "profiling_start_step": Knob("layers", "--profiling_start_step"),
+    "profiling_stop_step": Knob("count", "--profiling_stop_step"),
+    "profiling_ranks": Knob("words", "--profiling_ranks"),
 }
 KNOBS = {
     "megatron-bridge": {
@@ -111,6 +121,7 @@ KNOBS = {
         "cuda_graph": Knob("switch", keys=("model.config.enable_cuda_graph",), variable="CUDA_GRAPH"),
         "force": Knob("switch"),
         "proxy": Knob("switch"),
+        "profile": Knob("switch"),
         "llmb_install": Knob("word"),
     },
 }

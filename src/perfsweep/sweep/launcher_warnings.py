@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from perfsweep.slurm.options import in_force
 from perfsweep.sweep.cluster import Cluster
-from perfsweep.sweep.knobs import is_on
+from perfsweep.sweep.knobs import PROFILERS, is_on
 from perfsweep.sweep.model import Sweep
 
 
@@ -14,6 +14,11 @@ def launcher_warnings(sweep: Sweep, cluster: Cluster, every_params: Sequence[Map
     """`every_params` has the parameters of each variant in each case."""
     if "ALL" not in in_force(cluster.slurm | sweep.slurm).get("export", "ALL").upper().split(","):
         yield "The launcher's jobs get the whole environment despite `export`, since it carries the variant to them."
+    if profilers := [name for name in PROFILERS if any(is_on(params.get(name)) for params in every_params)]:
+        yield (
+            f"With `{profilers[0]}`, the profiler's own cost is part of every verdict. Leave it out, and use "
+            "`perfsweep profile RUN`, whose trials are not scored."
+        )
     if sweep.workload.launcher != "megatron-bridge":
         return
     asked, here = {params.get("gpu_type", "") for params in every_params}, (cluster.gpu_type or "").lower()

@@ -31,6 +31,8 @@ _OF_THE_SWEEP = Sweep.model_fields.keys() - {
     "sample_gpus",
     "search",
     "longest_job",
+    "artifacts",
+    "profile",
 }
 #: Finds a cluster by its name or path, below these folders or elsewhere.
 Clusters = Callable[[str, Sequence[Path]], Cluster]

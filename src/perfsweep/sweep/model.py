@@ -17,6 +17,8 @@ from pydantic import (
 from perfsweep.outcomes import Failure
 from perfsweep.sweep.built_in import BUILT_IN
 from perfsweep.sweep.measure import Measure, SideMetric, with_their_names
+from perfsweep.sweep.patterns import check_pattern
+from perfsweep.sweep.profile import Profile
 from perfsweep.sweep.reference import Entry, Reference
 from perfsweep.sweep.search import Search
 from perfsweep.sweep.values import (
@@ -186,6 +188,10 @@ class Sweep(Section):
     """More numbers, each with its own verdict. A `max` or `min` rules a variant out."""
     reference: Reference | None = None
     """A published figure to hold each variant against."""
+    artifacts: Annotated[list[Annotated[str, AfterValidator(check_pattern)]], Listed, Field(max_length=64)] = []
+    """Files of a trial's folder to bring home, such as trace/*.json.gz."""
+    profile: Profile = Profile()
+    """How `perfsweep profile` profiles, and whether a night's regression is profiled."""
     sample_gpus: Wait = 10
     """How often nvidia-smi is asked for memory and heat during a trial, such as 10s, or `off`."""
     retries: int = Field(2, ge=0, le=10)

@@ -19,6 +19,8 @@ class Pins:
     failures: int = 0
     #: What the jobs of `prepare` have used.
     gpu_hours: float = 0.0
+    #: Of a profile, by `ref`: the folder of the run that has the checkout.
+    folders: dict[str, str] = field(default_factory=dict)
 
     def commit(self, params: Mapping[str, str]) -> str | None:
         return self.commits.get(ref_of(params))

@@ -453,7 +453,7 @@ class Plan:
         options = self.options | ({"exclusive": ""} if self.sweep.workload.submits_itself else {})
         added = [name for each in self.extensions if number in each.cases for name in each.variants]
         variants = {}
-        for index, name in enumerate([*names, *added], 1):
+        for index, name in enumerate(dict.fromkeys([*names, *added]), 1):
             params = self._params(own, name)
             try:
                 allocation = allocate(params, options, self.cluster)

@@ -65,6 +65,10 @@ class EndedAdoptedJob(EndedJob):
         of_tool = [f"{job.trials[0].folder}/tool/{name}" for name in ("config.yaml", "llmb-config.yaml", "step.txt")]
         return [*super().files_of(job), "job.sh", f"call-{job.calls}/out", f"call-{job.calls}/err", *of_tool]
 
+    def artifacts_folder(self, trial: Trial) -> str:
+        """A link to the tool's experiment."""
+        return f"{trial.folder}/tool/folder"
+
     def is_late(self) -> bool:
         """An adopted job has no exit record, so its files count as late only while its log is incomplete."""
         if not super().is_late():

@@ -42,6 +42,10 @@ class EndedJob(ABC):
         of_slurm = [f"slurm-{job.slurm_id}.out", "gpus.txt", *records.FILES] if records.has_id(job) else []
         return [*(f"{trial.folder}/{name}" for trial in job.trials for name in ("log", gpu_samples.FILE)), *of_slurm]
 
+    def artifacts_folder(self, trial: Trial) -> str:
+        """Where the workload writes its files, from the job's folder."""
+        return trial.folder
+
     def is_late(self) -> bool:
         """Whether a shared filesystem may still be delivering its files."""
         return self.job.slurm_state == "COMPLETED" and not (self.marks.seal or self.marks.done or self.marks.restarted)

@@ -32,6 +32,7 @@ gather() {
   id=$(readlink claim) && output=$(readlink "slurm-$id.out") || return 0
   workdir=${output%/*}
   mkdir -p "$trial/tool"
+  ln -sfn "$workdir" "$trial/tool/folder"
   log=$output
   for file in "$workdir"/log-*_"$id"_*.out; do
     [ -e "$file" ] || continue

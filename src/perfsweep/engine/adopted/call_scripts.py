@@ -8,7 +8,8 @@ from perfsweep.bash import quote_path
 from perfsweep.launchers import bridge, llmb
 from perfsweep.launchers.checkout import Checkout
 from perfsweep.launchers.request import Request
-from perfsweep.remote.scripts import SAMPLER, sample_seconds, sbatch_options, source_exports, trial_params
+from perfsweep.launchers.script import NSYS_STATS
+from perfsweep.remote.scripts import SAMPLER, sample_seconds, sbatch_options, source_exports, trial_params, variant_name
 from perfsweep.store.tables import Job, Run
 from perfsweep.sweep import knobs
 from perfsweep.sweep.plan import Plan
@@ -47,7 +48,7 @@ def call_files(plan: Plan, run: Run, job: Job, checkout: Checkout) -> dict[str, 
     # rich wraps the tools' replies at COLUMNS.
     script = f"""#!/bin/bash
 [ ! -L ../claim ] || exit 0
-export PERFSWEEP_TRIAL_DIR=${{PWD%/*}}/{trial.folder} PERFSWEEP_VARIANT={shlex.quote(trial.variant)}
+export PERFSWEEP_TRIAL_DIR=${{PWD%/*}}/{trial.folder} PERFSWEEP_VARIANT={shlex.quote(variant_name(run, trial))}
 export PERFSWEEP_BLOCK={job.block} SBATCH_JOB_NAME={job.name} COLUMNS=10000 NO_COLOR=1
 mkdir -p "$PERFSWEEP_TRIAL_DIR" || exit
 {_WRAP_SLURM}{source}{assignments}{call}"""
@@ -59,7 +60,9 @@ mkdir -p "$PERFSWEEP_TRIAL_DIR" || exit
         "sample.sh": SAMPLER,
         "run.sh": script,
         "sbatch.sh": _script(_SBATCH, options=_joined(options, "--")),
-        "srun.sh": _script(_SRUN, variables=_joined(variables), watched=watched),
+        "srun.sh": _script(
+            _SRUN, variables=_joined(variables), watched=watched, stats=[NSYS_STATS] * bool(run.profile_of)
+        ),
         "adopt.sh": f'#!/bin/bash\n{about}\ncd "$(dirname "$0")/.." || exit\n{_ADOPTER}',
         "after.sh": "bash adopt.sh adopt\n",
     }

@@ -6,7 +6,19 @@ PATH=${PATH//"${0%/*}:"/}
 unset SRUN_EXPORT_ENV
 export SLURM_EXPORT_ENV=ALL
 [[ " $*" =~ \ --container-image[\ =]([^ ]+) ]] || exec srun "$@"
-used=("image=${BASH_REMATCH[1]}")
+image=${BASH_REMATCH[1]}
+used=("image=$image")
+
+# In a profile, a further step then runs `nsys stats`. Only the container is sure to have nsys.
+finish() {
+  ((${#stats[@]})) && [[ " $* " =~ [\ ,=](/[^\ ,:]+):/nemo_run[\ ,] ]] || exec srun "$@"
+  local folder=${BASH_REMATCH[1]}/nsys_profile status
+  srun "$@"
+  status=$?
+  ! compgen -G "$folder/*.nsys-rep" >/dev/null || srun --nodes=1 --ntasks=1 --ntasks-per-node=1 \
+    --container-image="$image" --container-mounts="$folder:$folder" bash -c "${stats[0]}" stats "$folder"
+  exit "$status"
+}
 
 # NeMo-Run's script, which alone sets TORCHX_MAX_RETRIES, exports the recipe's values over those that were asked for.
 # Any other script may already have built its command from its own value, so that value stays, and is reported.
@@ -21,13 +33,13 @@ done
 mkdir -p "$PERFSWEEP_TRIAL_DIR/tool" && printf '%s\n' "${used[@]}" >"$PERFSWEEP_TRIAL_DIR/tool/step.txt"
 
 # The image's value of a variable wins, unless --container-env names it.
-((${#variables[@]})) || exec srun "$@"
+((${#variables[@]})) || finish "$@"
 names=$(IFS=, && echo "${variables[*]%%=*}")
 arguments=("$@")
 for at in "${!arguments[@]}"; do
   if [[ ${arguments[at]} == --container-env=* || ${arguments[at - 1]} == --container-env ]]; then
     arguments[at]+=,$names
-    exec srun "${arguments[@]}"
+    finish "${arguments[@]}"
   fi
 done
-exec srun --container-env="$names" "$@"
+finish --container-env="$names" "$@"

@@ -6,7 +6,7 @@ from functools import cache
 from perfsweep.bash import quote_path
 from perfsweep.launchers.checkout import Checkout, flags_for
 from perfsweep.launchers.recipe import Recipe
-from perfsweep.remote import folders
+from perfsweep.remote.scripts import source_folder
 from perfsweep.ssh.shell import Reply
 from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Run
@@ -24,7 +24,7 @@ class Tools:
 
     def checkout_of(self, params: Mapping[str, str]) -> Checkout:
         """The Megatron-Bridge that a trial with these parameters would call."""
-        folder = source = self._source(params)
+        folder = source = source_folder(self._plan, self._run, params)
         if self._plan.sweep.workload.launcher == "llmb":
             folder = quote_path(f"{params['llmb_install']}/workloads/{params['recipe']}/Megatron-Bridge")
             if source:
@@ -58,7 +58,9 @@ class Tools:
 
     def _against_recipe(self, params: Mapping[str, str], checkout: Checkout) -> str | None:
         plan, name = self._plan, params["recipe"]
-        [words] = self._ask(Recipe.command(name, quote_path(params["llmb_install"]), self._source(params)))
+        [words] = self._ask(
+            Recipe.command(name, quote_path(params["llmb_install"]), source_folder(plan, self._run, params))
+        )
         recipe = Recipe(frozenset(words.split()))
         for ignored in recipe.ignored(params):
             if ignored in plan.varied:
@@ -74,8 +76,3 @@ class Tools:
             return f"{name} does not use Megatron-Bridge, so pinning that would do nothing. Remove `workload.repo`."
         why = checkout.launcher and checkout.why_too_old([*recipe.flags, *flags_for(params, "llmb")])
         return why and f"The Megatron-Bridge of {name} cannot run this sweep: {why}."
-
-    def _source(self, params: Mapping[str, str]) -> str:
-        """The pinned checkout as a word of bash. Empty without one."""
-        commit = stored_pins(self._run).commit(params)
-        return quote_path(f"{folders.of_run(self._plan.cluster, self._run)}/source/{commit}") if commit else ""

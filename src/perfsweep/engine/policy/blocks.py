@@ -1,6 +1,5 @@
 """The blocks that a case needs next: its repeats, those of an extension, and those that confirm a regression."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -48,7 +47,11 @@ def repeats(run: Run, trials: CaseTrials, *, is_settled: bool) -> Iterator[Block
             until = min(until, done + 1)
         elif not is_settled:
             until = min(until, done)
-    if owed := [*_owed(run, trials, range(1, until + 1), variants, beside_the_first=is_settled)]:
+    owed = [*_owed(run, trials, range(1, until + 1), variants)]
+    # Every block of a cut repeat has the baseline, so the first goes ahead to find out whether that runs.
+    if len(trials.repeats) < 2 and sum(each.repeat == 1 for each in owed) + len(trials.repeats) > 1:
+        owed = owed[:1] if not trials.jobs else owed if is_settled else []
+    if owed or (is_settled and (owed := [*_to_link(run, trials, variants)])):
         yield from owed
     elif is_settled and sweep.fewest_blocks <= done < sweep.repeats.max and (wanted := unsettled(trials)):
         yield from new_blocks(run, trials, done + 1, wanted)
@@ -56,13 +59,10 @@ def repeats(run: Run, trials: CaseTrials, *, is_settled: bool) -> Iterator[Block
 
 def extension(run: Run, trials: CaseTrials, more: MoreBlocks, *, is_settled: bool) -> Iterator[Block]:
     """All its blocks together, with one look at their end. For a new variant, the first goes ahead."""
-    if not (variants := runnable(trials)):
-        return
-    baseline, *rivals = variants
-    wanted = [baseline, *(name for name in rivals if name in more.variants)]
-    done = max(trials.repeats.values(), default=0)
+    can_run, done = {*runnable(trials)}, max(trials.repeats.values(), default=0)
+    wanted = [name for name in more.variants if name in can_run]
     is_scouting = more.newcomers and (done < more.first_repeat or (done == more.first_repeat and not is_settled))
-    if wanted[1:] or not {*more.variants} - {baseline}:
+    if len(wanted) >= min(2, len(more.variants)):
         last = more.first_repeat if is_scouting else more.last_repeat
         yield from _owed(run, trials, range(more.first_repeat, last + 1), wanted)
 
@@ -84,17 +84,13 @@ def confirmations(run: Run, own: CaseTrials, again: CaseTrials) -> Iterator[Bloc
 
 
 def runnable(trials: CaseTrials) -> list[str]:
-    """The variants that are worth running and that Slurm takes. The one that the rest are compared with is first."""
+    """The variants that are worth running and that Slurm takes, the baseline first."""
     refused = {
         name
         for name, attempts in trials.last.items()
         if any(each.job.refused and not each.job.reopened for each in attempts.values())
     }
-    variants = [name for name in trials.worth_running if name not in refused]
-    is_cut = len(trials.repeats) > len({*trials.repeats.values()})
-    if is_cut and trials.is_settled and (rest := trials.advice.among_the_rest):
-        return sorted(variants, key=lambda name: name != rest.feasible[0])
-    return variants
+    return [name for name in trials.worth_running if name not in refused]
 
 
 def unsettled(trials: CaseTrials) -> list[str]:
@@ -124,24 +120,24 @@ def new_blocks(run: Run, trials: CaseTrials, repeat: int, variants: Sequence[str
     ]
 
 
-def _owed(
-    run: Run, trials: CaseTrials, wanted: Iterable[int], variants: Sequence[str], *, beside_the_first: bool = False
-) -> Iterator[Block]:
-    """For the variants that have yet to run in these repeats.
-
-    With `beside_the_first`, also for those that ran in a block without it. That happens when it has only later taken
-    the baseline's place, and is made up for once at most.
-    """
+def _owed(run: Run, trials: CaseTrials, wanted: Iterable[int], variants: Sequence[str]) -> Iterator[Block]:
+    """For the variants that have yet to run in these repeats, beside the first."""
     first, *rivals = variants
-    blocks = defaultdict(set)
-    for name in variants:
-        for block in trials.last[name]:
-            blocks[name, trials.repeats[block]].add(block)
-
-    def is_owed(name: str, repeat: int) -> bool:
-        is_apart = beside_the_first and not blocks[name, repeat] & blocks[first, repeat]
-        return not blocks[name, repeat] or (is_apart and len(blocks[name, repeat]) < 2)
-
+    planned = {(name, trials.repeats[block]) for name in variants for block in trials.last[name]}
     for repeat in wanted:
-        if (owed := [name for name in rivals if is_owed(name, repeat)]) or (not rivals and is_owed(first, repeat)):
+        if owed := [name for name in rivals or [first] if (name, repeat) not in planned]:
+            yield from new_blocks(run, trials, repeat, [*dict.fromkeys([first, *owed])])
+
+
+def _to_link(run: Run, trials: CaseTrials, variants: Sequence[str]) -> Iterator[Block]:
+    """Where a failing baseline was all that tied cut blocks together, the rest meet its stand-in. That is done once."""
+    if len(trials.repeats) == len({*trials.repeats.values()}):
+        return
+    advice, fewest = trials.advice.among_the_rest or trials.advice, trials.plan.sweep.fewest_blocks
+    if (first := advice.feasible[0]) not in variants:
+        return
+    lacking = [name for name, each in advice.comparisons.items() if each.n < fewest and name in variants]
+    for repeat in range(1, fewest + 1):
+        blocks = {name: [each for each in trials.last[name] if trials.repeats[each] == repeat] for name in lacking}
+        if owed := [name for name, own in blocks.items() if len(own) == 1 and own[0] not in trials.last[first]]:
             yield from new_blocks(run, trials, repeat, [first, *owed])

@@ -26,9 +26,10 @@ def committed(run: Run) -> float:
 
 
 def most_with_retries(plan: Plan) -> float:
-    """What to set aside for a night's sweep: its budget, or every block and those that confirm a regression."""
+    """What to set aside for a night's sweep: its budget, or all its blocks, with those for a regression."""
     blocks = plan.sweep.repeats.max
-    return plan.sweep.budget_gpu_hours or _OVERRUN * (plan.max_gpu_hours or 0) * (blocks + RERUNS) / blocks
+    more = RERUNS + 2 * plan.sweep.profile.regressions
+    return plan.sweep.budget_gpu_hours or _OVERRUN * (plan.max_gpu_hours or 0) * (blocks + more) / blocks
 
 
 def shares(cap: float, spent: Sequence[float], most: Sequence[float]) -> list[float]:
@@ -50,7 +51,8 @@ class Budget:
     def __init__(self, plan: Plan, run: Run) -> None:
         self._plan, self._run, self._charges = plan, run, stored_charges(run)
         self.cap = cap_of(plan, run)
-        self.committed = stored_pins(run).gpu_hours + sum(map(self._cost, run.jobs))
+        jobs = (job for each in (run, *run.profiles) for job in each.jobs)
+        self.committed = stored_pins(run).gpu_hours + sum(map(self._cost, jobs))
         #: By case, the worst case of the first block that did not fit.
         self.denied: dict[int, float] = {}
 

@@ -50,9 +50,10 @@ def decide(
     if again or any(job.purpose == SCREENING for job in run.jobs_in(*OPEN)):
         return Decision(again, unwanted)
     wanted: Sequence[CaseTrials | None] = cases
-    if searching := plan.sweep.searching:
-        if due := _screening_round(plan, run, searching, cases, budget):
-            return Decision(due, unwanted)
+    searching, has_leaders = plan.sweep.searching, any(each.jobs for each in cases)
+    if searching:
+        if not has_leaders and (first := _screening_round(run, searching, cases, Budget(plan, run))).blocks:
+            return first
         wanted = search.with_leaders(cases, budget)
     pairs = [(own, again) for own, again in zip(wanted, cases_of(plan, run, confirming=True), strict=True) if own]
     reserve = _reserve_for_confirming(plan, run, budget)
@@ -62,18 +63,20 @@ def decide(
         due = _affordable(run, pairs, budget, 0)
     if budget.denied and not due and not is_busy:
         return Decision(over_budget=budget.ending("one more round of blocks", sum(budget.denied.values())))
+    if searching and not (due or is_busy or run.is_extended):
+        # The leaders may have left some of their part of the budget.
+        return _screening_round(run, searching, cases, budget)
     return Decision([*_numbered(due, run)], unwanted)
 
 
-def _screening_round(plan: Plan, run: Run, searching: Search, cases: list[CaseTrials], budget: Budget) -> list[Block]:
-    """Screening is over once the leaders have begun, or when only their part of the budget is left."""
-    if any(each.jobs for each in cases):
-        return []
-    reserve = search.reserve_for_leaders(plan, budget)
+def _screening_round(run: Run, searching: Search, cases: list[CaseTrials], budget: Budget) -> Decision:
+    """It leaves enough of the budget for the leaders' blocks."""
+    reserve = search.reserve_for_leaders(cases[0].plan, budget)
     due = [each for each in search.next_round(run, searching, cases) if budget.commit(each, reserve)]
-    if run.jobs:
-        budget.denied.clear()
-    return due
+    if budget.denied and not due:
+        what = "screening another variant, and comparing the leaders,"
+        return Decision(over_budget=budget.ending(what, reserve + min(budget.denied.values())))
+    return Decision(due)
 
 
 def _affordable(run: Run, pairs: list[tuple[CaseTrials, CaseTrials]], budget: Budget, reserve: float) -> list[Block]:

@@ -20,7 +20,7 @@ _MOST_COMPARED = 8
 def next_round(run: Run, search: Search, cases: Sequence[CaseTrials]) -> Iterator[Block]:
     """A job a variant. Every case's last round has ended by now, so the order in which jobs end decides nothing."""
     screenings, numbers = [each.screening for each in cases if each.screening], run.last_blocks
-    grids = [_grid(each, search, len(cases), numbers[each.case.number]) for each in screenings]
+    grids = [_grid(each, search, len(cases)) for each in screenings]
     if any(each.wanted for each in grids):
         names = [[*each.case.variants] for each in screenings]
         for at, place in suggest(grids, search.seed):
@@ -28,9 +28,10 @@ def next_round(run: Run, search: Search, cases: Sequence[CaseTrials]) -> Iterato
             yield Block(case, numbers[case] + 1, [names[at][place]], 1, paired=False, purpose=SCREENING)
 
 
-def _grid(screening: Screening, search: Search, cases: int, last_round: int) -> Grid:
+def _grid(screening: Screening, search: Search, cases: int) -> Grid:
     variants = screening.case.variants
     wanted = min(search.round_size(len(variants), cases), search.tries_of(len(variants)) - len(screening.rows))
+    last_round = max((row.block or 0 for row in screening.rows.values()), default=0)
     # Where Slurm has run no job of a whole round, it will hardly run the next.
     if last_round and not any(screening.rows[name].block == last_round for name in screening.answered):
         wanted = 0

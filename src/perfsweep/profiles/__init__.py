@@ -1,0 +1,1 @@
+"""Reads profiler traces, and explains the difference between two. It needs no cluster and no store."""
