@@ -16,6 +16,7 @@ from perfsweep.sweep.knobs import KNOBS
 from perfsweep.sweep.load import load_cluster, load_plan
 from perfsweep.sweep.measure import Measure
 from perfsweep.sweep.model import Sweep
+from perfsweep.sweep.profile import Profile
 from perfsweep.sweep.schema import json_schema
 from perfsweep.sweep.search import Search
 
@@ -63,6 +64,7 @@ def test_links_lead_somewhere(page):
     [
         ("sweep-file.md", [*Sweep.model_fields, *Measure.model_fields]),
         ("search.md", list(Search.model_fields)),
+        ("profiles.md", list(Profile.model_fields)),
         ("cluster.md", list(Cluster.model_fields)),
         ("commands.md", list(get_command(app).commands)),
         ("failures.md", list(Failure)),

@@ -22,8 +22,9 @@ _BECAUSE = {"compute": "computes for longer", "copies": "copies for longer", "id
 
 def explain(first: Profile, second: Profile, measured_us: Sequence[float | None] = (None, None)) -> Explanation:
     """`measured_us` is the step time of each side in its trials, where that is known."""
+    is_unmarked = not (first.side.steps or second.side.steps) and _are_alike(first, second)
     return Explanation(
-        _summary(first, second),
+        "If both cover the same steps, " * is_unmarked + _summary(first, second),
         (first.side, second.side),
         (first.parts, second.parts),
         _changes(first.kernels, second.kernels)[:_MOST_KERNELS],
@@ -68,6 +69,10 @@ def _changes(before: Mapping[str, Total], after: Mapping[str, Total]) -> list[Ke
     return sorted(found, key=lambda each: -abs(each.change_us))
 
 
+def _are_alike(*profiles: Profile) -> bool:
+    return len({(bool(each.side.steps), bool(each.side.step_us), each.has_gpu) for each in profiles}) == 1
+
+
 def _busy(profile: Profile) -> float:
     """Its step, or without one the time of all its kernels."""
     return profile.side.step_us or sum(filter(None, astuple(profile.parts)))
@@ -76,7 +81,7 @@ def _busy(profile: Profile) -> float:
 def _summary(first: Profile, second: Profile) -> str:
     one, other = first.side, second.side
     both, a_step = f"{one.name} and {other.name}", " a step" * bool(one.steps)
-    if len({(bool(each.side.steps), bool(each.side.step_us), each.has_gpu) for each in (first, second)}) > 1:
+    if not _are_alike(first, second):
         return f"The profiles of {both} are not of one kind, so they do not show where the time goes."
     fast, slow = sorted((first, second), key=_busy)
     more, name, against = _busy(slow) - _busy(fast), slow.side.name, fast.side.name
@@ -99,7 +104,7 @@ def _summary(first: Profile, second: Profile) -> str:
     theirs, ours = ({key: each for key, each in side.kernels.items() if each.work == work} for side in (fast, slow))
     cause = _mostly(theirs, ours, largest, against)
     if work == Work.COMMUNICATION and (waiting := about_slow_rank(slow.side)):
-        cause = f": {waiting}"
+        return f"{name} takes {in_time(more)} more of {whole} than {against}: {waiting}."
     rest = f"; in all it takes {in_time(more)} longer" * (not 0.75 < largest / more < 1.33)
     return f"{name} {what} for {in_time(largest)} more of {whole} than {against}{cause}{rest}."
 

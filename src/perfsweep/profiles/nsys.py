@@ -89,10 +89,12 @@ def _number(text: str) -> float:
 def _rows(file: Path, lines: Iterable[str]) -> Iterator[tuple[_Table, dict[str, str]]]:
     table, delimiter = None, ","
     for line in lines:
-        heading = _HEADING.search(line[:300]) if not line.lstrip('"')[:1].isdecimal() else None
+        is_a_row = line.lstrip('" ')[:1].isdecimal()
+        heading = None if is_a_row else _HEADING.search(line[:300])
         delimiter = heading[1] if heading else delimiter
-        is_a_row = table and line.lstrip('" ')[:1].isdecimal()
-        if not (heading or is_a_row):
+        if not is_a_row and re.search(r"\w", line):
+            table = None
+        if not (heading or (table and is_a_row)):
             continue
         try:
             [cells] = csv.reader([line], delimiter=delimiter, strict=not heading)

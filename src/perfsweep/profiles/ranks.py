@@ -51,7 +51,7 @@ def ranks_of(trace: Trace, name: str, steps_given: int) -> Iterator[Rank]:
     count = len(steps) or steps_given
     operators, on_cpu = _operators(trace.on_cpu, steps, count or 1)
     if len(trace.on_gpu):
-        columns = _of_the_steps(trace, steps)
+        columns, others = _of_the_steps(trace, steps)
         # A process may touch another GPU briefly, as when it makes a context there.
         busy = np.bincount(columns[3].astype(int), columns[1] - columns[0], len(trace.on_gpu.lanes))
         lanes = {
@@ -59,7 +59,7 @@ def ranks_of(trace: Trace, name: str, steps_given: int) -> Iterator[Rank]:
         }
         for lane, at in lanes.items():
             own = columns[:, columns[3] == at] if len(trace.on_gpu.lanes) > 1 else columns
-            whole = _length(own, steps)
+            whole = _length(own, others[:, others[3] == at], steps)
             parts = _parts(own, _works(trace.on_gpu, own), whole, count or 1)
             kernels, label = _by_family(trace.on_gpu, own, count or 1), f"{name}, GPU {at}" if len(lanes) > 1 else name
             gpu = trace.gpus.get(lane) or trace.gpus.get(None)
@@ -91,30 +91,39 @@ def _whole_steps(steps: Sequence[tuple[float, float]]) -> list[tuple[float, floa
     return [each for at, each in enumerate(found) if 0 < at < len(found) - 1 or each[1] - each[0] >= _STUB * usual]
 
 
-def _of_the_steps(trace: Trace, steps: Sequence[tuple[float, float]]) -> Array:
-    """The GPU runs behind the CPU, so its work belongs to the step that launched it, whenever it runs.
+def _of_the_steps(trace: Trace, steps: Sequence[tuple[float, float]]) -> tuple[Array, Array]:
+    """The steps' work, and the rest. The GPU runs behind the CPU, so work belongs to the step that launched it.
 
-    Work whose launch is not in the trace counts only if it runs among the rest. Before that, it is of earlier steps.
+    Calls are numbered in their order. Work whose call is not in the trace is of an earlier step if its number is lower
+    than all that are. Otherwise it counts if it runs among the rest.
     """
     columns, calls = trace.on_gpu.columns, np.frombuffer(trace.calls).reshape(-1, 2)
     if not steps:
-        return columns
+        return columns, columns[:, :0]
     (start, *_, launch), (first, last) = columns, (steps[0][0], steps[-1][1])
     calls = calls[calls[:, 0] >= 0]
-    is_known = np.isin(launch, calls[:, 0])
+    is_placed = np.isin(launch, calls[:, 0])
     is_ours = np.isin(launch, calls[(first <= calls[:, 1]) & (calls[:, 1] <= last), 0])
     if is_ours.any():
         first, last = start[is_ours].min(), start[is_ours].max()
-    wanted = is_ours | (~is_known & (first <= start) & (start <= last))
-    return columns[:, wanted] if wanted.any() else columns
+        is_placed |= (launch > 0) & (launch < calls[:, 0].min())
+    wanted = is_ours | (~is_placed & (first <= start) & (start <= last))
+    return (columns[:, wanted], columns[:, ~wanted]) if wanted.any() else (columns, columns[:, :0])
 
 
 def _span(columns: Array) -> float:
     return float(columns[1].max() - columns[0].min()) if columns.size else 0
 
 
-def _length(columns: Array, steps: Sequence[tuple[float, float]]) -> float:
-    on_gpu, on_cpu = _span(columns), sum(end - start for start, end in steps)
+def _length(own: Array, others: Array, steps: Sequence[tuple[float, float]]) -> float:
+    """Of all the steps, less the time in which the GPU ran only the work of other steps."""
+
+    def taken(first: float, last: float) -> float:
+        both, ours = (np.clip(each[:2], first, last) for each in (np.hstack([own, others]), own))
+        return _covered(both[0], both[1]) - _covered(ours[0], ours[1])
+
+    on_gpu = _span(own) - (taken(own[0].min(), own[1].max()) if others.size else 0)
+    on_cpu = sum(end - start for start, end in steps) - (taken(steps[0][0], steps[-1][1]) if others.size else 0)
     return on_cpu if on_cpu > _CLEARLY_LONGER * on_gpu else on_gpu
 
 

@@ -20,7 +20,8 @@ for flag in ("--nodelist", "--exclude", "--nice"):
     parser.add_argument(flag)
 for flag in ("--env", "--slurm-arg"):
     parser.add_argument(flag, action="append", default=[])
-parser.add_argument("--force", action="store_true")
+for flag in ("--force", "--profile"):
+    parser.add_argument(flag, action="store_true")
 given = parser.parse_args()
 
 install = Path(os.environ["LLMB_INSTALL"])
@@ -36,6 +37,7 @@ if not all(re.fullmatch(r"[\w@%+=:,./-]+", value) for value in own.values()):
 if is_nemo and int(given.scale) < 16 and not given.force:
     sys.exit(print(f"ERROR: Scale {given.scale} is not supported for {given.w}") or 1)
 os.environ.update(variables, JOB_TOTAL_GPUS=given.scale, DTYPE=given.dtype, PYTHON=sys.executable)
+os.environ["ENABLE_PROFILE"] = str(given.profile).lower()
 os.environ["LLMB_INSTALL"] = site["llmb_install"]
 home, recipes = Path(site["llmb_install"], "workloads", given.w), Path(__file__).with_name("recipes")
 extras = [f"{name}={value}" for name in ("nodelist", "exclude", "nice") if (value := getattr(given, name))]

@@ -11,6 +11,11 @@ for flag in ("--cuda_graph_scope", "--gres", "--custom_mounts", "--additional_sl
     parser.add_argument(flag, default="")
 for flag in ("--seq_length", "--data", "--dataset_root", "--hf_token"):
     parser.add_argument(flag)
+for flag in ("--pytorch_profiler", "--record_memory_history", "--profiling_ranks"):
+    parser.add_argument(flag)
+parser.add_argument("--profiling_start_step", type=int, default=10)
+parser.add_argument("--profiling_stop_step", type=int, default=11)
+parser.add_argument("--enable_nsys", action="store_true")
 parser.add_argument("--num_gpus", type=int, default=8)
 parser.add_argument("--gpus_per_node", type=int, default=8)
 parser.add_argument("--max_steps", type=int, default=50)

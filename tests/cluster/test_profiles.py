@@ -1,0 +1,115 @@
+"""Profiles and artifacts on the sandbox."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from lab import PERFSWEEP
+from nvidia import commit
+from released.program import answer
+from starlette.testclient import TestClient
+from stored import Nights
+
+from perfsweep import api
+from perfsweep.report.message import compose
+from perfsweep.site.app import create_site
+from perfsweep.store.database import open_store
+from perfsweep.store.tables import now
+
+ROOT = Path(__file__).parents[2]
+TRACES = f"{sys.executable} -S {ROOT}/tests/traces.py"
+IN_MS = {"pattern": r"took (\S+)", "better": "lower", "unit": "ms"}
+
+
+def stand_in_for_nsys(lab):
+    """The made-up report is its own table."""
+    (lab.folder / "bin/nsys").write_text('#!/bin/bash\necho "$*" >>"$LAB/nsys.calls"; cat "${!#}"\n')
+    (lab.folder / "bin/nsys").chmod(0o755)
+
+
+def test_artifacts_come_home_and_a_profile_joins_the_report(lab):
+    script = f"""
+        mkdir -p out/deep; echo "$PERFSWEEP_VARIANT" >'out/deep/a b\\n.txt'; truncate -s 600M out/huge.txt
+        ln -s "$LAB/ledger" out/link.txt; ln -s "$LAB" out/folder
+        [ -z "$PERFSWEEP_PROFILE_DIR" ] || {TRACES} "$PERFSWEEP_PROFILE_DIR/rank0.json.gz" "$TOOK"
+    """
+    variants, keys = {"a": {"took": "100"}, "b": {"took": "150"}}, {"params": {"gpus": 8}, "budget_gpu_hours": 1.6}
+    before = lab.run(script, variants=variants, measure=IN_MS, artifacts=["out/**/*.txt"], **keys)
+    trial = before.trials[0]
+    assert [(Path(each).name, Path(each).read_text()) for each in trial.artifacts] == [("a b\\n.txt", "a\n")]
+    assert trial.artifacts_left == [f"{trial.cluster_folder}/out/huge.txt"]
+    assert f"{trial.artifacts_left[0]} (600 MiB)" in trial.warnings[0]
+
+    with pytest.raises(api.InputError, match="Give more with --budget"):
+        api.profile("r", budget_gpu_hours=1)
+    found = api.profile("r")
+    assert found.explanation.summary.endswith("than a, most of it in sort, which a does not run.")
+    assert (found.explanation.warnings, len({line.split()[-1] for line in lab.lines("ledger")[2:]})) == ([], 1)
+    after = api.results("last")
+    assert (after.trials, after.comparisons, after.profiles) == (before.trials, before.comparisons, [found])
+    assert after.gpu_hours == before.gpu_hours + found.gpu_hours
+    page, site = Path(after.folder, "report.html").read_text(), TestClient(create_site(None))
+    link = re.findall(r'href="([^"]*rank0.json.gz)"', page)[1]
+    assert (
+        site.get(f"/runs/r/{link}").content
+        == Path(after.folder, link).read_bytes()
+        == Path(*found.traces["b"]).read_bytes()
+    )
+    assert site.get(f"/runs/{found.run_id}/").status_code == 200
+
+    cleaned = answer("clean --older-than 0d --yes")["json"]
+    assert ([each["artifacts"] for each in cleaned["runs"]], api.results("r").trials[0].artifacts) == ([4, 6], [])
+
+
+@pytest.mark.parametrize("launcher", ["megatron-bridge", "llmb"])
+def test_nvidias_launchers_profile_with_their_own_switches(site, launcher):
+    stand_in_for_nsys(site.lab)
+    site.export(TRACES=TRACES)
+    site.run(launcher)
+    found = api.profile("r")
+    assert found.explanation.summary.endswith("most of it in sort, which off does not run."), found.problem
+    assert [side.steps for side in found.explanation.sides] == [3, 3]
+    names = [Path(each).name for each in (*found.traces["on"], *found.on_the_cluster["on"])]
+    assert names == (["rank-0.json.gz"] if launcher == "megatron-bridge" else ["rank0.csv.gz", "rank0.nsys-rep"])
+
+
+def test_a_regression_is_profiled_against_its_last_good_pins(lab):
+    stand_in_for_nsys(lab)
+    script = f"""
+        TOOK=$(cat "$PERFSWEEP_SOURCE_DIR/took").$((RANDOM % 3))
+        [ -z "$PERFSWEEP_PROFILE_DIR" ] || {TRACES} "$PERFSWEEP_PROFILE_DIR/r.nsys-rep" "${{TOOK%.*}}"
+    """
+    commit(repo := lab.folder / "trainer", {"took": "100"})
+    keys = {"variants": {"a": {}}, "measure": IN_MS, "profile": {"regressions": True, "steps": 3}, "repeats": 2}
+    lab.write(script, workload={"repo": str(repo)}, **keys)
+    plan = api.load(lab.sweep_file)
+    with open_store() as store:
+        Nights(store, now() - timedelta(days=30)).statuses(*[100] * 7, plan=plan)
+    assert api.run(plan, run_id="good", record=True).series[0].status == "steady"
+    commit(repo, {"took": "130"})
+    results = api.run(plan, run_id="bad", record=True)
+    _, body = compose("night", [results], {})
+    assert re.search(
+        r"What changed: commit .*\n +Where the time went: tonight computes for 30.0 ms more .* in sort", body
+    )
+    assert {line.split()[0] for line in lab.lines("ledger")} == {"a"}
+    assert [each["run_id"] for each in answer("trend")["json"]["regressions"]] == ["bad"]
+
+
+@pytest.mark.trainer
+@pytest.mark.timeout(1_800)
+def test_a_planted_operation_in_real_pytorch_is_named_first(login):
+    [commands] = re.findall(r"```sh\n([^`]*examples/why-slower[^`]*)```", (ROOT / "docs/recipes/why.md").read_text())
+    environment = os.environ | {"PATH": f"{Path(PERFSWEEP).parent}:{os.environ['PATH']}"}
+    try:
+        subprocess.run(["bash", "-ec", commands], cwd=ROOT, env=environment, check=True)
+    finally:
+        login.cli("sandbox", "down")
+    [profile] = json.loads(login.cli("show", "last", "--json").stdout)["profiles"]
+    first = profile["explanation"]["kernels"][0]
+    assert (first["name"], first["inside"], first["status"]) == ("aten::sort", "aten::quantile", "appeared")
