@@ -41,18 +41,6 @@ deployments:
     tags: [perfsweep]
     work_pool: *pool
 
-  - name: extend
-    description: Adds blocks or a variant to a run that has ended.
-    entrypoint: perfsweep.flows.extend.extend
-    tags: [perfsweep]
-    work_pool: *pool
-
-  - name: profile
-    description: Profiles two variants of a run, and says why one is slower.
-    entrypoint: perfsweep.flows.profile.profile
-    tags: [perfsweep]
-    work_pool: *pool
-
   - name: profile
     description: Profiles two variants of a run, and says why one is slower.
     entrypoint: perfsweep.flows.profile.profile

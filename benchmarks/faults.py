@@ -101,7 +101,7 @@ class Faults:
         seen = log.stat().st_size if log.exists() else 0
         driver = self._run()
         (self.folder / "pid").write_text(str(driver.pid))
-        while driver.poll() is None and not any(word in log.read_bytes()[seen:] for word in (b"Resum", b"Submitted")):
+        while driver.poll() is None and not any(word in log.read_bytes()[seen:] for word in (b"Resum", b"Jobs: ")):
             time.sleep(0.1)
         return driver
 

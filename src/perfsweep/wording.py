@@ -1,11 +1,14 @@
 """Numbers and lists as they stand in a sentence."""
 
+import logging
 import math
 from collections.abc import Sequence
 from contextvars import ContextVar
 
 #: What a line of the log begins with in a terminal, where the lines of several clusters mix.
 speaker: ContextVar[str] = ContextVar("speaker", default="")
+#: The log of each job's ordinary progress. Prefect's UI shows it, and the command line counts the jobs instead.
+job_log = logging.getLogger("perfsweep.jobs")
 
 
 def count(number: int, noun: str) -> str:

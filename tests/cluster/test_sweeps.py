@@ -41,8 +41,7 @@ def test_a_planted_difference_of_5_percent_comes_back_through_the_whole_path(lab
         assert 0.8 < on["value"] < 1.1
     first = [line.split()[0] for line in lab.lines("ledger") if line.split()[2] == trials[2]["job_id"]]
     assert ([trial["position"] for trial in trials[:8:2]], first) == ([1, 2, 1, 2], ["graphs-off", "graphs-on"])
-    assert "is running on n" in done.stderr
-    assert "is pending (" in done.stderr
+    assert ("Jobs: " in done.stderr, " Job " in done.stderr, "Submitted" in done.stderr) == (True, False, False)
 
     folder = home / "runs" / results["run_id"]
     assert json.loads((folder / "results.json").read_text()) == results == lab.json("show", "last")

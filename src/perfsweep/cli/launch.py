@@ -27,6 +27,8 @@ from perfsweep.sweep.load import Choices
 
 log = logging.getLogger(__name__)
 
+_SECONDS_BETWEEN_COUNTS = 60
+
 
 def launch(
     sweep: str,
@@ -71,11 +73,33 @@ def watched(store: Store, run_id: str) -> Iterator[None]:
 
 @contextmanager
 def _live_progress(store: Store, run_id: str) -> Iterator[None]:
-    """In a terminal, a table that redraws. Elsewhere, a line for each change."""
-    show_log(logging.WARNING if err.is_terminal else logging.INFO)
-    if not err.is_terminal:
+    show_log(logging.WARNING if err.is_terminal else logging.INFO, each_job=False)
+    with (_redrawn_table if err.is_terminal else _lines_of_counts)(store, run_id):
         yield
-        return
+
+
+@contextmanager
+def _lines_of_counts(store: Store, run_id: str) -> Iterator[None]:
+    """The first count of the jobs, and then at most one a minute."""
+    over = threading.Event()
+
+    def tell() -> None:
+        told = ""
+        while not over.wait(_SECONDS_BETWEEN_COUNTS if told else 0.5):
+            run = store.current(run_id)
+            if run and any(job.sent_at for part in run.parts for job in part.jobs) and progress.tally(run) != told:
+                log.info("%s", told := progress.tally(run))
+
+    (teller := threading.Thread(target=tell, daemon=True)).start()
+    try:
+        yield
+    finally:
+        over.set()
+        teller.join()
+
+
+@contextmanager
+def _redrawn_table(store: Store, run_id: str) -> Iterator[None]:
     spinner = Spinner("dots")
     view: RenderableType = spinner
     drawn = 0.0

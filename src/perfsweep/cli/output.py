@@ -9,7 +9,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from perfsweep.errors import PerfsweepError
-from perfsweep.wording import speaker
+from perfsweep.wording import job_log, speaker
 
 # Into a file or a pipe, lines are left whole for whoever searches them.
 out = Console(highlight=False, width=None if sys.stdout.isatty() else 240)
@@ -41,8 +41,9 @@ class _ToStandardError(logging.Handler):
         )
 
 
-def show_log(level: int = logging.INFO) -> None:
+def show_log(level: int = logging.INFO, *, each_job: bool = True) -> None:
     logger = logging.getLogger("perfsweep")
     logger.setLevel(logging.INFO)
     logger.propagate = False
-    logger.handlers = [_ToStandardError(level)]
+    logger.handlers = [handler := _ToStandardError(level)]
+    handler.addFilter(lambda record: each_job or record.name != job_log.name)

@@ -1,6 +1,5 @@
 """Acts on what became of submitting a job, whether the answer came at once or a poll found it."""
 
-import logging
 import time
 
 from perfsweep.engine.driver import Driver
@@ -9,8 +8,7 @@ from perfsweep.engine.timers import Stopwatch
 from perfsweep.errors import ClusterError
 from perfsweep.slurm.sbatch import Accepted, QueueFull, Refused, one_line
 from perfsweep.store.tables import Job, Phase, now
-
-log = logging.getLogger(__name__)
+from perfsweep.wording import job_log
 
 
 def keeps_refusing(driver: Driver, answer: Answer | None) -> bool:
@@ -29,7 +27,7 @@ def act_on(driver: Driver, job: Job, answer: Answer | None, event: Event) -> Non
             job.slurm_id, job.slurm_cluster, job.sent_at = job.slurm_id or job_id, cluster or job.slurm_cluster, now()
             for each in (timers.full_disk, timers.full_queue, timers.refusals):
                 each.reset()
-            log.info("Submitted job %s: %s", job.slurm_id, job)
+            job_log.info("Submitted job %s: %s", job.slurm_id, job)
         case QueueFull(words) if event == Event.QUEUE_FULL:
             driver.warn_once(f"Slurm takes no more jobs for now, so the rest wait: {one_line(words)}")
             driver.kind.make_way(job)

@@ -16,7 +16,7 @@ from perfsweep.remote.fetch import fetch
 from perfsweep.store.tables import Job, Phase, Trial
 from perfsweep.sweep.search import SCREENING
 from perfsweep.trials.ended import EndedJob
-from perfsweep.wording import in_bytes, listed
+from perfsweep.wording import in_bytes, job_log, listed
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ def _report(job: Job) -> None:
     for trial in job.trials:
         if trial.status == Status.FAILED:
             which = trial.variant if job.holds_block else "it"
-            level = logging.INFO if job.purpose == SCREENING else logging.WARNING
-            log.log(level, "Job %s (%s): %s ended in %s: %s", job.slurm_id, job, which, trial.failure, trial.detail)
+            tell = job_log.info if job.purpose == SCREENING else log.warning
+            tell("Job %s (%s): %s ended in %s: %s", job.slurm_id, job, which, trial.failure, trial.detail)
     if all(trial.status == Status.OK for trial in job.trials):
-        log.info("Job %s is done: %s", job.slurm_id, job)
+        job_log.info("Job %s is done: %s", job.slurm_id, job)

@@ -18,6 +18,7 @@ from perfsweep.remote.queue import Rows, ask_accounting, list_queue
 from perfsweep.slurm.queue import WAITING, Row, accounting_is_off, fold_nodes
 from perfsweep.slurm.sbatch import Accepted, Unknown
 from perfsweep.store.tables import IN_FLIGHT, Job, Phase, now
+from perfsweep.wording import job_log
 
 log = logging.getLogger(__name__)
 
@@ -126,7 +127,8 @@ def _follow(driver: Driver, job: Job, look: _Look) -> None:
             case _:
                 answers.act_on(driver, job, answer, event)
     if news:
-        log.info("%s", news)
+        is_ordinary = job.slurm_state != "PENDING" or not job.reason or job.reason.startswith(_ORDINARY_REASONS)
+        (job_log if is_ordinary else log).info("%s", news)
 
 
 def _take_row(job: Job, row: Row) -> str:
