@@ -1,15 +1,11 @@
 """Profiles and artifacts on the sandbox."""
 
-import json
-import os
 import re
-import subprocess
 import sys
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from lab import PERFSWEEP
 from nvidia import commit
 from released.program import answer
 from starlette.testclient import TestClient
@@ -99,17 +95,3 @@ def test_a_regression_is_profiled_against_its_last_good_pins(lab):
     )
     assert {line.split()[0] for line in lab.lines("ledger")} == {"a"}
     assert [each["run_id"] for each in answer("trend")["json"]["regressions"]] == ["bad"]
-
-
-@pytest.mark.trainer
-@pytest.mark.timeout(1_800)
-def test_a_planted_operation_in_real_pytorch_is_named_first(login):
-    [commands] = re.findall(r"```sh\n([^`]*examples/why-slower[^`]*)```", (ROOT / "docs/recipes/why.md").read_text())
-    environment = os.environ | {"PATH": f"{Path(PERFSWEEP).parent}:{os.environ['PATH']}"}
-    try:
-        subprocess.run(["bash", "-ec", commands], cwd=ROOT, env=environment, check=True)
-    finally:
-        login.cli("sandbox", "down")
-    [profile] = json.loads(login.cli("show", "last", "--json").stdout)["profiles"]
-    first = profile["explanation"]["kernels"][0]
-    assert (first["name"], first["inside"], first["status"]) == ("aten::sort", "aten::quantile", "appeared")

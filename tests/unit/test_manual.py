@@ -21,7 +21,7 @@ from perfsweep.sweep.schema import json_schema
 from perfsweep.sweep.search import Search
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLES = [block for page in PAGES for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)]
 EXAMPLES += [file.read_text() for file in sorted([*ROOT.glob("sweeps/*.yaml"), *ROOT.glob("clusters/*.yaml")])]
 SHELL = "".join(block for page in PAGES for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.S))

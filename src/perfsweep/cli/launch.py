@@ -12,6 +12,7 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
+from sqlalchemy.exc import DBAPIError
 
 from perfsweep.cli.output import err, show_log
 from perfsweep.engine.cancel import request_cancel
@@ -23,6 +24,7 @@ from perfsweep.results.of_run import results_of
 from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
 from perfsweep.store.database import Store, open_store
 from perfsweep.store.lease import is_ours
+from perfsweep.store.tables import Run
 from perfsweep.sweep.load import Choices
 
 log = logging.getLogger(__name__)
@@ -86,7 +88,7 @@ def _lines_of_counts(store: Store, run_id: str) -> Iterator[None]:
     def tell() -> None:
         told = ""
         while not over.wait(_SECONDS_BETWEEN_COUNTS if told else 0.5):
-            run = store.current(run_id)
+            run = _run_so_far(store, run_id)
             if run and any(job.sent_at for part in run.parts for job in part.jobs) and progress.tally(run) != told:
                 log.info("%s", told := progress.tally(run))
 
@@ -107,13 +109,21 @@ def _redrawn_table(store: Store, run_id: str) -> Iterator[None]:
     def draw() -> RenderableType:
         nonlocal view, drawn
         if time.monotonic() > drawn + 1:
-            run = store.current(run_id)
+            run = _run_so_far(store, run_id)
             spinner.update(text=Text(progress.tally(run) if run else "Starting Prefect"))
             view, drawn = Group(spinner, progress.open_jobs(run)) if run else spinner, time.monotonic()
         return view
 
     with Live(console=err, get_renderable=draw, transient=True, refresh_per_second=4, redirect_stdout=False):
         yield
+
+
+def _run_so_far(store: Store, run_id: str) -> Run | None:
+    try:
+        return store.current(run_id)
+    except DBAPIError:
+        # The flow waits for a store that is away, and says so.
+        return None
 
 
 @contextmanager

@@ -1,0 +1,86 @@
+"""Each recipe is followed as it is written, and prints what its page shows."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+from lab import PERFSWEEP
+from prefect.blocks.notifications import SlackWebhook
+from receiver import answering_for
+
+from perfsweep.flows.nightly import nightly
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(recipe, kind):
+    return re.findall(rf"```{kind}\n(.*?)```", (ROOT / f"docs/recipes/{recipe}.md").read_text(), re.S)
+
+
+def shell(commands, folder):
+    environment = os.environ | {"PATH": f"{Path(PERFSWEEP).parent}:{os.environ['PATH']}"}
+    done = subprocess.run(["bash", "-ec", commands], cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def save_sweep(recipe, folder):
+    name = re.search(r"this as `(.*?)`", (ROOT / f"docs/recipes/{recipe}.md").read_text())[1]
+    [text] = blocks(recipe, "yaml")
+    (folder / name).write_text(text)
+
+
+def not_printed(recipe, output):
+    """The lines that the page shows and the output lacks."""
+    [shown] = blocks(recipe, "text")
+    return [line for line in shown.splitlines() if " ".join(line.split()) not in " ".join(output.split())]
+
+
+@pytest.fixture
+def project(lab, home):
+    """As after `perfsweep sandbox up`."""
+    (home / "clusters").mkdir(parents=True)
+    (home / "clusters/sandbox.yaml").symlink_to(lab.sandbox.cluster_file)
+    shell(blocks("README", "sh")[0].removeprefix("perfsweep sandbox up\n"), lab.folder)
+    return lab.folder / "recipes"
+
+
+@pytest.mark.parametrize("recipe", ["graphs", "layout", "pull-request", "server"])
+def test_a_recipe(project, recipe):
+    save_sweep(recipe, project)
+    output = shell("".join(blocks(recipe, "sh")), project)
+    assert not_printed(recipe, output) == [], output
+
+
+def test_the_nightly_recipe_reaches_slack(project, monkeypatch):
+    """The form that starts the flow is tested in test_serving.py."""
+    shell(blocks("nightly", "sh")[0], project)
+    save_sweep("nightly", project)
+    rows = re.findall(r"\| `(\w+)` \| `(.*)` \|", (ROOT / "docs/recipes/nightly.md").read_text())
+    deployment = yaml.safe_load((project / "prefect.yaml").read_text())["deployments"][0]
+    SlackWebhook(url="https://hooks.slack.com/services/T0/B0/abc").save("perf", overwrite=True)
+    monkeypatch.chdir(project)
+    with answering_for("hooks.slack.com", project, monkeypatch) as messages:
+        nightly(**deployment["parameters"] | {name: yaml.safe_load(value) for name, value in rows})
+    [[message]] = [each["attachments"] for each in messages]
+    assert not_printed("nightly", message["text"]) == [], message["text"]
+
+
+def test_the_recipe_for_profiles_shows_the_examples_sweep():
+    assert blocks("why", "yaml")[0] in (ROOT / "examples/why-slower/sweep.yaml").read_text()
+
+
+@pytest.mark.trainer
+@pytest.mark.timeout(1_800)
+def test_a_planted_operation_in_real_pytorch_is_named_first(login):
+    try:
+        shell(*blocks("why", "sh"), ROOT)
+    finally:
+        login.cli("sandbox", "down")
+    [profile] = json.loads(login.cli("show", "last", "--json").stdout)["profiles"]
+    first = profile["explanation"]["kernels"][0]
+    assert (first["name"], first["inside"], first["status"]) == ("aten::sort", "aten::quantile", "appeared")
