@@ -3,20 +3,22 @@
 import os
 import random
 import signal
+import sqlite3
 import subprocess
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
+from postgres import Server
 from proxy import Proxy
+from scenarios import FIRES, Scenario
 from timing import PERFSWEEP
 
+from perfsweep import home
 from perfsweep.sandbox.cluster import Sandbox
 
-#: True for the one process that takes an armed fault. It is then counted.
-FIRES = 'fires() { mv "$CHAOS/armed/$1" "$CHAOS/fired/$1.$BASHPID.$RANDOM" 2>/dev/null; }'
 _SBATCH = """
 fail() { echo "sbatch: error: $1" >&2; exit 1; }
 lost='Batch job submission failed: Socket timed out on send/recv operation'
@@ -24,6 +26,7 @@ fires lost-reply && { real "$@" >/dev/null; fail "$lost"; }
 fires late-twin && { (sleep 2; real "$@") &>/dev/null & fail "$lost"; }
 fires submit-limit && fail QOSMaxSubmitJobPerUserLimit
 fires kill-in-sbatch && { real "$@" >/dev/null; kill -9 "$(cat "$CHAOS/pid")"; exit 1; }
+[ -e "$CHAOS/slow" ] && mv "$CHAOS/slow" "$CHAOS/slowing" && { sleep 9; real "$@"; rm "$CHAOS/slowing"; exit; }
 fires frozen-controller && {
   controller=$(cat "$PERFSWEEP_SANDBOX/run/slurmctld.pid")
   kill -STOP "$controller"; real "$@"; status=$?; kill -CONT "$controller"; exit $status
@@ -34,47 +37,76 @@ _WRAPPERS = {
 fires failed-poll && exit 1
 fires purged-jobs && { real "$@" | grep -vE 'COMPLETED|CANCELLED|NODE_FAIL|PREEMPTED'; exit 0; }""",
     "mkdir": "[[ $1 == .c* ]] && fires full-disk && { echo 'mkdir: No space left on device' >&2; exit 1; }",
-    "tar": "fires late-log && { real --exclude='*/2-*/log' \"$@\"; exit; }",
+    "tar": "fires late-log && { real --exclude='*/log' --exclude='*/log-*' \"$@\"; exit; }",
 }
 _ARMED = (
     "lost-reply", "late-twin", "submit-limit", "kill-in-sbatch", "frozen-controller", "failed-poll", "purged-jobs",
-    "full-disk", "late-log", "nccl-timeout",
+    "full-disk", "late-log", "nccl-timeout", "leftover-process", "deleted-folder", "stuck-nvidia-smi",
 )  # fmt: skip
+_NVIDIA_SMI = "fires stuck-nvidia-smi && { trap '' TERM; exec sleep 30; }; exit 1"
+_RESUMED = (0, 3, 4, 128 + signal.SIGTERM, -signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT)
+_DISK_FULL = b"Free some space"
+
+
+def _within(seconds: float, condition: Callable[[], object]) -> bool:
+    deadline = time.monotonic() + seconds
+    while not (found := condition()) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return bool(found)
 
 
 class Faults:
     """Drives one run, and makes trouble for it."""
 
-    def __init__(self, sandbox: Sandbox, proxy: Proxy, folder: Path, chance: random.Random) -> None:
-        self.sandbox, self.proxy, self.folder, self.chance = sandbox, proxy, folder, chance
+    def __init__(
+        self, sandbox: Sandbox, proxy: Proxy, postgres: Server | None, scenario: Scenario, folder: Path
+    ) -> None:
+        self.sandbox, self.proxy, self.postgres, self.scenario, self.folder = sandbox, proxy, postgres, scenario, folder
+        #: Promises that were seen to break while a fault was being made.
+        self.broken: list[str] = []
+        self.bystander = self._hold_a_job()
+        self._chance, self._log, self._log_at = random.Random(), folder / "log", 0
         self._done: Counter[str] = Counter()
         self._cuts_before = proxy.cuts
         for name in ("bin", "armed", "fired"):
             (folder / name).mkdir()
+        for name in ("log", "ledger"):
+            (folder / name).touch()
+        programs = {"nvidia-smi": _NVIDIA_SMI}
         for program, body in _WRAPPERS.items():
             real = f'real() {{ PATH=${{PATH//"$CHAOS/bin:"/}} {program} "$@"; }}'
-            in_a_job = '[ -z "$SLURM_JOB_ID" ] || { real "$@"; exit; }'
-            (folder / "bin" / program).write_text(f'#!/bin/bash\n{FIRES}\n{real}\n{in_a_job}\n{body}\nreal "$@"\n')
+            programs[program] = f'{real}\n[ -z "$SLURM_JOB_ID" ] || {{ real "$@"; exit; }}\n{body}\nreal "$@"'
+        for program, body in programs.items():
+            (folder / "bin" / program).write_text(f"#!/bin/bash\n{FIRES}\n{body}\n")
             (folder / "bin" / program).chmod(0o755)
         self._direct: dict[str, Callable[[], object]] = {
             "kill-9": lambda: self._signal(signal.SIGKILL),
             "shutdown": lambda: self._signal(signal.SIGTERM),
             "ctrl-c": lambda: self._signal(signal.SIGINT),
             "cancel": lambda: self._perfsweep("cancel", folder.name).wait() == 0,
-            "second-driver": lambda: self._run().wait() == 4,
+            "second-driver": lambda: self._perfsweep(*scenario.resume(folder)).wait() == 4,
             "login-node-away": lambda: self._away(lambda: proxy.refuse(True), lambda: proxy.refuse(False)),
             "slurmctld-away": lambda: self._away(sandbox.daemon("slurmctld").stop, sandbox.daemon("slurmctld").start),
             "slurmdbd-away": lambda: self._away(sandbox.daemon("slurmdbd").stop, sandbox.daemon("slurmdbd").start),
             "node-failure": lambda: self._hit(self._fail_node),
             "requeue": lambda: self._hit(self._requeue),
             "preemption": lambda: self._hit(self._preempt),
+            "lost-state": self._lose_state,
+            "cancel-in-slow-sbatch": self._cancel_in_slow_sbatch,
+            "store-away": self._take_the_store_away,
+            "own-disk-full": self._fill_own_disk,
         }
-        self.kinds = [*self._direct, *_ARMED, *["cut-connection"] * 3]
-        self.driver = self._start()
+        self.kinds = [
+            each for each in (*self._direct, *_ARMED, *["cut-connection"] * 3) if each not in scenario.without
+        ]
+        self.driver = self._start(scenario.next_command(folder))
 
-    def throw(self, kind: str) -> None:
+    def throw(self, kind: str, seed: float) -> None:
+        self._chance.seed(seed)
+        with self._log.open("a") as log:
+            print(time.strftime("%T"), "FAULT", kind, file=log)
         if kind == "cut-connection":
-            self.proxy.cut(self.chance.choice(["up", "down"]), self.chance.randrange(1, 6_000))
+            self.proxy.cut(self._chance.choice(["up", "down"]), self._chance.randrange(1, 6_000))
         elif kind in _ARMED:
             (self.folder / "armed" / kind).touch()
         else:
@@ -87,30 +119,38 @@ class Faults:
         fired = Counter(file.name.partition(".")[0] for file in (self.folder / "fired").iterdir())
         return self._done + fired + Counter({"cut-connection": self.proxy.cuts - self._cuts_before})
 
+    def ledger(self) -> list[str]:
+        return (self.folder / "ledger").read_text().splitlines()
+
     def is_over(self) -> bool:
         """A run that was killed, cancelled or cut off is resumed, as its user would."""
-        status = self.driver.poll()
-        if status in (3, 4, 128 + signal.SIGTERM, -signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT):
-            self.driver = self._start()
+        if (status := self.driver.poll()) is None:
             return False
-        return status is not None
+        if status not in _RESUMED and not (status == 2 and _DISK_FULL in self._said()):
+            self.broken.append(f"a command ended with status {status}")
+        elif command := self.scenario.next_command(self.folder):
+            self.driver = self._start(command)
+            return False
+        return True
 
-    def _start(self) -> subprocess.Popen[bytes]:
+    def _said(self) -> bytes:
+        """Since the driver's start."""
+        return self._log.read_bytes()[self._log_at :]
+
+    def _start(self, command: list[str]) -> subprocess.Popen[bytes]:
         """Returns once the driver has the run, so that most faults meet a run and not Python's start."""
-        log = self.folder / "log"
-        seen = log.stat().st_size if log.exists() else 0
-        driver = self._run()
+        self._log_at, driver = self._log.stat().st_size, self._perfsweep(*command)
         (self.folder / "pid").write_text(str(driver.pid))
-        while driver.poll() is None and not any(word in log.read_bytes()[seen:] for word in (b"Resum", b"Jobs: ")):
-            time.sleep(0.1)
+        _within(60, lambda: driver.poll() is not None or any(word in self._said() for word in (b"Resum", b"Jobs: ")))
         return driver
 
-    def _run(self) -> subprocess.Popen[bytes]:
-        return self._perfsweep("run", str(self.folder / "sweep.yaml"), "--run-id", self.folder.name)
-
     def _perfsweep(self, *arguments: str) -> subprocess.Popen[bytes]:
-        with (self.folder / "log").open("ab") as log:
+        with self._log.open("ab") as log:
             return subprocess.Popen([PERFSWEEP, *arguments], stdout=log, stderr=log, start_new_session=True)
+
+    def _hold_a_job(self) -> str:
+        """Someone else's, with the sweep's name."""
+        return self.sandbox.slurm("sbatch", "--parsable", "--hold", "--job-name=chaos", "--wrap=true").strip()
 
     def _signal(self, number: signal.Signals) -> bool:
         if self.driver.poll() is not None:
@@ -118,16 +158,16 @@ class Faults:
         os.killpg(self.driver.pid, number)
         return self.driver.wait() != 0
 
-    def _away(self, leave: Callable[[], None], come_back: Callable[[], None]) -> bool:
+    def _away(self, leave: Callable[[], object], come_back: Callable[[], object]) -> bool:
         leave()
-        time.sleep(self.chance.uniform(0.5, 3))
+        time.sleep(self._chance.uniform(0.5, 3))
         come_back()
         return True
 
     def _hit(self, fault: Callable[[str, str], None]) -> bool:
         running = self.sandbox.slurm("squeue", "--noheader", "--states=R", "--partition=gpu", "--format=%i %N")
         if running:
-            fault(*self.chance.choice(running.splitlines()).split())
+            fault(*self._chance.choice(running.splitlines()).split())
         return bool(running)
 
     def _fail_node(self, job_id: str, node: str) -> None:
@@ -141,3 +181,48 @@ class Faults:
     def _preempt(self, job_id: str, node: str) -> None:
         urgent = ["--partition=urgent", f"--nodelist={node}", "--exclusive", "--output=/dev/null"]
         self.sandbox.slurm("sbatch", *urgent, "--wrap=true")
+
+    def _lose_state(self) -> bool:
+        if self.bystander not in self.sandbox.slurm("squeue", "--noheader", "--format=%i").split():
+            self.broken.append("someone else's job left the queue")
+        self.sandbox.daemon("slurmctld").stop()
+        for file in self.sandbox.folder.glob("state/job_state*"):
+            file.unlink()
+        self.sandbox.daemon("slurmctld").start()
+        self.bystander = self._hold_a_job()
+        return True
+
+    def _cancel_in_slow_sbatch(self) -> bool:
+        """The driver is killed while sbatch hangs. The job arrives after the cancel, and must run nothing."""
+        (self.folder / "slow").touch()
+        _within(5, (slowing := self.folder / "slowing").exists)
+        (self.folder / "slow").unlink(missing_ok=True)
+        if (
+            not (slowing.exists() and self._signal(signal.SIGKILL))
+            or self._perfsweep("cancel", self.folder.name).wait()
+        ):
+            return False
+        before = self.ledger()
+        _within(20, lambda: not slowing.exists())
+        time.sleep(2)
+        self.broken += [f"after the cancel: {line}" for line in self.ledger()[len(before) :]]
+        return True
+
+    def _take_the_store_away(self) -> bool:
+        if postgres := self.postgres:
+            return self._away(lambda: postgres.pg_ctl("stop", "--mode=fast"), lambda: postgres.pg_ctl("start"))
+        with closing(sqlite3.connect(home.home() / "perfsweep.db", timeout=60)) as other:
+            return self._away(lambda: other.execute("BEGIN EXCLUSIVE"), other.rollback)
+
+    def _fill_own_disk(self) -> bool:
+        trials = home.home().glob(f"runs/{self.folder.name}*/jobs/*/[0-9]*/")
+        full = []
+        for each in trials:
+            with suppress(FileExistsError):
+                (each / "log").symlink_to("/dev/full")
+                full.append(each / "log")
+        _within(6, lambda: self.driver.poll() is not None)
+        for each in full:
+            if each.is_symlink():
+                each.unlink()
+        return _DISK_FULL in self._said()

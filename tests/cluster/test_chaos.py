@@ -1,34 +1,48 @@
+import itertools
+import random
 import subprocess
 import sys
 
 import chaos
 import pytest
+from scenarios import SCENARIOS
 
-LEDGER = ["began a 1 7 11 /a", "ended a 1 7 11 /a", "began b 1 7 12 /b", "ended b 1 7 12 /b"]
+LEDGER = [f"{event} {trial} /j 2 7/t" for trial in ("11 /j/a", "12 /j/b") for event in ("began", "ended")]
+AGAIN = ["ended 13 /k/a /k 2 8/u", "ended 14 /k/b /k 2 8/u"]
 
 
 def trials(**b):
-    a = {"variant": "a", "block": 1, "job_id": "7", "status": "ok", "value": 11.0}
-    return [a, a | {"variant": "b", "value": 12.0} | b]
+    a = {"run": "r", "case": "", "block": 1, "purpose": None, "status": "ok"}
+    a |= {"variant": "a", "value": 11.0, "cluster_folder": "/j/a"}
+    return [a, a | {"variant": "b", "value": 12.0, "cluster_folder": "/j/b"} | b]
 
 
 @pytest.mark.parametrize(
     ("ledger", "rows", "words"),
     [
-        (LEDGER, trials(), None),
-        ([*LEDGER, "began a 1 8 13 /a"], trials(), "/a ran 2 times"),
-        (LEDGER, trials(value=13.0), "no result that its job printed"),
-        (LEDGER, trials(status="failed"), "no result that its job printed"),
-        (LEDGER, trials()[:1], "not one trial of each variant"),
-        ([*LEDGER, "ended a 1 8 13 /c", "ended b 1 8 14 /d"], trials(), "job 8 did all its work"),
+        (LEDGER, trials(), []),
+        ([*LEDGER, "began 13 /j/a /j 2 8/t"], trials(), ["/j/a ran 2 times"]),
+        ([*LEDGER, "haunted 12 /j/b /j 2 7/t"], trials(), ["beside a process"]),
+        (LEDGER, trials(value=11.0), ["no result that it printed", "/j did all its work"]),
+        (LEDGER, trials(status="failed"), ["no result that it printed"]),
+        (LEDGER, trials(variant="a"), ["not one trial of each variant"]),
+        ([*LEDGER, *AGAIN], trials(), ["/k did all its work"]),
+        ([*LEDGER, AGAIN[1]], trials(value=14.0, cluster_folder="/k/b"), ["from one attempt", "/j did all its work"]),
     ],
 )
 def test_the_check_sees_each_broken_promise(ledger, rows, words):
-    found = list(chaos.violations(ledger, rows, {"7": "COMPLETED", "8": "COMPLETED"}, 1))
-    assert [words in each for each in found] == ([True] if words else [])
+    found = chaos.violations(ledger, rows, {"7/t": "COMPLETED", "8/u": "COMPLETED"})
+    assert all(word in each for word, each in zip(words, found, strict=True))
 
 
-def test_a_short_storm(prefect_server):
-    command = [sys.executable, chaos.__file__, "--seed=1", "--faults=8", "--blocks=5"]
+def test_a_seed_gives_the_same_storm():
+    one, again, other = ([*itertools.islice(chaos.storm(random.Random(seed), "abcde"), 20)] for seed in (1, 1, 2))
+    assert one == again != other
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", range(1, len(SCENARIOS) + 1))
+def test_a_short_storm(prefect_server, number):
+    command = [sys.executable, chaos.__file__, "--seed=1", "--faults=8", f"--sweep={number}"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, "no violation" in done.stdout) == (0, True), done.stdout + done.stderr
