@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from lab import PERFSWEEP
 from nvidia import commit
 from released.program import answer
 from starlette.testclient import TestClient
@@ -60,6 +61,16 @@ def test_artifacts_come_home_and_a_profile_joins_the_report(lab):
 
     cleaned = answer("clean --older-than 0d --yes")["json"]
     assert ([each["artifacts"] for each in cleaned["runs"]], api.results("r").trials[0].artifacts) == ([4, 6], [])
+
+
+def test_a_profile_that_ends_as_it_is_cancelled_keeps_its_traces(lab):
+    script = f'[ -z "$PERFSWEEP_PROFILE_DIR" ] || {TRACES} "$PERFSWEEP_PROFILE_DIR/0.json" "$TOOK"'
+    lab.run(script, variants={"a": {"took": "100"}, "b": {"took": "150"}}, measure=IN_MS)
+    cancel = f"PERFSWEEP_HOME=$LAB/home {PERFSWEEP} cancel r >&2"
+    lab.wrap("tar", f"[ -e $LAB/work/r.profile*/c1-b1-a1/2-b/exit ] && once && {cancel}")
+    assert api.profile("r").explanation.summary.endswith("most of it in sort, which a does not run.")
+    with open_store() as store:
+        assert store.find("r.profile-1").cancelled_at
 
 
 @pytest.mark.parametrize("launcher", ["megatron-bridge", "llmb"])

@@ -48,7 +48,7 @@ def run(
     slurm: options.SlurmOptions = None,
     repeats: options.Repeats = 0,
     aa: options.AA = False,
-    record: Annotated[bool, typer.Option("--record", help="Add it to the nightly history, as if it were a night.")] = False,
+    record: Annotated[bool, typer.Option("--record", help="Add the run to the nightly history.")] = False,
     run_id: Annotated[
         str,
         typer.Option(metavar="ID", help="Name the run. The same id again resumes it.", show_default=False),

@@ -76,7 +76,7 @@ def _take(driver: Driver, ended: EndedJob) -> None:
 
 
 def _artifacts(driver: Driver, ended: EndedJob, trial: Trial) -> Artifacts | None:
-    """A cancel does not wait for them."""
+    """A cancel waits only for those of a profile, which has no other result."""
     wanted, job = driver.plan.sweep.artifacts, ended.job
     if not (wanted and job.slurm_id):
         return None
@@ -86,7 +86,7 @@ def _artifacts(driver: Driver, ended: EndedJob, trial: Trial) -> Artifacts | Non
         driver.secrets.redactor().copy(source, target)
 
     reports = ["**/*.nsys-rep"] * bool(driver.run.profile_of)
-    patterns = ([], [*wanted, *reports]) if driver.is_cancelled() else (wanted, reports)
+    patterns = ([], [*wanted, *reports]) if driver.is_cancelled() and not driver.run.profile_of else (wanted, reports)
     folder = f"{driver.cluster_folder}/{job.folder}/{ended.artifacts_folder(trial)}"
     return bring_home(driver.shell, folder, *patterns, keep)
 

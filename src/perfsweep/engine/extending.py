@@ -197,8 +197,7 @@ def _read_variants(texts: Sequence[str], plan: Plan) -> dict[str, dict[str, str]
                 raise ValueError(f"the run has a variant `{name}`. Choose another name, or give it to --variant")
             if plan.sweep.aa:
                 raise ValueError("an A/A run has only its baseline. Start a new run")
-            for pair in re.split(r", ?(?=[\w.]+=)", found[2]):
-                key, _, value = pair.partition("=")
+            for key, value in grid.params_in(found[2]).items():
                 check_param(key, value)
                 _check_it_takes_effect(key, plan)
                 added.setdefault(name, dict(needed))[key] = value

@@ -1,7 +1,9 @@
 """Compares a recorded run with earlier nights, to find the suspected changes that need a rerun."""
 
 import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from perfsweep.results.case import CaseTrials
 from perfsweep.stats import night
@@ -41,13 +43,11 @@ def check(run: Run, first: CaseTrials, again: CaseTrials | None = None) -> dict[
     for name in first.case.variants:
         past = recalled.get(name, {})
         alike = past.get("metric") == first.advice.variant(name).metric
-        expected = Expectation(**past["expected"]) if alike and past["expected"] else None
-        values, reruns = ([*map(math.log, each.values(name).values())] if each else [] for each in (first, again))
-        judgement = night.judge(expected, values, reruns if len(reruns) > 1 else []) if values else None
+        values, reruns = (each.values(name).values() if each else () for each in (first, again))
         flip = None
         if name in first.feasible[1:] and past.get("verdict") and past["baseline"] == first.baseline:
             flip = _flip(name, OPPOSITE[past["verdict"]], first, again)
-        checks[name] = Check(past.get("nights", 0), expected, judgement, flip)
+        checks[name] = _judged(past if alike else past | {"expected": None}, values, reruns, flip)
     return checks
 
 
@@ -57,10 +57,8 @@ def check_metrics(run: Run, first: CaseTrials, again: CaseTrials | None = None) 
     for name in first.case.variants:
         for metric in watched_metrics(first.plan):
             past = recalled.get(name, {}).get("metrics", {}).get(metric, {})
-            expected = Expectation(**past["expected"]) if past.get("expected") else None
-            values, reruns = ([*map(math.log, each.values_of(name, metric))] if each else [] for each in (first, again))
-            judgement = night.judge(expected, values, reruns if len(reruns) > 1 else []) if values else None
-            checks[name, metric] = Check(past.get("nights", 0), expected, judgement, None)
+            values, reruns = (each.values_of(name, metric) if each else () for each in (first, again))
+            checks[name, metric] = _judged(past, values, reruns)
     return checks
 
 
@@ -69,6 +67,15 @@ def to_run_again(run: Run, first: CaseTrials) -> list[str]:
     also = [first.baseline] if any(each.flip for each in checks.values()) else []
     also += [name for (name, _), each in check_metrics(run, first).items() if each.is_suspect]
     return [name for name, each in checks.items() if each.is_suspect or name in also]
+
+
+def _judged(
+    past: Mapping[str, Any], values: Collection[float], reruns: Collection[float], flip: Finding | None = None
+) -> Check:
+    expected = Expectation(**past["expected"]) if past.get("expected") else None
+    again = [*map(math.log, reruns)] if len(reruns) > 1 else []
+    judgement = night.judge(expected, [*map(math.log, values)], again) if values else None
+    return Check(past.get("nights", 0), expected, judgement, flip)
 
 
 def _flip(name: str, opposite: Verdict, first: CaseTrials, again: CaseTrials | None) -> Finding | None:

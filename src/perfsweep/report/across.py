@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from perfsweep.errors import InputError
-from perfsweep.report import labels, metric_sheets, sheets
+from perfsweep.report import metric_sheets, sheets
 from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.phrases import change_and_interval, metric_name
 from perfsweep.results.model import ComparisonResult, Results, VariantResult
 from perfsweep.sweep.built_in import BUILT_IN, MEMORY, SPEEDS, in_words
+from perfsweep.sweep.grid import params_in
 from perfsweep.sweep.values import nearest
 from perfsweep.wording import quantity
 
@@ -27,7 +28,7 @@ def one_table(results: Results, columns: Sequence[str] = ()) -> Sheet:
     headings = [in_words(name) for name in names]
     sheet = Sheet([*keys, "choice", "compared", *numeric, "verdict", *headings], [*numeric, *headings])
     for choice in results.choices:
-        own, pairs = variants[choice.case], labels.pairs_of(choice.case)
+        own, pairs = variants[choice.case], params_in(choice.case)
         baseline = next((each for each in own if each.is_baseline), None)
         where = [Cell(choice.case if key == "case" and key not in pairs else pairs.get(key, "")) for key in keys]
         chosen = Cell(choice.variant, "chosen") if choice.variant else Cell("none", "warning")
@@ -54,7 +55,7 @@ def one_table(results: Results, columns: Sequence[str] = ()) -> Sheet:
 
 def _keys(cases: Sequence[str]) -> list[str]:
     """The parameters that tell the cases apart."""
-    pairs = [*map(labels.pairs_of, cases)]
+    pairs = [*map(params_in, cases)]
     keys: list[str] = []
 
     def kinds(names: Sequence[str]) -> int:

@@ -10,12 +10,12 @@ from perfsweep.logs.metrics import Setting, finite, full_steps
 from perfsweep.logs.reader import Log, read_log
 from perfsweep.logs.result_files import ResultFiles
 from perfsweep.logs.value import curve
-from perfsweep.report.labels import pairs_of
 from perfsweep.results.model import Results, TrialResult
 from perfsweep.results.of_run import results_of
 from perfsweep.store.snapshot import stored_pins, stored_plan
 from perfsweep.store.tables import Run, Trial
 from perfsweep.sweep.exposed import masked
+from perfsweep.sweep.grid import params_in
 from perfsweep.sweep.measure import Measure
 from perfsweep.tables.results_csv import guarded
 
@@ -101,7 +101,7 @@ def _steps(
     """From its log. Once that has been removed, from the 200 steps at most that the store keeps."""
     metric, facts = str(about["metric"]), stored.facts
     for label, figures in facts.get("rows", {}).items():
-        yield about | {"value": figures.get(metric), "counts": True}, {**params, **pairs_of(label)}, figures
+        yield about | {"value": figures.get(metric), "counts": True}, {**params, **params_in(label)}, figures
     if facts.get("rows"):
         return
     log = read_log(Path(trial.log), measure.pattern, measure.format) if trial.log else Log()

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import groupby, takewhile
 
+from perfsweep.sweep.grid import pairs_in
+
 #: Names up to this long are read at a glance.
 _SHORT = 20
 _GAP = "\u2026"
@@ -43,14 +45,9 @@ def short(names: Iterable[str], fit: Callable[[str], str] = str) -> dict[str, st
 
 def of_cases(cases: Iterable[str]) -> dict[str, str]:
     """Each case's label without the parameters that all the cases share."""
-    pairs = {label: re.split(r",(?=\w+=)", label) for label in cases}
+    pairs = {label: pairs_in(label) for label in cases}
     shared = set.intersection(*map(set, pairs.values())) if len(pairs) > 1 else set()
     return {label: ",".join(each for each in own if each not in shared) or label for label, own in pairs.items()}
-
-
-def pairs_of(case: str) -> dict[str, str]:
-    """A case's parameters, from its label."""
-    return {name: value for name, _, value in (each.partition("=") for each in re.split(r",(?=[\w.]+=)", case)) if name}
 
 
 def _bare(word: str) -> str:

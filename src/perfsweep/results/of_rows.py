@@ -1,6 +1,5 @@
 """The results of `compare`: a run's advice, for trials from elsewhere."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from perfsweep.results.advice import Advice
 from perfsweep.results.caveats import OVER_LIMIT, SAME_AS_BASELINE, Caveat
 from perfsweep.results.model import Results, TrialResult
 from perfsweep.stats.compare import FEWEST_TRIALS, Rules
+from perfsweep.sweep.grid import params_in
 from perfsweep.sweep.measure import Measure
 from perfsweep.sweep.values import nearest
 from perfsweep.tables.results_csv import OfTheRun
@@ -74,7 +74,7 @@ def results_of_rows(
             for row in measured
         ],
         noise=verdicts.noises(advice),
-        **verdicts.answers(advice, {name: _params(name) for name in names}),
+        **verdicts.answers(advice, {name: params_in(name) for name in names}),
     )
 
 
@@ -92,7 +92,7 @@ class _Case:
             self._own, key=lambda name: (name != self._baseline, self._run.numbers.get((self._label, name), 0))
         )
         return Advice(
-            self._label, self._rows, {name: _params(name) for name in names}, self._rules(), measure, self._caveats
+            self._label, self._rows, {name: params_in(name) for name in names}, self._rules(), measure, self._caveats
         )
 
     def _rules(self) -> Rules:
@@ -125,10 +125,6 @@ class _Case:
         if not told and (lone := sum(block <= last or len(self._own) == 2 for block in either)):
             told = [f"{count(lone, 'block')} had only one of the two."]
         yield from map(Caveat, told)
-
-
-def _params(name: str) -> dict[str, str]:
-    return dict(re.findall(r"([^,=]+)=([^,]*)", name))
 
 
 def _refuse_unlike_logs(rows: Sequence[Row]) -> None:

@@ -19,6 +19,15 @@ def label(params: Mapping[str, str]) -> str:
     return ",".join(f"{name}={value}" for name, value in params.items())
 
 
+def pairs_in(text: str) -> list[str]:
+    """Each key=value of a label. A value may have commas of its own, as in `scope=attn,mlp`."""
+    return [pair.strip() for pair in re.split(r",(?=\s*\w[\w .-]*=)", text) if pair.strip()]
+
+
+def params_in(text: str) -> dict[str, str]:
+    return {name: value for name, is_pair, value in (each.partition("=") for each in pairs_in(text)) if is_pair}
+
+
 def variants(sweep: Sweep) -> dict[str, Values]:
     """Each variant's own parameters by its name, the baseline first."""
     named = chosen(sweep)
@@ -73,17 +82,13 @@ def cases(sweep: Sweep) -> list[tuple[Values, list[str]]]:
 
 def wanted_cases(labels: Sequence[str], only: Sequence[str]) -> list[str]:
     """The labels that `only` names, whole or by some of their values."""
-    wanted, whole = [*map(_pairs, only)], {*only}
-    every = dict.fromkeys(pair for each in labels for pair in _pairs(each))
+    wanted, whole = [*map(pairs_in, only)], {*only}
+    every = dict.fromkeys(pair for each in labels for pair in pairs_in(each))
     if unknown := [pair for own in wanted for pair in own if pair not in every]:
         raise Mistake(f"no case has `{unknown[0]}`. {nearest(unknown[0], every)}", "only_cases")
-    if not (found := [each for each in labels if each in whole or _is_wanted(_pairs(each), wanted)]):
+    if not (found := [each for each in labels if each in whole or _is_wanted(pairs_in(each), wanted)]):
         raise Mistake(f"no case has all of {' and '.join(only)}. Name fewer", "only_cases")
     return found
-
-
-def _pairs(text: str) -> list[str]:
-    return [pair.strip() for pair in re.split(r",(?=\s*[\w.]+=)", text) if pair.strip()]
 
 
 def _is_wanted(case: Sequence[str], wanted: Iterable[Sequence[str]]) -> bool:

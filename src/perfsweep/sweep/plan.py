@@ -5,7 +5,6 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from functools import cached_property
 
 from perfsweep.slurm.nodes import NodeSize
@@ -16,9 +15,9 @@ from perfsweep.sweep.allocation import Allocation, allocate
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.exposed import find_exposed
 from perfsweep.sweep.extension import Extension, MoreBlocks
-from perfsweep.sweep.launcher_warnings import launcher_warnings
 from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.order import balanced
+from perfsweep.sweep.plan_warnings import idle_parameters, warnings_of
 from perfsweep.sweep.reference import Reference
 from perfsweep.sweep.search import MOST_LEADERS, SCREENING
 from perfsweep.sweep.values import Mistake, read_time_limit
@@ -26,10 +25,6 @@ from perfsweep.wording import listed
 
 #: Seconds added to a job for each trial, so that the job, not Slurm, ends a trial that overruns.
 CLEAN_UP_SECONDS = 30
-
-_MOST_SKIPS_TOLD = 8
-#: Options of sbatch that users may expect a parameter of the same name to set.
-_PLACING = {"partition", "constraint", "nodelist", "nodes", "qos", "reservation", "gres"}
 
 
 @dataclass(frozen=True)
@@ -106,14 +101,14 @@ class Plan:
         self.all_overrides = dict(overrides or {})
         self.overrides = {name: value for name, value in self.all_overrides.items() if ":" not in name}
         self.extensions = extensions
-        self._written = cluster.slurm | sweep.slurm
+        self.written_options = cluster.slurm | sweep.slurm
         self.budget_gpu_hours = sweep.budget_gpu_hours
         for each in extensions:
-            self._written |= each.slurm
+            self.written_options |= each.slurm
             self.budget_gpu_hours = each.budget_gpu_hours or self.budget_gpu_hours
-        self.options = in_force(self._written)
+        self.options = in_force(self.written_options)
         self.prepare_job = prepare.shape_of(sweep.workload.prepare, cluster)
-        self.variants = {name: own | self.overrides_of(name) for name, own in self._declared.items()}
+        self.variants = {name: own | self.overrides_of(name) for name, own in self.declared.items()}
         self._check_names()
         self.skipped: list[Skipped] = []
         fitting = [(own, left) for own, names in grid.cases(sweep) if (left := self._fitting(own, names))]
@@ -239,11 +234,11 @@ class Plan:
         """The options that perfsweep adds for them. NVIDIA's tools ask for their own."""
         if sizes is None or self.sweep.workload.submits_itself:
             return {}
-        return share.cpus_and_memory(allocation, self._written, self.cluster.gpus_per_node, sizes)
+        return share.cpus_and_memory(allocation, self.written_options, self.cluster.gpus_per_node, sizes)
 
     def left_to_ask(self, allocation: Allocation) -> str:
         """In words, the CPUs and memory that cannot be put in figures before Slurm has been asked."""
-        return share.left_to_ask(allocation, self._written, self.cluster.gpus_per_node)
+        return share.left_to_ask(allocation, self.written_options, self.cluster.gpus_per_node)
 
     def repeat_of(self, case: Case, most: int | None = None) -> list[JobShape]:
         """The jobs that run each variant once. In a search: the dearest that its leaders, or `most`, can be."""
@@ -287,7 +282,7 @@ class Plan:
 
     def cases_with(self, wanted: str) -> list[Case]:
         """Those that have all of these values, as in `dtype=fp8,gpus=8`."""
-        return [case for case in self.cases if set(filter(None, wanted.split(","))) <= set(case.label.split(","))]
+        return [case for case in self.cases if {*grid.pairs_in(wanted)} <= {*grid.pairs_in(case.label)}]
 
     def may_use(self, name: str) -> bool:
         """Whether a parameter that the files do not set would reach anything."""
@@ -297,7 +292,7 @@ class Plan:
 
     def alike_because(self, one: str, other: str) -> str | None:
         """For two variants that get the same parameters. None when the script may tell them apart by their names."""
-        written = [self._declared[name] for name in (one, other)]
+        written = [self.declared[name] for name in (one, other)]
         if self.all_overrides and (
             replaced := sorted({name for name, _ in written[0].items() ^ written[1].items()} - {"time"})
         ):
@@ -306,7 +301,7 @@ class Plan:
         return None if is_by_name else "Both have the same parameters"
 
     @cached_property
-    def _declared(self) -> dict[str, dict[str, str]]:
+    def declared(self) -> dict[str, dict[str, str]]:
         """Each variant's own parameters as the file or `extend` has them."""
         return grid.variants(self.sweep) | {
             name: own for each in self.extensions for name, own in each.variants.items()
@@ -314,79 +309,11 @@ class Plan:
 
     @cached_property
     def without_effect(self) -> list[str]:
-        """Warnings about parameters that do not do what they seem to."""
-        written = [*self.layers[: -1 - len(self.variants)], *self._declared.values()]
-        found, known = [], {name for layer in written for name in layer}
-        aliases = knobs.ALIASES if self.sweep.workload.submits_itself else {}
-        layers = (*self._declared.values(), *(case.params for case in self.cases))
-        varied = {aliases.get(name, name) for layer in layers for name in layer}
-        for name in dict.fromkeys(each.rpartition(":")[2] for each in self.all_overrides):
-            if not (self.may_use(name) or name in knobs.OURS or name in known):
-                hint = "".join(f" Did you mean `{each}`?" for each in get_close_matches(name, known, 1))
-                why = f"the sweep has no such parameter, and its script does not name ${name.upper()}"
-                found.append(f"The override of {name} does nothing: {why}.{hint}")
-            if name in self.overrides and aliases.get(name, name) in varied:
-                found.append(
-                    f"The override of {name} replaces a parameter that the sweep varies, so it no longer varies."
-                )
-        for name in self.sweep.search.screen if self.sweep.search else ():
-            if not (self.may_use(name) or name in knobs.OURS or name in known):
-                hint = "".join(f" Did you mean `{each}`?" for each in get_close_matches(name, known, 1))
-                found.append(f"`search.screen` sets {name}, but the script does not name ${name.upper()}.{hint}")
-        used = [name for name in known if self.may_use(name)]
-        for name in sorted(varied & known - {*used, *knobs.OURS}):
-            if any(name not in params for params in self.every_params) and (meant := get_close_matches(name, used, 1)):
-                found.append(f"The script does not name ${name.upper()}. Did you mean `{meant[0]}` for `{name}`?")
-        for name in sorted(known & _PLACING & self.varied):
-            if not self.may_use(name):
-                found.append(
-                    f"`{name}` is only a variable here, which the script does not name: every job is placed alike. "
-                    f"To compare those, run the sweep once with each `--slurm {name}=...`, and use `perfsweep diff`."
-                )
-        return found
+        return idle_parameters(self)
 
     def warnings(self, longest_job: int | None = None, sizes: Sequence[NodeSize] | None = None) -> Iterator[str]:
         """The partition's time limit and its nodes' sizes are known only once the run has begun."""
-        workload = self.sweep.workload
-        if self.max_gpu_hours is None:
-            whose = "launcher" if workload.submits_itself else "partition"
-            yield f"With no time limit, each job gets the {whose}'s default. Set one: `slurm: {{time: 20:00}}`."
-        for name in sorted(set(self.exposed.values())):
-            yield (
-                f"`{name}` looks like a secret. Reports and logs hide its value, but the store and the jobs' scripts "
-                f"keep it as text. Remove it, and write `secrets: [{name.upper()}]`."
-            )
-        yield from self.without_effect
-        if workload.submits_itself:
-            yield from launcher_warnings(self.sweep, self.cluster, self.every_params)
-        elif sizes == [] and any(self.left_to_ask(job.allocation) for job in self.round):
-            yield (
-                "Slurm did not say how large its nodes are, so jobs get its default CPUs and memory, which may be "
-                "one CPU. Set `cpus-per-gpu` and `mem-per-gpu` under `slurm`."
-            )
-        elif any(
-            share.starves_tasks(job.allocation, self._written, self.cluster.gpus_per_node, workload.script or "")
-            for job in self.round
-        ):
-            yield (
-                "`cpus-per-task` is set and the number of tasks is not, so a job gets the CPUs of only one task. "
-                "Add `ntasks-per-node` under `slurm`, or use `cpus-per-gpu`."
-            )
-        for each in self.skipped[:_MOST_SKIPS_TOLD]:
-            yield f"Skipped {', '.join(filter(None, [each.case, each.variant]))}: {each.reason}."
-        if (more := len(self.skipped) - _MOST_SKIPS_TOLD) > 0:
-            yield f"Skipped {more} more that do not fit. `perfsweep plan --json` lists them."
-        unpaired: dict[str, list[str]] = {}
-        for case in self.cases:
-            if (
-                self.sweep.pairing != "none"
-                and not self.sweep.searching
-                and (reason := self.unpaired_because(case, longest_job))
-            ):
-                unpaired.setdefault(reason, []).append(case.label)
-        for reason, labels in unpaired.items():
-            which = "The sweep" if len(labels) == len(self.cases) else f"Case {'; '.join(labels)}"
-            yield f"{which} runs unpaired, a job a trial: {reason}. Differences between nodes then widen the intervals."
+        return warnings_of(self, longest_job, sizes)
 
     def place_of(self, name: str, variant: str | None = None) -> tuple[str, ...]:
         """Where in the sweep file a parameter is set last, under any of its names."""
