@@ -35,7 +35,7 @@ PreemptMode=CANCEL
 PartitionName=urgent Nodes=ALL PriorityTier=10
 """
 #: Without a bound, the faults could use up a block's retries.
-MOST_A_SWEEP = 60
+MOST_A_SWEEP = 90
 HUNG_SECONDS = 300
 
 
@@ -74,7 +74,7 @@ def storm(chance: random.Random, kinds: Sequence[str]) -> Iterator[tuple[int, st
     due = 0
     while True:
         for kind in chance.sample(kinds, len(kinds)):
-            yield (due := due + chance.choice((0, 1, 1, 2))), kind, chance.random()
+            yield (due := due + chance.choice((0, 0, 0, 1, 2))), kind, chance.random()
 
 
 def drive(faults: Faults, chance: random.Random, most: int) -> None:
@@ -86,7 +86,8 @@ def drive(faults: Faults, chance: random.Random, most: int) -> None:
         if time.monotonic() > moved + HUNG_SECONDS:
             faults.broken.append(f"no trial began or ended for {HUNG_SECONDS} s")
             return
-        time.sleep(upcoming[2] / 2 if upcoming else 0.2)
+        faults.hold(bool(upcoming and lines >= upcoming[0]))
+        time.sleep(0.1 + (upcoming[2] / 2 if upcoming else 0.1))
         if upcoming and lines >= upcoming[0]:
             faults.throw(*upcoming[1:])
             upcoming = next(planned, None)

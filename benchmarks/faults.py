@@ -43,6 +43,8 @@ _ARMED = (
     "lost-reply", "late-twin", "submit-limit", "kill-in-sbatch", "frozen-controller", "failed-poll", "purged-jobs",
     "full-disk", "late-log", "nccl-timeout", "leftover-process", "deleted-folder", "stuck-nvidia-smi",
 )  # fmt: skip
+#: The commonest faults of real clusters are thrown more often.
+_COMMON = (*["cut-connection"] * 6, *["lost-reply", "late-twin", "submit-limit", "failed-poll", "purged-jobs"] * 2)
 _NVIDIA_SMI = "fires stuck-nvidia-smi && { trap '' TERM; exec sleep 30; }; exit 1"
 _RESUMED = (0, 3, 4, 128 + signal.SIGTERM, -signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT)
 _DISK_FULL = b"Free some space"
@@ -84,7 +86,7 @@ class Faults:
             "shutdown": lambda: self._signal(signal.SIGTERM),
             "ctrl-c": lambda: self._signal(signal.SIGINT),
             "cancel": lambda: self._perfsweep("cancel", folder.name).wait() == 0,
-            "second-driver": lambda: self._perfsweep(*scenario.resume(folder)).wait() == 4,
+            "second-driver": self._drive_twice,
             "login-node-away": lambda: self._away(lambda: proxy.refuse(True), lambda: proxy.refuse(False)),
             "slurmctld-away": lambda: self._away(sandbox.daemon("slurmctld").stop, sandbox.daemon("slurmctld").start),
             "slurmdbd-away": lambda: self._away(sandbox.daemon("slurmdbd").stop, sandbox.daemon("slurmdbd").start),
@@ -96,9 +98,7 @@ class Faults:
             "store-away": self._take_the_store_away,
             "own-disk-full": self._fill_own_disk,
         }
-        self.kinds = [
-            each for each in (*self._direct, *_ARMED, *["cut-connection"] * 3) if each not in scenario.without
-        ]
+        self.kinds = [each for each in (*self._direct, *_ARMED, *_COMMON) if each not in scenario.without]
         self.driver = self._start(scenario.next_command(folder))
 
     def throw(self, kind: str, seed: float) -> None:
@@ -118,6 +118,10 @@ class Faults:
         """Only faults that took effect."""
         fired = Counter(file.name.partition(".")[0] for file in (self.folder / "fired").iterdir())
         return self._done + fired + Counter({"cut-connection": self.proxy.cuts - self._cuts_before})
+
+    def hold(self, holding: bool) -> None:
+        """While it holds, no trial that begins can end. So a sweep cannot outrun the faults that are due."""
+        (self.folder / "hold").touch() if holding else (self.folder / "hold").unlink(missing_ok=True)
 
     def ledger(self) -> list[str]:
         return (self.folder / "ledger").read_text().splitlines()
@@ -182,6 +186,16 @@ class Faults:
         urgent = ["--partition=urgent", f"--nodelist={node}", "--exclusive", "--output=/dev/null"]
         self.sandbox.slurm("sbatch", *urgent, "--wrap=true")
 
+    def _drive_twice(self) -> bool:
+        """A second process must leave the run to the first, or take it over if that has died."""
+        second = self._perfsweep(*self.scenario.resume(self.folder))
+        _within(60, lambda: second.poll() is not None or self.driver.poll() is not None)
+        if second.poll() is None:
+            self.driver.kill()
+            self.driver = second
+            (self.folder / "pid").write_text(str(second.pid))
+        return second.poll() == 4
+
     def _lose_state(self) -> bool:
         if self.bystander not in self.sandbox.slurm("squeue", "--noheader", "--format=%i").split():
             self.broken.append("someone else's job left the queue")
@@ -195,6 +209,7 @@ class Faults:
     def _cancel_in_slow_sbatch(self) -> bool:
         """The driver is killed while sbatch hangs. The job arrives after the cancel, and must run nothing."""
         (self.folder / "slow").touch()
+        self.hold(False)
         _within(5, (slowing := self.folder / "slowing").exists)
         (self.folder / "slow").unlink(missing_ok=True)
         if (
@@ -221,6 +236,7 @@ class Faults:
             with suppress(FileExistsError):
                 (each / "log").symlink_to("/dev/full")
                 full.append(each / "log")
+        self.hold(False)
         _within(6, lambda: self.driver.poll() is not None)
         for each in full:
             if each.is_symlink():

@@ -42,6 +42,7 @@ took=$((100 + 20 * (${{VERSION:-0}} > 5) + 8 * ${{TP:-0}} + 40 / ${{CHUNK:-1}}))
 value=$took.0$RANDOM$RANDOM
 note() {{ echo "$1 $value $folder $together $size $SLURM_JOB_ID/$SLURM_JOB_NAME" >>"$CHAOS/ledger"; }}
 note began
+while [ -e "$CHAOS/hold" ]; do sleep 0.4; done
 pause 1.$((RANDOM % 10)) || exit
 fires nccl-timeout && {{ echo 'Watchdog caught collective operation timeout'; exit 1; }}
 echo "took $value"

@@ -18,6 +18,7 @@ from perfsweep.results import gate
 from perfsweep.results.model import Results
 from perfsweep.results.of_run import results_of
 from perfsweep.store.database import Store, open_store
+from perfsweep.store.tables import Phase
 from perfsweep.sweep.exposed import masked
 from perfsweep.sweep.load import Choices
 from perfsweep.sweep.plan import Plan
@@ -101,7 +102,8 @@ def run_sweep(
                 link = root.site.report(run_id)
             else:
                 with driving(root, plan, run_id, asked) as driver:
-                    link, jobs_before, had_ended = root.site.report(run_id), len(driver.run.jobs), bool(driver.run.news)
+                    link, had_ended = root.site.report(run_id), bool(driver.run.news)
+                    jobs_before = len(driver.run.jobs_in(Phase.COLLECTED))
                     advance(run_id)
                     results = results_of(driver.held.store.find(run_id))
                     is_idle = had_ended and len(driver.run.jobs) == jobs_before

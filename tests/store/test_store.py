@@ -1,3 +1,4 @@
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -5,6 +6,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text, update
+from sqlalchemy.exc import DBAPIError
 
 from perfsweep.errors import InputError, LeaseError
 from perfsweep.store.database import open_store
@@ -75,3 +77,17 @@ def test_whoever_lost_the_lease_writes_nothing(store):
         with pytest.raises(LeaseError):
             lease.commit(session)
     assert (store.get("night-1").notes, store.get("night-1").lease_holder) == ([], "other 1 1")
+
+
+def test_a_signal_that_interrupts_the_drivers_ping_is_not_taken_for_a_fault_of_the_store():
+    def interrupted():
+        with open_store():
+            try:
+                raise KeyboardInterrupt
+            finally:
+                hiding = Exception("can't change 'autocommit' now")
+                hiding.__context__ = sys.exception()
+                raise DBAPIError(None, None, hiding)
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()

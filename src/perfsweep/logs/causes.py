@@ -63,9 +63,10 @@ _SIGNS = {
         r"watchdog got stuck",
         r"remote process exited or there was a network error",
     ),
-    # The controller was away when the trial wanted to start a step.
+    # The controller was away when the trial wanted to start a step, or had lost its state.
     Failure.LOST: (
-        r"srun: error: Unable to (?:confirm allocation|create step) .*(?:Unable to contact|Socket timed out)",
+        r"srun: error: Unable to confirm allocation ",
+        r"srun: error: Unable to create step .*(?:Unable to contact|Socket timed out|Invalid job id)",
     ),
     Failure.EXIT_CODE: (
         r"srun: error: \S+ tasks? [\d,-]+: ",
@@ -94,7 +95,7 @@ _IN_WORDS = {
     Failure.PREEMPTED: "Slurm preempted or requeued the job",
     Failure.TIME_LIMIT: "the job reached Slurm's time limit",
     Failure.NCCL_TIMEOUT: "an NCCL collective timed out, or lost a peer",
-    Failure.LOST: "srun could not reach Slurm's controller",
+    Failure.LOST: "srun could not reach Slurm's controller, or that had forgotten the job",
     Failure.EXIT_CODE: "a task failed",
     Failure.CANCELLED: "the job was cancelled",
 }

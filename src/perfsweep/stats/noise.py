@@ -45,6 +45,8 @@ def of_contest(contest: Contest) -> Noise | None:
     blocks = defaultdict(list)
     for each in model.readings:
         blocks[each.block].append(math.log(each.value / means[each.variant]))
+    if len(blocks) < 2:
+        return None
     between = statistics.variance(map(statistics.fmean, blocks.values())) - model.variance / len(means)
     slot = model.first_slot()
     return Noise(

@@ -114,6 +114,9 @@ def open_store() -> Iterator[Store]:
             _migrate(engine)
             yield Store(engine)
     except DBAPIError as error:
+        # When a signal interrupts a query, psycopg fails as it cleans up, and that error hides the signal.
+        if (hidden := error.orig and error.orig.__context__) and not isinstance(hidden, Exception):
+            raise hidden from None
         said = " ".join(str(error.orig).split()).rstrip(".")
         cure = next(cure for words, cure in _CURES.items() if re.search(words, said))
         raise StoreError(f"The store at {engine.url} cannot be used: {said}. {cure}") from error

@@ -51,7 +51,8 @@ def of_job(run: Run, job: Job, marks: Marks, output: Log, *, cancelled: bool) ->
     if marks.seal == "cancelled":
         return Failure.CANCELLED
     if job.slurm_state:
-        return Failure.LOST if _was_dropped(run, job) else _SLURM_ENDINGS.get(job.slurm_state)
+        is_lost = _was_dropped(run, job, is_unexplained=not (cancelled or output.tail))
+        return Failure.LOST if is_lost else _SLURM_ENDINGS.get(job.slurm_state)
     noted = next(
         (failure for failure in causes.RANKING if failure in output.signs and failure in _SLURM_ENDINGS.values()),
         None,
@@ -87,7 +88,9 @@ def finished(trial: Trial, record: Exit, log: Log, ending: Failure | None, sweep
             None, record.stopped, detail, tuple(log.tail)
         )
     # Slurm signals a job's steps first, so a trial may still record the end that Slurm gave it.
-    if ending and (record.status > 128 or Failure.CANCELLED in log.signs or ending in log.signs):
+    if ending and (
+        record.status > 128 or Failure.CANCELLED in log.signs or ending in log.signs or ending == Failure.LOST
+    ):
         return _ended_by_slurm(ending, log, log.tail)
     if cause := sign_failure(
         log, Failure.NODE_FAILURE, Failure.PREEMPTED, Failure.TIME_LIMIT, Failure.NCCL_TIMEOUT, Failure.LOST
@@ -136,13 +139,14 @@ def _ended_by_slurm(ending: Failure, log: Log, tail: list[str]) -> Outcome:
     return sign_failure(log, ending) or Outcome(None, ending, causes.say(ending), tuple(tail))
 
 
-def _was_dropped(run: Run, job: Job) -> bool:
+def _was_dropped(run: Run, job: Job, *, is_unexplained: bool) -> bool:
     """Whether the job was cancelled by Slurm itself, because the controller lost its state.
 
     The controller then gives out its ids again. Ending a job that it has forgotten, it also cancels, in root's name, a
-    new job with the same id.
+    new job with the same id. If the forgotten job was another run's, the only sign is a cancel before any output.
     """
     if job.slurm_state != "CANCELLED":
         return False
     ids = [other.slurm_id for other in run.jobs if other.slurm_cluster == job.slurm_cluster]
-    return job.reason == BY_NOBODY or ids.count(job.slurm_id) > 1
+    at_its_start = bool(job.nodes) and job.elapsed_s == 0 and is_unexplained
+    return job.reason == BY_NOBODY or ids.count(job.slurm_id) > 1 or at_its_start
