@@ -101,7 +101,7 @@ def one_sweep(
     cluster = yaml.safe_load(sandbox.cluster_file.read_text())
     with Proxy(int(cluster["port"])) as proxy:
         cluster |= {"port": proxy.port, "known_hosts": str(proxy.known_hosts(sandbox, folder))}
-        scenario.write(folder, cluster | {"poll_seconds": 0.5, "max_queued": 3, "file_wait": "15s"})
+        scenario.write(folder, cluster | {"poll_seconds": 1, "max_queued": 3, "file_wait": "15s"})
         faults = Faults(sandbox, proxy, server, scenario, folder)
         try:
             drive(faults, chance, most)

@@ -108,7 +108,7 @@ class Faults:
         if kind == "cut-connection":
             self.proxy.cut(self._chance.choice(["up", "down"]), self._chance.randrange(1, 6_000))
         elif kind in _ARMED:
-            (self.folder / "armed" / kind).touch()
+            (self.folder / "armed" / f"{kind}.{seed}").touch()
         else:
             # Slurm may refuse, as when the job has just ended. Then there was no fault.
             with suppress(subprocess.CalledProcessError):
@@ -130,7 +130,9 @@ class Faults:
         """A run that was killed, cancelled or cut off is resumed, as its user would."""
         if (status := self.driver.poll()) is None:
             return False
-        if status not in _RESUMED and not (status == 2 and _DISK_FULL in self._said()):
+        if was_full := _DISK_FULL in self._said():
+            self._free_own_disk()
+        if status not in _RESUMED and not (status == 2 and was_full):
             self.broken.append(f"a command ended with status {status}")
         elif command := self.scenario.next_command(self.folder):
             self.driver = self._start(command)
@@ -230,15 +232,16 @@ class Faults:
             return self._away(lambda: other.execute("BEGIN EXCLUSIVE"), other.rollback)
 
     def _fill_own_disk(self) -> bool:
-        trials = home.home().glob(f"runs/{self.folder.name}*/jobs/*/[0-9]*/")
-        full = []
-        for each in trials:
-            with suppress(FileExistsError):
-                (each / "log").symlink_to("/dev/full")
-                full.append(each / "log")
-        self.hold(False)
-        _within(6, lambda: self.driver.poll() is not None)
-        for each in full:
-            if each.is_symlink():
-                each.unlink()
-        return _DISK_FULL in self._said()
+        """The next write of one of the run's files fails. It is counted then."""
+        for name in ("resolved.yaml", "results.json"):
+            for folder in home.home().glob(f"runs/{self.folder.name}*"):
+                (folder / name).unlink(missing_ok=True)
+                with suppress(FileExistsError):
+                    (folder / name).symlink_to("/dev/full")
+        return False
+
+    def _free_own_disk(self) -> None:
+        self._done["own-disk-full"] += 1
+        for file in home.home().glob(f"runs/{self.folder.name}*/*"):
+            if file.is_symlink():
+                file.unlink()

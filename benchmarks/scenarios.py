@@ -19,7 +19,7 @@ _STANDINS = _TESTS / "cluster/standins"
 _ADDED_BLOCKS = 3
 
 #: True for the one process that takes an armed fault. It is then counted.
-FIRES = 'fires() { mv "$CHAOS/armed/$1" "$CHAOS/fired/$1.$BASHPID.$RANDOM" 2>/dev/null; }'
+FIRES = 'fires() { set -- "$CHAOS/armed/$1".*; [ -e "$1" ] && mv "$1" "$CHAOS/fired/" 2>/dev/null; }'
 # `folder` is the trial's. `together` names the trials that are retried together, and `size` is their number.
 _OWN = f"""
 folder=$PWD together=${{PWD%/*}} size=$(ls -d ../[0-9]*-*/ | wc -l)

@@ -5,6 +5,6 @@ gpus_per_node: 8
 gpu_type: h100
 slurm: {account: perf, partition: gpu}
 params:                          # what differs by site, so that sweep files need not
-  image: /lustre/images/nemo.sqsh
+  image: /lustre/images/nemo.sqsh           # remove this line to run without a container
   bridge_dir: /lustre/me/Megatron-Bridge    # for the megatron-bridge launcher
   llmb_install: /lustre/me/llmb             # for the llmb launcher

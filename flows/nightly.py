@@ -39,7 +39,7 @@ def nightly(
         cluster: A cluster for all of them, or several between commas. Empty: each sweep's own.
         report_by: A time of day in the schedule's time zone, such as 07:00. What is known by then is published.
         skip_after: A night that starts more than this late is skipped, such as 4h. `off` never skips.
-        notify: A notification block for the message, as its type and name: slack-webhook/perf.
+        notify: A Prefect notification block, by type and name: slack-webhook/perf. Empty: the message is only logged.
         budget_gpu_hours: A cap for the whole night, spent in the order of the sweeps. 0: none.
     """
     due = clock.due_at()

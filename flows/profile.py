@@ -23,7 +23,7 @@ def profile(
         run: The run's id, or the start of it. It is at the top of the run's report.
         cases: Which case, as key=value, such as dtype=fp8. Empty: the one with the largest difference.
         variants: One variant to hold against the baseline, or two. Empty: the choice and the baseline.
-        tool: The profiler that NVIDIA's launchers are to use. A script runs its own.
+        tool: The profiler for NVIDIA's launchers. The default is the sweep's, or the launcher's. A script has its own.
         budget_gpu_hours: A cap for the profile. 0: what the run's budget has left.
     """
     request = profiling.Request(cases, variants, None if tool == "default" else tool, budget_gpu_hours)

@@ -75,13 +75,13 @@ def run_sweep(
         repeats: How many times to run each variant. 0: as the sweep says.
         aa: Run the baseline against itself, to see this cluster's noise and the smallest effect that can be found.
         dry_run: Only show the jobs and the most that they can cost. The cluster is not contacted.
-        record: Add the results to the nightly series, as for a make-up night.
+        record: Add the results to the nightly series, for example to replace a night that did not run.
         run_id: Usually empty. An earlier run's id resumes that run; any other starts a new one under that id.
         retry_failed: With an earlier run's id, also run its failed trials again. Retry does this by itself.
         cases: The cases to run, each as key=value, such as dtype=fp8. Empty: all of them.
         slurm: Options of sbatch over the sweep's, each as key=value, such as partition=debug.
         budget_gpu_hours: A cap besides the sweep's own. 0: none.
-        fail_on: End as Failed when a variant is any of these, between commas: slower, inconclusive, limit.
+        fail_on: End as Failed on any of these, between commas: slower, inconclusive, limit, worse, reference.
     """
     name = link = ""
     choices = Choices(variants, repeats, aa, cases, slurm)

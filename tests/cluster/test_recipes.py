@@ -72,6 +72,7 @@ def test_the_nightly_recipe_reaches_slack(project, monkeypatch):
 
 def test_the_recipe_for_profiles_shows_the_examples_sweep():
     assert blocks("why", "yaml")[0] in (ROOT / "examples/why-slower/sweep.yaml").read_text()
+    assert blocks("why", "python")[0] in (ROOT / "examples/why-slower/train.py").read_text()
 
 
 @pytest.mark.trainer

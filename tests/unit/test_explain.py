@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import os
+import subprocess
 from dataclasses import astuple
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from traces import ALL_REDUCE, GEMM, span, table, trace, write
 
 from perfsweep import api
 from perfsweep.errors import InputError
+from perfsweep.launchers.script import NSYS_STATS
 from perfsweep.profiles import pytorch
 from perfsweep.profiles.explaining import explain
 from perfsweep.profiles.names import family
@@ -20,6 +23,7 @@ from perfsweep.profiles.reading import read_profile
 from perfsweep.report import explanation, markdown
 from perfsweep.report.pages import pages
 from perfsweep.sweep.patterns import check_pattern, matches
+from perfsweep.sweep.profile import Profile
 
 REAL = Path(__file__).parents[3] / "shared/samples/traces"
 USUAL = [(GEMM, 0, 900), (ALL_REDUCE, 800, 200)]
@@ -71,6 +75,12 @@ def test_a_real_pair_with_graphs_off_and_on():
             {"step": 3_000, "on_cpu": [("enumerate(DataLoader)", 0, 2_000)]},
             "b leaves the GPU idle for 2.0 ms of each 3.0 ms step, while the CPU is in enumerate(DataLoader)",
         ),
+        (USUAL, {"step": 1_800, "on_cpu": [("aten::item", 0, 1_000), ("save", 1_000, 800)]}, "the CPU is in save,"),
+        (
+            [(GEMM, 50_000 + 100 * at, 100) for at in range(9)],
+            {"step": 51_000, "on_cpu": [("load", 0, 50_000)]},
+            "the CPU is in load,",
+        ),
     ],
 )
 def test_the_sentence_names_what_was_planted(between, work, keys, words):
@@ -103,7 +113,7 @@ def test_a_rank_that_the_others_wait_for(tmp_path):
         )
     (tmp_path / "b/config.json").write_text('{"lr": 1}')
     found = api.explain(tmp_path / "a", tmp_path / "b")
-    assert found.summary.endswith("than a: the others wait 500 µs for rank 2, which computes for longer.")
+    assert found.summary.endswith("than a: the others wait 500 µs for rank 2, where computing takes longer.")
     assert [(side.ranks, side.kernels, bool(side.slow_rank)) for side in found.sides] == [(4, 24, False), (4, 24, True)]
 
 
@@ -172,6 +182,7 @@ def test_the_tables_of_nsys(tmp_path):
             "void at::native::(anonymous namespace)::softmax_warp_forward<float, 9, false>(float*)",
             "softmax_warp_forward",
         ),
+        ("void cutlass::device_kernel<flash::enable_sm90<flash::Fwd<a>>>(P)", "cutlass::device_kernel [flash::Fwd]"),
         ("triton_poi_fused_add_0", "triton_poi_fused_add_0"),
     ],
 )
@@ -194,6 +205,7 @@ WHOLE = json.dumps(trace(USUAL), indent=1).encode()
         ("t.json", b'{"traceEvents": [{"ph": "X", "cat": "kernel"}]}', "PyTorch would not write"),
         ("t.json", b'{"traceEvents": ' + b"[" * 99_999, "not valid JSON"),
         ("t.csv", table(USUAL).encode()[:400], "is cut short"),
+        ("t.csv", table([("gemm", 0, 9)]).partition("\n\n")[0].replace('"', "").encode()[:-2], "is cut short"),
         ("t.csv", b"variant,value\na,1\n", "holds no profile"),
         ("t.nsys-rep", b"", "nsys stats --report"),
     ],
@@ -286,3 +298,64 @@ def test_work_of_an_earlier_step_is_neither_compute_nor_idle(between):
     late["traceEvents"].append(span("kernel", GEMM, 5, 595, correlation=1, device=0))
     parts = between(late, late).parts[0]
     assert (parts.compute_us, parts.idle_us) == (1_000, 0)
+
+
+def on_ranks(folder, busy, step, ranks=range(8)):
+    """`busy` is what a rank computes. It communicates for the rest of the step."""
+    for rank in ranks:
+        work = [(GEMM, 0, busy(rank)), (ALL_REDUCE, busy(rank), step - busy(rank))]
+        write(folder / f"rank{rank}.json", trace(work, step=step))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        (lambda rank: 800, lambda rank: 1_300 if rank in (2, 3) else 800, "wait 500 µs for rank 2 and rank 3,"),
+        (lambda rank: 800 + 150 * (rank == 3), lambda rank: 800 + 150 * (rank == 3), "waits for communication"),
+    ],
+)
+def test_ranks_are_blamed_only_for_the_waiting_that_is_new(tmp_path, before, after, words):
+    found = api.explain(on_ranks(tmp_path / "a", before, 1_000), on_ranks(tmp_path / "lora_rank8", after, 1_500))
+    assert (words in found.summary, found.warnings) == (True, []), found.summary
+
+
+def test_sides_with_other_ranks_get_a_warning(tmp_path):
+    sides = (on_ranks(tmp_path / name, lambda _: 9, 99, own) for name, own in (("a", [0, 1]), ("b", [0, 4])))
+    assert "Only a has rank 1" in api.explain(*sides).warnings[0]
+
+
+def test_a_kernel_that_is_only_renamed_takes_no_blame(between):
+    a, b = ([(name, 0, 300), ("norm", 300, us)] for name, us in (("nvjet_128x256", 100), ("nvjet_256x128", 300)))
+    assert between(trace(a, step=400), trace(b, step=600)).summary.endswith("most of it in norm.")
+
+
+def test_the_pause_after_the_last_unmarked_step_counts(tmp_path):
+    (tmp_path / "a.csv").write_text(table([(GEMM, 0, 600)], step=1_100))
+    (tmp_path / "b.csv").write_text(table([(GEMM, 0, 300), ("norm", 700, 300)]))
+    assert [each.step_us for each in api.explain(tmp_path / "a.csv", tmp_path / "b.csv", steps=3).sides] == [
+        1_100,
+        1_000,
+    ]
+
+
+def test_a_profile_without_its_graphs_kernels_explains_nothing(tmp_path):
+    (tmp_path / "a.csv").write_text(table(USUAL))
+    (tmp_path / "b.csv").write_text(table([("adam", 0, 9)]) + "0.0,9,3,1.0,1.0,1,1,0.0,cudaGraphLaunch\n")
+    assert "does not show where" in api.explain(tmp_path / "a.csv", tmp_path / "b.csv", steps=3).summary
+
+
+def test_tables_are_made_of_ranks_that_are_spread_evenly_and_only_whole_ones_are_kept(tmp_path):
+    (tmp_path / "nsys").write_text("#!/bin/bash\necho half; [[ ${!#} != *rank28* ]]")
+    (tmp_path / "nsys").chmod(0o755)
+    for rank in range(32):
+        (tmp_path / f"profile {rank * 7 % 32}_node0_rank{rank}.nsys-rep").touch()
+    subprocess.run(
+        ["bash", "-c", NSYS_STATS, "-", tmp_path], env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}, check=True
+    )
+    assert sorted(int(each.name.partition("rank")[2][:-7]) for each in tmp_path.glob("*.gz")) == [*range(0, 28, 4)]
+
+
+def test_the_profiled_steps_are_within_a_trial_however_its_length_is_set():
+    params, steps = Profile().applied_to({"gpus": "8", "MAX_STEPS": "10"}, "llmb")
+    assert (params["PROFILE_STOP_STEP"], steps, "steps" in params) == ("9", 3, False)

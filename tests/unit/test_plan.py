@@ -2,6 +2,7 @@ import itertools
 from collections import Counter
 
 import pytest
+import stored
 
 from perfsweep.errors import InputError
 from perfsweep.report.plan import describe
@@ -150,3 +151,18 @@ def test_a_variants_misspelt_parameter_is_warned_of(load):
         head="name: s\ncluster: c.yaml\nworkload: {script: x $STEPS}\n",
     )
     assert "Did you mean `steps` for `stpes`?" in list(plan.warnings())[-1]
+
+
+@pytest.mark.parametrize(
+    ("script", "params", "words"),
+    [
+        ("train $dtype", {"dtype": "fp8"}, ["Write $DTYPE"]),
+        ("dtype=$DTYPE; train $dtype", {"dtype": "fp8"}, []),
+        ("for size in 1 2; do train $size; done", {"size": "1"}, []),
+        ("train", {"gpu": "8"}, ["Did you mean `gpus`?"]),
+        ("train", {"gpu": "h100", "gpus": "8"}, []),
+    ],
+)
+def test_a_parameter_that_cannot_arrive_gets_a_warning(script, params, words):
+    found = stored.plan_of(workload={"script": script}, params=params, variants={}).without_effect
+    assert all(word in each for word, each in zip(words, found, strict=True))

@@ -32,14 +32,15 @@ def compare(
     context: typer.Context,
     sources: Annotated[
         list[str],
-        typer.Argument(metavar="TABLE | NAME=LOGS...", help="A CSV file, or logs: off='a/*.log' on='b/*.log'."),
+        typer.Argument(metavar="TABLE | NAME=LOGS", help="A CSV file, or logs: off='a/*.log' on='b/*.log'."),
     ],
     baseline: Annotated[str, typer.Option(metavar="NAME", help="Default: the first.", show_default=False)] = "",
     margin: Annotated[str, typer.Option(metavar="PERCENT", help="A change inside it is `equivalent`.")] = "1%",
     higher_is_better: Annotated[bool, typer.Option("--higher-is-better", help="As for a throughput.")] = False,
-    min_repeats: Annotated[int, typer.Option(min=2, help="The fewest blocks for a verdict.")] = 3,
+    min_repeats: Annotated[int, typer.Option(min=2, metavar="N", help="The fewest blocks for a verdict.")] = 3,
     max_repeats: Annotated[
-        int | None, typer.Option(min=2, help="This is one look at a run that may go on to so many blocks.")
+        int | None,
+        typer.Option(min=2, metavar="N", help="The most blocks that you may yet run. It widens the intervals."),
     ] = None,
     paired: Annotated[bool, typer.Option("--paired", help="Logs: the k-th of each variant ran together.")] = False,
     steps: Annotated[str, typer.Option(metavar="35-44", help="Logs: the steps to measure.", show_default=False)] = "",

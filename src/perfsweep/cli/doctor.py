@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from perfsweep.cli.options import AsJson, ClusterName
+from perfsweep.cli.options import AsJson
 from perfsweep.cli.output import err, out, print_json
 from perfsweep.errors import Exit, InputError
 
@@ -15,12 +15,13 @@ _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red"}
 
 def doctor(
     name: Annotated[str, typer.Argument(metavar="CLUSTER", help="A cluster's name or file.", show_default=False)] = "",
-    cluster: ClusterName = "",
+    cluster: Annotated[str, typer.Option(metavar="NAME", help="The same as CLUSTER.", show_default=False)] = "",
     wait: Annotated[
         int, typer.Option(min=0, metavar="SECONDS", help="How long to wait for the test job to run.")
     ] = 300,
     gpus: Annotated[
-        int | None, typer.Option(min=0, help="The test job's GPUs. Default: a whole node's.", show_default=False)
+        int | None,
+        typer.Option(min=0, metavar="N", help="The test job's GPUs. Default: a whole node's.", show_default=False),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

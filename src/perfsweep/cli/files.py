@@ -17,7 +17,9 @@ from perfsweep.errors import InputError
 def parse(
     log: Annotated[Path, typer.Argument(metavar="LOG", help="The log of a training run or a benchmark.")],
     steps: Annotated[str, typer.Option(metavar="35-44", help="The steps to measure.", show_default=False)] = "",
-    seq_length: Annotated[int | None, typer.Option(min=1, help="For tokens a second, if the log lacks it.")] = None,
+    seq_length: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="For tokens a second, if the log lacks it.")
+    ] = None,
     gpu_type: Annotated[str, typer.Option(metavar="h100", help="For MFU.", show_default=False)] = "",
     dtype: Annotated[str, typer.Option(metavar="bf16|fp8|nvfp4", help="For MFU.")] = "bf16",
     pattern: Annotated[str, typer.Option(metavar="REGEX", help="Try a `measure.pattern`.", show_default=False)] = "",

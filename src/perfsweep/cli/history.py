@@ -14,7 +14,7 @@ from perfsweep.errors import InputError
 
 
 def trend(
-    table: Annotated[Path | None, typer.Argument(metavar="[TABLE]", help="A CSV file. Default: the store.")] = None,
+    table: Annotated[Path | None, typer.Argument(metavar="TABLE", help="A CSV file. Default: the store.")] = None,
     sweeps: Annotated[list[str] | None, typer.Option("--sweep", metavar="NAME", help="May be repeated.")] = None,
     cluster: Annotated[str, typer.Option(metavar="NAME", help="Only this cluster's series.", show_default=False)] = "",
     margin: Annotated[
@@ -66,7 +66,7 @@ def trend(
 
 def accept(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[SERIES]...", help="A series' id, a sweep's name or a run's id.")
+        list[str] | None, typer.Argument(metavar="SERIES", help="A series' id, a sweep's name or a run's id.")
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every open regression.")] = False,
     as_json: AsJson = False,

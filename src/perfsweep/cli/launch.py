@@ -84,6 +84,7 @@ def _live_progress(store: Store, run_id: str) -> Iterator[None]:
 def _lines_of_counts(store: Store, run_id: str) -> Iterator[None]:
     """The first count of the jobs, and then at most one a minute."""
     over = threading.Event()
+    log.info("Starting Prefect")
 
     def tell() -> None:
         told = ""

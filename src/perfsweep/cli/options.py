@@ -53,7 +53,10 @@ Columns = Annotated[
 Variants = Annotated[
     list[str] | None, typer.Option("--variant", metavar="NAME", help="Only this one. May be repeated.")
 ]
-Repeats = Annotated[int, typer.Option(min=0, help="In place of the sweep's `repeats`.", show_default=False)]
+Repeats = Annotated[
+    int,
+    typer.Option(min=0, metavar="N", help="Run exactly N blocks. Default: the sweep's `repeats`.", show_default=False),
+]
 AA = Annotated[bool, typer.Option("--aa", help="Run the baseline against itself, to measure the noise.")]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, the start of one, or `last`.")]
 

@@ -22,7 +22,10 @@ def explain(
     first: Annotated[str, typer.Argument(metavar="A", help=_PROFILE)],
     second: Annotated[str, typer.Argument(metavar="B", help="The one to hold against it.")],
     steps: Annotated[
-        int, typer.Option(min=0, help="How many steps each covers, if they are not marked.", show_default=False)
+        int,
+        typer.Option(
+            min=0, metavar="N", help="How many steps each covers, if they are not marked.", show_default=False
+        ),
     ] = 0,
     form: options.Format = "text",
     as_json: AsJson = False,

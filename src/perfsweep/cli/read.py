@@ -14,7 +14,9 @@ from perfsweep.cli.output import err, print_answer, print_json
 from perfsweep.errors import InputError
 
 
-def runs(limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 20, as_json: AsJson = False) -> None:
+def runs(
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many to list.")] = 20, as_json: AsJson = False
+) -> None:
     """List runs, the newest first."""
     from perfsweep.report.layout import table
     from perfsweep.report.phrases import tally
@@ -39,13 +41,13 @@ def runs(limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 
 
 
 def show(
-    names: Annotated[list[str], typer.Argument(metavar="RUN...", help="A run's id, the start of one, or `last`.")],
+    names: Annotated[list[str], typer.Argument(metavar="RUN", help="A run's id, the start of one, or `last`.")],
     form: Format = "text",
     columns: Columns = None,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Follow its jobs and trials until it ends.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show a run's verdicts or how far it has got, or several runs in one table."""
+    """Show a run's verdicts or progress, or several runs."""
     from perfsweep.bisect.progress import bisection_results
     from perfsweep.cli.results import print_runs
     from perfsweep.store.database import open_store
@@ -83,7 +85,7 @@ def diff(
 
 
 def export(
-    names: Annotated[list[str], typer.Argument(metavar="RUN...", help="A run's id, the start of one, or `last`.")],
+    names: Annotated[list[str], typer.Argument(metavar="RUN", help="A run's id, the start of one, or `last`.")],
     steps: Annotated[bool, typer.Option("--steps", help="A row for each step.")] = False,
 ) -> None:
     """Print runs as tidy CSV, a row for each trial."""
@@ -100,7 +102,7 @@ def logs(
         str, typer.Option(metavar="K=V", help="Only cases that have these values.", show_default=False)
     ] = "",
     variant: Annotated[str, typer.Option(metavar="NAME", help="Only this variant.", show_default=False)] = "",
-    block: Annotated[int | None, typer.Option(min=1, help="Only this block.")] = None,
+    block: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only this block.")] = None,
     failed: Annotated[bool, typer.Option("--failed", help="Only trials that failed.")] = False,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing until the run ends.")] = False,
     as_json: AsJson = False,

@@ -74,7 +74,13 @@ def run(
 def extend(
     name: RunName,
     blocks: Annotated[
-        int, typer.Option(min=0, help="How many to add. Default: what the open verdicts need.", show_default=False)
+        int,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="How many to add. Default: what the inconclusive verdicts need.",
+            show_default=False,
+        ),
     ] = 0,
     cases: options.Cases = None,
     variants: Annotated[
@@ -90,7 +96,7 @@ def extend(
         typer.Option(metavar="KEY=VALUE", help="An option of sbatch for the new jobs, such as exclude=gpu012."),
     ] = None,
     budget: Annotated[
-        float, typer.Option(metavar="GPU-HOURS", help="A new cap, with what is already spent.", show_default=False)
+        float, typer.Option(metavar="GPU-HOURS", help="A new cap, including what is already spent.", show_default=False)
     ] = 0,
     fail_on: options.FailOn = None,
     form: options.Format = "text",

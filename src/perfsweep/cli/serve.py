@@ -23,10 +23,10 @@ from perfsweep.starter import write_project
 
 def serve(
     sandbox: Annotated[bool, typer.Option("--sandbox", help="Also start the sandbox, and offer the demo.")] = False,
-    port: Annotated[int, typer.Option(min=1, max=65_535, help="On loopback.")] = 4200,
+    port: Annotated[int, typer.Option(min=1, max=65_535, metavar="N", help="On loopback.")] = 4200,
     password: Annotated[bool, typer.Option(help="Without one, every user of this machine can run jobs as you.")] = True,
 ) -> None:
-    """Run Prefect's server, a worker and the results site for this project."""
+    """Run Prefect's server, a worker and the results site."""
     unwind_on_signals()
     with suppress(KeyboardInterrupt), room_in(home.home(), "PERFSWEEP_HOME"):
         project = _project(sandbox=sandbox)
@@ -73,7 +73,7 @@ Ctrl-C stops it. Runs that are under way are resumed when it is next started."""
 
 
 def site(
-    port: Annotated[int, typer.Option(min=1, max=65_535)] = 4201,
+    port: Annotated[int, typer.Option(min=1, max=65_535, metavar="N")] = 4201,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     password: Annotated[bool, typer.Option(help="Without one, whoever can reach it reads every log.")] = True,
 ) -> None:

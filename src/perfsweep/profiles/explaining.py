@@ -9,15 +9,17 @@ from perfsweep.profiles.events import Total
 from perfsweep.profiles.model import Explanation, KernelChange, Side
 from perfsweep.profiles.names import Work
 from perfsweep.profiles.reading import Profile, read_profile
-from perfsweep.wording import count, in_time
+from perfsweep.wording import count, in_time, listed
 
-EVIDENCE = "One profile a side is evidence, and no verdict."
+EVIDENCE = "One profile of each side is evidence, and no verdict."
 _MOST_KERNELS = 200
 #: Steps that differ by less than this part are the same, and so are kernels' times that differ by less than that.
 _SAME_STEP, _SAME_KERNELS = 0.01, 0.1
 #: A profile's step is far from the trials' when it is off by this factor.
 _FAR = 1.25
-_BECAUSE = {"compute": "computes for longer", "copies": "copies for longer", "idle": "is idle for longer"}
+#: Launches explain idle time up to this much each, which allows for Python and the profiler.
+_LAUNCH_US = 250
+_BECAUSE = {"compute": "computing takes longer", "copies": "copying takes longer", "idle": "the GPU is idle for longer"}
 
 
 def explain(first: Profile, second: Profile, measured_us: Sequence[float | None] = (None, None)) -> Explanation:
@@ -47,7 +49,7 @@ def explain_files(first: tuple[str | None, Path], second: tuple[str | None, Path
 def about_slow_rank(side: Side) -> str | None:
     if not (slow := side.slow_rank):
         return None
-    return f"the others wait {in_time(slow.wait_us)} for {slow.rank}, which {_BECAUSE[slow.because]}"
+    return f"the others wait {in_time(slow.wait_us)} for {slow.rank}, where {_BECAUSE[slow.because]}"
 
 
 def _changes(before: Mapping[str, Total], after: Mapping[str, Total]) -> list[KernelChange]:
@@ -73,6 +75,10 @@ def _are_alike(*profiles: Profile) -> bool:
     return len({(bool(each.side.steps), bool(each.side.step_us), each.has_gpu) for each in profiles}) == 1
 
 
+def _lacks_its_graphs(side: Side) -> bool:
+    return bool(side.graph_launches) and side.kernels <= side.launches
+
+
 def _busy(profile: Profile) -> float:
     """Its step, or without one the time of all its kernels."""
     return profile.side.step_us or sum(filter(None, astuple(profile.parts)))
@@ -83,6 +89,10 @@ def _summary(first: Profile, second: Profile) -> str:
     both, a_step = f"{one.name} and {other.name}", " a step" * bool(one.steps)
     if not _are_alike(first, second):
         return f"The profiles of {both} are not of one kind, so they do not show where the time goes."
+    if unseen := [each.name for each in (one, other) if _lacks_its_graphs(each)]:
+        return (
+            f"The profile of {unseen[0]} lacks the kernels of its CUDA graphs, so it does not show where the time goes."
+        )
     fast, slow = sorted((first, second), key=_busy)
     more, name, against = _busy(slow) - _busy(fast), slow.side.name, fast.side.name
     if more <= _SAME_STEP * _busy(slow):
@@ -103,8 +113,9 @@ def _summary(first: Profile, second: Profile) -> str:
         what, work = "computes" if largest == compute else "is outside PyTorch's operators", Work.COMPUTE
     theirs, ours = ({key: each for key, each in side.kernels.items() if each.work == work} for side in (fast, slow))
     cause = _mostly(theirs, ours, largest, against)
-    if work == Work.COMMUNICATION and (waiting := about_slow_rank(slow.side)):
-        return f"{name} takes {in_time(more)} more of {whole} than {against}: {waiting}."
+    waits = [each.slow_rank.wait_us if each.slow_rank else 0 for each in (slow.side, fast.side)]
+    if work == Work.COMMUNICATION and waits[0] - waits[1] > more / 2:
+        return f"{name} takes {in_time(more)} more of {whole} than {against}: {about_slow_rank(slow.side)}."
     rest = f"; in all it takes {in_time(more)} longer" * (not 0.75 < largest / more < 1.33)
     return f"{name} {what} for {in_time(largest)} more of {whole} than {against}{cause}{rest}."
 
@@ -112,7 +123,9 @@ def _summary(first: Profile, second: Profile) -> str:
 def _about_idle(slow: Profile, fast: Profile, idle: float, compute: float) -> str:
     """Many more launches explain it. Otherwise something else on the CPU may."""
     launches, fewer = sum(slow.launches), sum(fast.launches)
-    why = f", between {launches:,.0f} launches" * (launches > 1.2 * fewer + 2)
+    why = f", between {launches:,.0f} launches" * (
+        launches > 1.2 * fewer + 2 and idle < _LAUNCH_US * (launches - fewer)
+    )
     why = why or _mostly(fast.operators, slow.operators, idle, fast.side.name).replace(
         ", most of it in", ", while the CPU is in"
     )
@@ -123,13 +136,20 @@ def _about_idle(slow: Profile, fast: Profile, idle: float, compute: float) -> st
 
 
 def _mostly(fast: Mapping[str, Total], slow: Mapping[str, Total], more_us: float, against: str) -> str:
-    """Names the kernel that makes up most of the difference. One that only replaces another makes up far more."""
-    if not (top := max(_changes(fast, slow), key=lambda each: each.change_us, default=None)):
-        return ""
-    if not more_us / 4 < top.change_us < 2 * more_us:
+    """Names the kernel that makes up most of the difference.
+
+    cuBLAS names a kernel by its tiles. So those that appeared count only by what they add to those that vanished.
+    """
+    changes = _changes(fast, slow)
+    new, gone = (sum(abs(each.change_us) for each in changes if each.status == how) for how in ("appeared", "vanished"))
+    added = {
+        each.name: each.change_us * (1 - gone / new if new and each.status == "appeared" else 1) for each in changes
+    }
+    top = max(changes, key=lambda each: added[each.name], default=None)
+    if not top or not more_us / 4 < added[top.name] < 2 * more_us:
         return ""
     name = top.name + f" (called by {top.inside})" * bool(top.inside)
-    how = "most of it in" if top.change_us > more_us / 2 else "the largest part in"
+    how = "most of it in" if added[top.name] > more_us / 2 else "the largest part in"
     return f", {how} {name}" + f", which {against} does not run" * (top.status == "appeared")
 
 
@@ -152,8 +172,10 @@ def _unlike(first: Profile, second: Profile) -> Iterator[str]:
         )
     if one.ranks != other.ranks:
         yield f"{one.name} is the mean of {count(one.ranks, 'rank')}, and {other.name} of {other.ranks}."
+    elif one.ranks > 1 and first.ranks and second.ranks and (only := sorted(first.ranks - second.ranks)):
+        yield f"The two profiled other ranks, which may do other work. Only {one.name} has {listed(only)}."
     for each in (first, second):
-        if each.side.graph_launches and each.side.kernels <= each.side.launches:
+        if _lacks_its_graphs(each.side):
             yield (
                 f"The kernels inside the CUDA graphs of {each.side.name} were not recorded, so their time counts "
                 "as idle. Give nsys --cuda-graph-trace=node."

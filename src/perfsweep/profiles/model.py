@@ -18,7 +18,7 @@ class Parts:
 
 @dataclass(frozen=True)
 class SlowRank:
-    """A rank that the others wait for, by how long a step, and the part of its step that is longer than theirs."""
+    """The rank or ranks that the others wait for, how long a step they wait, and the part that is longer there."""
 
     rank: str
     wait_us: float

@@ -46,6 +46,8 @@ def family(kernel: str) -> str:
         kept += [letter] * (not depth)
         depth -= letter == ">" and depth > 0 and text[at - 1] != "-"
     name = "".join(kept).strip().removesuffix(".kd").removeprefix("std::enable_if::type ") or kernel
+    if name == "cutlass::device_kernel" and (inner := re.search(r"<(?:[\w:]*enable_\w+<)*([\w:]+)", text)):
+        return f"{name} [{inner[1]}]"
     if _GENERIC.search(name):
         words = (each for each in _OPERATION.findall(text.partition("<")[2]) if not _WRAPPER.match(each))
         if operation := next(words, None):

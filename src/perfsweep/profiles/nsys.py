@@ -87,7 +87,7 @@ def _number(text: str) -> float:
 
 
 def _rows(file: Path, lines: Iterable[str]) -> Iterator[tuple[_Table, dict[str, str]]]:
-    table, delimiter = None, ","
+    table, delimiter, whole_names = None, ",", set[str]()
     for line in lines:
         is_a_row = line.lstrip('" ')[:1].isdecimal()
         heading = None if is_a_row else _HEADING.search(line[:300])
@@ -105,6 +105,10 @@ def _rows(file: Path, lines: Iterable[str]) -> Iterator[tuple[_Table, dict[str, 
         elif table and len(cells) >= len(table.columns):
             # nsys does not quote every name that has a comma, and the name comes last.
             cells[len(table.columns) - 1 :] = [delimiter.join(cells[len(table.columns) - 1 :]).strip(f"{delimiter} ")]
+            if line.endswith(("\n", "\r")):
+                whole_names.add(cells[-1])
+            elif cells[-1] not in whole_names and any(each.startswith(cells[-1]) for each in whole_names):
+                raise cut_short(file)
             yield table, dict(zip(table.columns, cells, strict=True))
         elif not line.endswith(("\n", "\r")):
             raise cut_short(file)

@@ -31,6 +31,7 @@ class Rank:
     parts: Parts
     #: By family.
     kernels: dict[str, Total]
+    #: Of the CPU, each with its time while no GPU was at work.
     operators: dict[str, Total]
 
 
@@ -49,7 +50,7 @@ def ranks_of(trace: Trace, name: str, steps_given: int) -> Iterator[Rank]:
     """A file that has the work of several GPUs gives a rank for each. `steps_given` is for one that marks none."""
     steps = _whole_steps(trace.steps)
     count = len(steps) or steps_given
-    operators, on_cpu = _operators(trace.on_cpu, steps, count or 1)
+    operators, on_cpu = _operators(trace.on_cpu, steps, count or 1, trace.on_gpu.columns)
     if len(trace.on_gpu):
         columns, others = _of_the_steps(trace, steps)
         # A process may touch another GPU briefly, as when it makes a context there.
@@ -59,7 +60,7 @@ def ranks_of(trace: Trace, name: str, steps_given: int) -> Iterator[Rank]:
         }
         for lane, at in lanes.items():
             own = columns[:, columns[3] == at] if len(trace.on_gpu.lanes) > 1 else columns
-            whole = _length(own, others[:, others[3] == at], steps)
+            whole = _length(own, others[:, others[3] == at], steps) if steps else _unmarked_length(own, count)
             parts = _parts(own, _works(trace.on_gpu, own), whole, count or 1)
             kernels, label = _by_family(trace.on_gpu, own, count or 1), f"{name}, GPU {at}" if len(lanes) > 1 else name
             gpu = trace.gpus.get(lane) or trace.gpus.get(None)
@@ -127,6 +128,17 @@ def _length(own: Array, others: Array, steps: Sequence[tuple[float, float]]) -> 
     return on_cpu if on_cpu > _CLEARLY_LONGER * on_gpu else on_gpu
 
 
+def _unmarked_length(own: Array, steps: int) -> float:
+    """The span of the work lacks the pause after the last step. How far apart the kernels repeat shows it."""
+    starts, calls = own[0, np.lexsort((own[0], own[2]))], np.bincount(own[2].astype(int))
+    repeats = (calls > 0) & (calls % max(steps, 1) == 0)
+    if steps < 2 or not repeats.any():
+        return _span(own)
+    first = (np.cumsum(calls) - calls)[repeats]
+    apart = starts[first + calls[repeats] // steps * (steps - 1)] - starts[first]
+    return max(_span(own), float(np.median(apart)) * steps / (steps - 1))
+
+
 def _works(spans: Spans, columns: Array) -> NDArray[np.int8]:
     by_name = np.array([Work.COPY if is_a_copy else work_of(name) for name, is_a_copy in spans.names], np.int8)
     return np.asarray(by_name[columns[2].astype(int)])
@@ -139,9 +151,24 @@ def _parts(columns: Array, works: NDArray[np.int8], whole: float, steps: int) ->
 
 def _covered(starts: Array, ends: Array) -> float:
     """The time in which at least one of them runs."""
+    begins, reach = _without_overlap(starts, ends)
+    return float((reach - begins).sum())
+
+
+def _without_overlap(starts: Array, ends: Array) -> tuple[Array, Array]:
     order = starts.argsort()
     starts, reach = starts[order], np.maximum.accumulate(ends[order])
-    return float((reach - np.maximum(starts, np.concatenate([starts[:1], reach[:-1]]))).sum())
+    return np.maximum(starts, np.concatenate([starts[:1], reach[:-1]])), reach
+
+
+def _idle_clock(times: Array, on_gpu: Array) -> Array:
+    """The times by a clock that stands still while a GPU is at work."""
+    if not on_gpu.size:
+        return times
+    begins, ends = _without_overlap(on_gpu[0], on_gpu[1])
+    after = np.cumsum(ends - begins)
+    busy = np.column_stack([after - (ends - begins), after]).ravel()
+    return np.asarray(times - np.interp(times, np.column_stack([begins, ends]).ravel(), busy))
 
 
 def _by_family(spans: Spans, columns: Array, steps: int) -> dict[str, Total]:
@@ -155,7 +182,9 @@ def _by_family(spans: Spans, columns: Array, steps: int) -> dict[str, Total]:
     return found
 
 
-def _operators(spans: Spans, steps: Sequence[tuple[float, float]], count: int) -> tuple[dict[str, Total], Array]:
+def _operators(
+    spans: Spans, steps: Sequence[tuple[float, float]], count: int, on_gpu: Array
+) -> tuple[dict[str, Total], Array]:
     """Each with its own time, which leaves out the operators that it calls. And their spans, cut to the steps."""
     columns = spans.columns[:4]
     if steps:
@@ -164,19 +193,21 @@ def _operators(spans: Spans, steps: Sequence[tuple[float, float]], count: int) -
     order, names = np.lexsort((-columns[1], columns[0], columns[3])), [*spans.names]
     is_aten = [name.startswith("aten::") for name, _ in names]
     own, calls = defaultdict[tuple[int, int], float](float), np.bincount(columns[2].astype(int), minlength=len(names))
-    # The operators that have begun and not ended: each one's end, lane, name and outermost operator of ATen.
-    stack: list[tuple[float, float, int, int]] = []
+    idle = _idle_clock(columns[:2], on_gpu)
+    # The operators that have begun and not ended: each one's end by both clocks, lane, name and outermost one of ATen.
+    stack: list[tuple[float, float, float, int, int]] = []
     for piece in np.array_split(order, len(order) // 50_000 + 1):
-        for start, end, number, lane in columns[:, piece].T.tolist():
-            while stack and (stack[-1][0] <= start or stack[-1][1] != lane):
+        for start, end, number, lane, since, until in np.vstack([columns[:, piece], idle[:, piece]]).T.tolist():
+            while stack and (stack[-1][0] <= start or stack[-1][2] != lane):
                 stack.pop()
             name = outermost = int(number)
             if stack:
-                parents_end, _, parent, outer = stack[-1]
-                own[parent, outer] -= (end := min(end, parents_end)) - start
+                parents_end, parents_until, _, parent, outer = stack[-1]
+                end, until = min(end, parents_end), min(until, parents_until)
+                own[parent, outer] -= until - since
                 outermost = outer if is_aten[outer] else name
-            own[name, outermost] += end - start
-            stack.append((end, lane, name, outermost))
+            own[name, outermost] += until - since
+            stack.append((end, until, lane, name, outermost))
     found: dict[str, Total] = {}
     for (at, outer), time in own.items():
         total = found.setdefault(names[at][0], Total(calls=int(calls[at]) / count, work=work_of(names[at][0])))

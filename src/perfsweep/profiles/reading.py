@@ -16,6 +16,7 @@ from perfsweep.profiles.files import NotAProfile, cut_short, files_in, opened
 from perfsweep.profiles.model import Parts, Side, SlowRank
 from perfsweep.profiles.names import Work
 from perfsweep.profiles.ranks import Rank, ranks_of, totals_of
+from perfsweep.wording import listed
 
 #: The others wait for a rank when all of them communicate for this part of a step longer, and a quarter longer.
 _LEAST_WAIT = 0.03
@@ -35,13 +36,15 @@ class Profile:
     operators: dict[str, Total]
     #: Of kernels and of graphs.
     launches: tuple[float, float]
+    #: The ranks, where their numbers are known.
+    ranks: frozenset[str]
 
 
 def read_profile(path: Path, name: str, steps: int = 0) -> Profile:
     """`steps` is how many the profile covers, where it does not mark them."""
     ranks, totals, files, launches = list[Rank](), list[Total](), list[str](), Counter[str]()
     for trace in _traces(path):
-        number = re.search(r"rank[-_]?(\d+)", str(trace.file.relative_to(path.parent)))
+        number = re.search(r".*rank[-_]?(\d+)", str(trace.file.relative_to(path if path.is_dir() else path.parent)))
         rank = trace.rank if trace.rank is not None else number and int(number[1])
         own = [*ranks_of(trace, trace.file.name if rank is None else f"rank {rank}", steps)]
         ranks, files = [*ranks, *own], [*files, *[str(trace.file)] * bool(own)]
@@ -67,7 +70,15 @@ def read_profile(path: Path, name: str, steps: int = 0) -> Profile:
     )
     kernels, operators = _averaged([each.kernels for each in ranks]), _averaged([each.operators for each in ranks])
     a_step = side.launches / all_steps, side.graph_launches / all_steps
-    return Profile(side, ranks[0].has_gpu, _mean_parts(ranks), kernels, operators, a_step)
+    return Profile(
+        side,
+        ranks[0].has_gpu,
+        _mean_parts(ranks),
+        kernels,
+        operators,
+        a_step,
+        frozenset(each.name for each in ranks if each.name.startswith("rank ")),
+    )
 
 
 def _traces(path: Path) -> Iterator[Trace]:
@@ -127,7 +138,7 @@ def _averaged(ranks: Sequence[Mapping[str, Total]]) -> dict[str, Total]:
 
 
 def _slow_rank(ranks: Sequence[Rank]) -> SlowRank | None:
-    """A collective ends for all ranks together. So the one that comes last spends the least time in it."""
+    """A collective ends for all ranks together. So those that come last spend the least time in it."""
     by_name = defaultdict(list)
     for each in ranks:
         by_name[each.name].append(each)
@@ -138,8 +149,10 @@ def _slow_rank(ranks: Sequence[Rank]) -> SlowRank | None:
     }
     if len(comm) < 2:
         return None
-    last, *others = sorted(comm, key=comm.__getitem__)
-    own, theirs = _mean_parts(by_name[last]), _mean_parts(each for name in others for each in by_name[name])
+    order = sorted(comm, key=comm.__getitem__)
+    cut = max(range(1, len(order) // 2 + 1), key=lambda at: comm[order[at]] - comm[order[at - 1]])
+    late, others, last = order[:cut], order[cut:], order[cut - 1]
+    own, theirs = (_mean_parts(each for name in names for each in by_name[name]) for names in (late, others))
     more: dict[Literal["compute", "copies", "idle"], float] = {
         "compute": own.compute_us - theirs.compute_us,
         "copies": own.copies_us - theirs.copies_us,
@@ -148,6 +161,5 @@ def _slow_rank(ranks: Sequence[Rank]) -> SlowRank | None:
     least = _LEAST_WAIT * sum(filter(None, astuple(own)))
     if comm[others[0]] - comm[last] < max(least, comm[last] / 4) or sum(more.values()) <= least / 2:
         return None
-    return SlowRank(
-        last, statistics.median(comm[name] for name in others) - comm[last], max(more, key=more.__getitem__)
-    )
+    wait = statistics.median(comm[name] for name in others) - comm[last]
+    return SlowRank(listed([name for name in comm if name in late], 8), wait, max(more, key=more.__getitem__))

@@ -94,8 +94,9 @@ def render(facts: dict[str, Any]) -> RenderableType:
 
 def _heading(facts: dict[str, Any]) -> Text:
     if not facts["format"]:
-        return Text(
-            f"{count(len(facts['steps']), 'step')} of the pattern" if facts["steps"] else f"No lines of {IN_WORDS}."
-        )
+        if facts["steps"]:
+            return Text(f"{count(len(facts['steps']), 'step')} of the pattern")
+        cure = "Try --pattern 'took ([0-9.]+)' with your log's own words, and then make that `measure.pattern`."
+        return Text(f"No lines of {IN_WORDS}." + f"\n{cure}" * (not facts["failure"]))
     size = count(len(facts["steps"]), "step") if facts["steps"] else count(len(facts["sizes"]), "message size")
     return Text.assemble((facts["format"], "bold"), f", {size}" if facts["steps"] or facts["sizes"] else "")

@@ -104,7 +104,7 @@ def sheets(plan: Plan) -> list[Sheet]:
         variants.rows.append([Cell("(screening)", "baseline"), Cell(_written(screen))])
     if common := _common(plan):
         variants.rows.append([Cell("(every trial)", "baseline"), Cell(_written(common))])
-    numeric = ["nodes", "GPUs", "a trial", "variants"]
+    numeric = ["nodes", "GPUs", "time per trial", "variants"]
     cases = [list(map(Cell, _case_row(plan, case))) for case in plan.cases]
     return [variants, Sheet(["case", *numeric, "jobs"], numeric, cases), *_sbatch_sheet(plan)]
 
@@ -210,8 +210,8 @@ def _case_row(plan: Plan, case: Case) -> list[str]:
         [str(each.allocation.gpus) for each in variants],
         [say_time(each.seconds) if each.seconds else "no limit" for each in variants],
     )
-    together = "one a trial, on the same nodes" if plan.sweep.workload.submits_itself else "one a block"
-    jobs = "one a trial" if plan.unpaired_because(case) else together
+    together = "1 per trial, on the same nodes" if plan.sweep.workload.submits_itself else "1 per block"
+    jobs = "1 per trial" if plan.unpaired_because(case) else together
     if (blocks := _cut_into(plan, case)) > 1:
         jobs = f"{blocks} blocks a repeat, each with the baseline"
     elif plan.sweep.searching:

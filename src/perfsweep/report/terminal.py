@@ -24,7 +24,10 @@ def render(results: Results, columns: Sequence[str] = ()) -> RenderableType:
         [Text(results.error, "red")] if results.error else [],
         *(part for sheet in (tables.first(results, columns), *tables.rest(results, columns)) for part in draw(sheet)),
         *(
-            [*map(Text, sentences), *[Text(f"    {line}", "bold", overflow="ignore", no_wrap=True)] * bool(line)]
+            [
+                *[Text.assemble("To use the choice: ", (line, "bold"), overflow="ignore", no_wrap=True)] * bool(line),
+                *map(Text, sentences),
+            ]
             for line, sentences in search.paragraphs(results)
         ),
         *(section for each in explanation.latest(results) for section in _profile(each)),
@@ -34,7 +37,7 @@ def render(results: Results, columns: Sequence[str] = ()) -> RenderableType:
         [
             Text(phrases.summary(results) + resume),
             *(Text(line, "dim") for line in phrases.provenance(results)),
-            *[Text(f"Files, with report.html: {results.folder}", "dim", overflow="ignore", no_wrap=True)]
+            *[Text(f"Report: {results.folder}/report.html", "dim", overflow="ignore", no_wrap=True)]
             * bool(results.folder),
         ]
         if results.run_id

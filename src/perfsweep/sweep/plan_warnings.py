@@ -1,5 +1,6 @@
 """What a plan would do that its user may not expect."""
 
+import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from perfsweep.sweep.plan import Plan
 
 _MOST_SKIPS_TOLD = 8
+_LIKE_GPUS = {"gpu", "num_gpus", "n_gpus", "ngpus"}
 #: Options of sbatch that users may expect a parameter of the same name to set.
 _PLACING = {"partition", "constraint", "nodelist", "nodes", "qos", "reservation", "gres"}
 
@@ -38,6 +40,12 @@ def idle_parameters(plan: "Plan") -> list[str]:
     for name in sorted(varied & known - {*used, *knobs.OURS}):
         if any(name not in params for params in plan.every_params) and (meant := get_close_matches(name, used, 1)):
             found.append(f"The script does not name ${name.upper()}. Did you mean `{meant[0]}` for `{name}`?")
+    script = plan.sweep.workload.script or ""
+    for name in sorted(known - {*used}):
+        if re.search(rf"\$\{{?{re.escape(name)}\b", script) and not re.search(rf"\b{re.escape(name)}(=| in )", script):
+            found.append(f"The script reads ${name}, but a parameter arrives in upper case. Write ${name.upper()}.")
+        elif name in _LIKE_GPUS and not any(job.allocation.gpus for job in plan.round):
+            found.append(f"The script does not name ${name.upper()} and no job has a GPU. Did you mean `gpus`?")
     for name in sorted(known & _PLACING & plan.varied):
         if not plan.may_use(name):
             found.append(

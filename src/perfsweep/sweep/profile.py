@@ -11,7 +11,7 @@ from perfsweep.sweep.values import Params, Section
 Tool = Literal["pytorch", "nsys"]
 
 #: Where a trial's profiles are: in its folder for a script, and in the experiment's for NVIDIA's launchers.
-FOLDERS = ("profile", "torch_profile", "pytorch_profile", "nsys_profile", "*_profile_trace")
+FOLDERS = ("profile", "torch_profile", "pytorch_profile", "nsys_profile", "**/*_profile_trace")
 _USUAL_STEPS, _WARM_UP, _MOST_RANKS = 3, 16, 8
 
 
@@ -34,10 +34,14 @@ class Profile(Section):
         own = {name: value for name, value in params.items() if name not in knobs.PROFILERS}
         own |= knobs.canonical(self.params)
         # After the warm-up, if the trial is that long. It then ends, and a few ranks are profiled, spread over all.
-        steps, total, gpus = self.steps or _USUAL_STEPS, own.get("steps", ""), int(own["gpus"])
+        steps, total, gpus = (
+            self.steps or _USUAL_STEPS,
+            knobs.as_knobs(own, launcher).get("steps", ""),
+            int(own["gpus"]),
+        )
         stop = max(2, min(_WARM_UP + steps, int(total) - 1) if total.isdecimal() else _WARM_UP + steps)
         start = max(1, stop - steps)
-        own |= {"steps": str(stop + 1)} if launcher == "megatron-bridge" or total else {}
+        own |= {"steps": str(stop + 1)} if "steps" in own or (launcher == "megatron-bridge" and not total) else {}
         window = (
             str(start),
             str(stop),
