@@ -53,6 +53,16 @@ def test_a_twin_that_arrives_late_runs_nothing_and_is_not_left_behind(lab, twin)
     assert [results.trials[0].job_id] == [lab.first_job()] != lab.lines("twin")
 
 
+def test_a_late_job_whose_folder_was_deleted_is_not_sent_again(lab):
+    """Its answer was lost, and the next sbatch met a submit limit, so only Slurm knows that it ran."""
+    late = '(until [ -e "$LAB/limited" ]; do sleep 0.1; done; real "$@") &>/dev/null &'
+    limit = "touch $LAB/limited; until [ -e $LAB/deleted ]; do sleep 0.1; done; echo QOSMaxSubmitJobPerUserLimit >&2"
+    lab.wrap("sbatch", f"once && {{ {late} {TIMED_OUT}; }}\n[ -e $LAB/limited ] || {{ {limit}; exit 1; }}")
+    lab.cluster["file_wait"] = "1s"
+    results = lab.run('[ -e "$LAB/deleted" ] || { rm -rf "${PWD%/*}"; touch "$LAB/deleted"; exit; }')
+    assert (endings(results), [job.trials[0].failure for job in lab.jobs()]) == (["ok", "ok"], ["lost", None])
+
+
 def test_the_twin_that_claims_the_folder_is_the_one_that_counts(lab):
     lab.wrap("sbatch", 'real "$@" >"$LAB/twin"; real --hold "$@"; exit')
     results = lab.run("")

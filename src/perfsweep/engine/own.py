@@ -9,7 +9,7 @@ from perfsweep.engine.lifecycle import Answer, Unwritable
 from perfsweep.remote import folders
 from perfsweep.remote.folders import Marks
 from perfsweep.remote.scripts import job_files
-from perfsweep.slurm import sbatch
+from perfsweep.slurm import queue, sbatch
 from perfsweep.ssh.shell import Reply
 from perfsweep.store.tables import Job, Phase
 from perfsweep.trials.ended import EndedJob
@@ -41,9 +41,12 @@ class OwnJobs:
         writes = [write_file(name, text) for name, text in files.items()]
         if secrets := driver.secrets.values:
             writes.append(f"(umask 077 && {write_file('secrets', exports(secrets))})")
+        # An earlier send may have arrived late, and its claim have been deleted since. Slurm then still knows the job.
+        lacks_it = f"listed=$({queue.squeue(job.slurm_cluster)}) && [[ $listed != *{shlex.quote(job.name + '|')}* ]]"
+        earlier = f"  {lacks_it} || exit {_CLAIMED}\n" * bool(job.sent_at)
         return f"""{{ [ -d {run_folder} ] || mkdir -p {run_folder}; }} && cd {run_folder} || exit {_UNWRITABLE}
 if [ ! -d {job.folder} ]; then
-  draft=.{job.folder}.$BASHPID.$RANDOM
+{earlier}  draft=.{job.folder}.$BASHPID.$RANDOM
   (mkdir -p {drafts} && cd "$draft" && {" && ".join(writes)} && cd .. && exec mv -T "$draft" {job.folder}) ||
     rm -rf "$draft"
 fi
