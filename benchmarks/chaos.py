@@ -83,6 +83,8 @@ def drive(faults: Faults, chance: random.Random, most: int) -> None:
     while not faults.is_over():
         if (now := len(faults.ledger())) > lines:
             lines, moved = now, time.monotonic()
+        if time.monotonic() > moved + 10:
+            faults.resume_drained_nodes()
         if time.monotonic() > moved + HUNG_SECONDS:
             faults.broken.append(f"no trial began or ended for {HUNG_SECONDS} s")
             return

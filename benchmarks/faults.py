@@ -123,6 +123,12 @@ class Faults:
         """While it holds, no trial that begins can end. So a sweep cannot outrun the faults that are due."""
         (self.folder / "hold").touch() if holding else (self.folder / "hold").unlink(missing_ok=True)
 
+    def resume_drained_nodes(self) -> None:
+        """After losing its state, Slurm drains a node that is given a job's id twice. An administrator resumes it."""
+        with suppress(subprocess.CalledProcessError):
+            for node in {*self.sandbox.slurm("sinfo", "--noheader", "--Node", "--states=drain", "--format=%N").split()}:
+                self.sandbox.slurm("scontrol", "update", f"nodename={node}", "state=resume")
+
     def ledger(self) -> list[str]:
         return (self.folder / "ledger").read_text().splitlines()
 
