@@ -1,5 +1,7 @@
 import gc
 import os
+import shlex
+import shutil
 import signal
 import tempfile
 from pathlib import Path
@@ -24,6 +26,25 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def git(tmp_path_factory):
+    """A bare Debian has none. It is then unpacked, and put on PATH, where the sandbox finds it too."""
+    if shutil.which("git"):
+        return
+    from perfsweep.sandbox import programs
+
+    tree = programs.provide({"git": "git"}, apart="git")
+    variables = {
+        "LD_LIBRARY_PATH": ":".join(map(str, programs.Programs(tree).library_folders())),
+        "GIT_EXEC_PATH": tree / "usr/lib/git-core",
+        "GIT_TEMPLATE_DIR": tree / "usr/share/git-core/templates",
+    }
+    words = ["env", *(f"{name}={value}" for name, value in variables.items()), str(tree / "usr/bin/git")]
+    (file := tmp_path_factory.mktemp("git") / "git").write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+    file.chmod(0o755)
+    os.environ["PATH"] += f":{file.parent}"
 
 
 @pytest.fixture(autouse=True)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from importlib import resources
 
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -205,8 +206,10 @@ def test_the_scripts_own_mounts_join_the_trials(trial):
 def test_a_process_that_renames_itself_does_not_outlive_its_trial(trial):
     # Perl overwrites its environment to make room for the name, as setproctitle does.
     script = "setsid perl -e '$0 = \"ray::IDLE\"; print $$; close STDOUT; sleep 99' & until [ -s log ]; do :; done"
-    state = subprocess.run(["ps", "-o", "state=", (trial(script) / "log").read_text()], capture_output=True, text=True)
-    assert state.stdout.strip() in ("", "Z")
+    pid = int((trial(script) / "log").read_text())
+    assert [
+        each for each in psutil.process_iter(["status"]) if each.pid == pid and each.info["status"] != "zombie"
+    ] == []
 
 
 @given(st.lists(st.sampled_from(["\x1e", "pipe 1 1,0 1 1 a\n", "trial 0\n", "unhandled\n", "took 1\n"]) | st.text()))
