@@ -80,6 +80,12 @@ def test_requeue_is_switched_off_and_a_job_that_restarts_anyway_is_discarded(sit
     assert [job.trials[0].failure for job in lab.jobs()] == [None, "preempted", None, None]
 
 
+def test_a_job_that_slurm_has_restarted_trains_nothing(site, lab):
+    lab.wrap("sbatch", "once && export SLURM_RESTART_COUNT=1")
+    assert (endings(site.run(variants={})), len(lab.ran())) == (["ok"], 1)
+    assert [job.trials[0].failure for job in lab.jobs()] == ["preempted", None]
+
+
 def test_a_job_that_restarted_unseen_is_discarded(site, lab):
     site.before_training(
         "[[ $PERFSWEEP_TRIAL_DIR != *-a1/* ]] || for log in log-*_0.out; do : >${log%0.out}1.out; done"
@@ -117,3 +123,10 @@ def test_on_a_busy_cluster_a_block_goes_unpaired_and_says_so(site, lab):
     assert (endings(results), lab.ran(), len(lab.queue())) == (["ok", "ok"], ONCE, 1)
     assert (results.trials[0].nodes != results.trials[1].nodes, results.comparisons[0].paired) == (True, False)
     assert "1 of 1 blocks ran unpaired" in " ".join(results.comparisons[0].warnings)
+
+
+def test_a_job_whose_files_cannot_be_found_is_lost_and_no_fault_of_its_variant(site):
+    site.lab.cluster["file_wait"] = "1s"
+    site.before_training('[[ $PWD != *-a1/* ]] || rm "$PWD"/*.out')
+    results = site.run(variants={"off": {"cuda_graph_impl": "none"}})
+    assert [job.trials[0].failure for job in site.lab.jobs()] == ["lost", None], results.trials

@@ -117,6 +117,10 @@ class EndedAdoptedJob(EndedJob):
     def _exit(self) -> Exit | None:
         if self.job.stalled:
             return Exit(128 + signal.SIGTERM, Failure.STALLED)
+        # Without its files, Slurm's exit status says nothing of the variant.
+        files = f"slurm-{self.job.slurm_id}.out", f"{self.job.trials[0].folder}/log"
+        if not any((self.folder / name).exists() for name in files):
+            return None
         traced = re.search(r"(?m)^job exited with code (\d{1,3})$", "\n".join(self.output.matches))
         found = traced or re.match(r"([1-9]\d{0,2}):", (self.record and self.record.exit_code) or "")
         status = int(found[1]) if found else {"COMPLETED": 0, "FAILED": 1}.get(self.job.slurm_state or "")

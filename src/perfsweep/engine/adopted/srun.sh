@@ -2,6 +2,8 @@
 # The tool's job finds this on its PATH before the real srun. It takes the variant's variables into the container,
 # and writes down the image and the values that the step got.
 PATH=${PATH//"${0%/*}:"/}
+# An administrator can requeue any job. It is retried as a new attempt, so it must not train again in this one.
+((!SLURM_RESTART_COUNT)) || { : >"$PERFSWEEP_TRIAL_DIR/../restarted"; exit 1; }
 # A profile can set these so that srun passes on no variables at all.
 unset SRUN_EXPORT_ENV
 export SLURM_EXPORT_ENV=ALL
