@@ -77,6 +77,9 @@ def _offer_keys(transport: paramiko.Transport, hop: Hop, notes: list[str]) -> No
 class _Offer(paramiko.PKey):
     """A key as paramiko takes it. It sends an empty signature as it is, where an exception would end the connection."""
 
+    #: Paramiko 5.0 reads it. A certificate is already in the key's own blob.
+    public_blob = None
+
     def __init__(self, key: Key) -> None:
         self._key = key
         self.unsigned = False
