@@ -36,7 +36,7 @@ _WRAPPERS = {
     "squeue": """
 fires failed-poll && exit 1
 fires purged-jobs && { real "$@" | grep -vE 'COMPLETED|CANCELLED|NODE_FAIL|PREEMPTED'; exit 0; }""",
-    "mkdir": "[[ $1 == .c* ]] && fires full-disk && { echo 'mkdir: No space left on device' >&2; exit 1; }",
+    "mkdir": "[[ $2 == .c* ]] && fires full-disk && { echo 'mkdir: No space left on device' >&2; exit 1; }",
     "tar": "fires late-log && { real --exclude='*/log' --exclude='*/log-*' \"$@\"; exit; }",
 }
 _ARMED = (

@@ -1,7 +1,8 @@
 """Debian's Chromium, from the system or unpacked into the cache, under Playwright."""
 
 import os
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from unittest import mock
 
 from playwright.sync_api import sync_playwright
 
@@ -27,7 +28,10 @@ def chromium(folder, **options):
         libraries = [*found.library_folders(), *found.tree.glob("usr/lib/*/pulseaudio")]
         env |= {"FONTCONFIG_FILE": str(folder / "fonts.conf"), "LD_LIBRARY_PATH": ":".join(map(str, libraries))}
     only_here = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    with sync_playwright() as playwright:
+    with ExitStack() as stack:
+        # Playwright's own Node.js needs one of those libraries too.
+        with mock.patch.dict(os.environ, env):
+            playwright = stack.enter_context(sync_playwright())
         browser = playwright.chromium.launch(executable_path=program, env=env, args=[*OFFLINE, only_here])
         page = browser.new_page(viewport={"width": 1280, "height": 900}, **options)
         page.set_default_timeout(120_000)

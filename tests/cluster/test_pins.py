@@ -73,15 +73,15 @@ def test_a_prepare_job_that_can_never_start_is_reported_at_once(lab):
 
 def test_a_prepare_job_with_gpus_is_planned_for_and_paid_from_the_budget(lab):
     # It can cost 8 GPUs x (10 minutes + 32 s of grace) = 1.404 GPU-hours, and a block of the sweep 1.538.
-    # It asks for one GPU, and its partition gives it all.
+    # Each asks for one GPU, and the partition gives it all.
     slurm = {"gres": "gpu:1", "time": "10", "partition": "whole"}
     prepare = {"script": 'sleep 2; touch "$LAB/prepared"', "where": "job", "slurm": slurm}
-    keys = {"workload": {"prepare": prepare}, "params": {"gpus": 8}}
+    keys = {"workload": {"prepare": prepare}, "params": {"gpus": 1}, "slurm": {"partition": "whole"}}
     results = lab.run(**keys, budget_gpu_hours=1.4)
     assert (results.over_budget, results.gpu_hours, (lab.folder / "prepared").exists()) == (True, 0, False)
     assert results.notes[0].endswith("0.00 are spent, and `workload.prepare` could cost 1.40.")
     lab.write(**keys, budget_gpu_hours=1.541)
-    assert lab.json("plan", str(lab.sweep_file))["max_gpu_hours"] == pytest.approx((10 + 8 * 11) / 60)
+    assert lab.json("plan", str(lab.sweep_file))["max_gpu_hours"] == pytest.approx((10 + 11) / 60)
     results = launch(str(lab.sweep_file), "", [], "more")
     assert (results.over_budget, lab.ran()) == (True, [])
     assert 8 * 2 / 3_600 <= results.gpu_hours < 1

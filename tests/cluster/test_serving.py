@@ -140,6 +140,7 @@ def test_a_scheduled_night_runs_and_a_missed_night_is_skipped(served, lab):
 
 
 @in_trouble
+@pytest.mark.slow
 def test_a_night_outlives_being_taken_for_dead_and_restarts_of_the_server_and_of_serve(served, lab):
     lab.write(HOLD)
     run = served.start("nightly/nightly", sweeps=[str(lab.sweep_file)], notify="")

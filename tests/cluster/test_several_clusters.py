@@ -52,6 +52,7 @@ def test_the_main_example_prints_the_readmes_table(labs, monkeypatch):
     assert table in (ROOT / "README.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_cluster_that_is_away_spoils_no_other_and_cancel_and_resume_reach_both(labs):
     eos, lyris = labs
     eos.write(

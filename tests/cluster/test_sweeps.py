@@ -182,7 +182,8 @@ def test_blocks_are_added_only_for_undecided_variants(lab):
 
 def test_the_budget_reserves_the_worst_case_and_settles_with_what_was_used(lab):
     # A block can cost 8 GPUs x (11 minutes + 32 s of grace) = 1.538 GPU-hours, and does cost at least 8 x 2 s.
-    results = lab.run("sleep 1", params={"gpus": 8}, budget_gpu_hours=1.541, repeats=3)
+    # It asks for one GPU, and the partition gives it all.
+    results = lab.run("sleep 1", params={"gpus": 1}, slurm={"partition": "whole"}, budget_gpu_hours=1.541, repeats=3)
     assert (endings(results), len(lab.jobs())) == (["ok"] * 2 + ["skipped"] * 4, 1)
     assert results.notes[0].startswith("The budget of 1.541 GPU-hours ended the run")
     assert (results.notes[0].endswith("could cost 1.54."), results.over_budget) == (True, True)
