@@ -14,8 +14,10 @@ OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-compo
 @contextmanager
 def chromium(folder, **options):
     """A page that reaches only files and loopback."""
-    found = programs.Programs(programs.provide({"chromium": "chromium"}, apart="chromium"))
-    program, env = found.find("chromium"), dict(os.environ)
+    wanted = {"chromium": "chromium", "libatomic.so.1": "libatomic1"}
+    found = programs.Programs(programs.provide(wanted, apart="chromium"))
+    libraries = [*found.library_folders(), *found.tree.glob("usr/lib/*/pulseaudio")]
+    program, env = found.find("chromium"), os.environ | {"LD_LIBRARY_PATH": ":".join(map(str, libraries))}
     if found.tree in program.parents:
         program = found.tree / "usr/lib/chromium/chromium"
         fonts = f"<dir>{found.tree}/usr/share/fonts</dir><dir>/usr/share/fonts</dir><cachedir>{folder}/fonts</cachedir>"
@@ -25,11 +27,10 @@ def chromium(folder, **options):
         ):
             fonts += f"<alias><family>{family}</family><prefer><family>{font}</family></prefer></alias>"
         (folder / "fonts.conf").write_text(f"<fontconfig>{fonts}</fontconfig>")
-        libraries = [*found.library_folders(), *found.tree.glob("usr/lib/*/pulseaudio")]
-        env |= {"FONTCONFIG_FILE": str(folder / "fonts.conf"), "LD_LIBRARY_PATH": ":".join(map(str, libraries))}
+        env["FONTCONFIG_FILE"] = str(folder / "fonts.conf")
     only_here = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with ExitStack() as stack:
-        # Playwright's own Node.js needs one of those libraries too.
+        # Playwright's own Node.js needs libatomic.
         with mock.patch.dict(os.environ, env):
             playwright = stack.enter_context(sync_playwright())
         browser = playwright.chromium.launch(executable_path=program, env=env, args=[*OFFLINE, only_here])

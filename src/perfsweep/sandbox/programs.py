@@ -34,7 +34,7 @@ class Programs:
         self.path += [*os.get_exec_path(), "/usr/local/sbin", "/usr/sbin", "/sbin"]
 
     def find(self, name: str) -> Path | None:
-        if name.endswith(".so"):
+        if ".so" in name:
             places = (root.glob(f"{folder}/{name}") for root in (self.tree, Path("/")) for folder in _LIBRARY_FOLDERS)
             return next((file for place in places for file in place), None)
         # Debian ships Slurm's daemons as slurmd-wlm and so on; the plain names are links made on installation.
