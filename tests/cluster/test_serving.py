@@ -189,6 +189,7 @@ def test_a_night_outlives_being_taken_for_dead_and_restarts_of_the_server_and_of
     assert served.history(recent)
 
 
+@pytest.mark.slow
 @in_trouble
 def test_writers_wait_for_each_other_and_none_is_turned_away(served):
     with httpx.Client(auth=tuple(served.password.split(":")), trust_env=False, timeout=60) as client:
@@ -209,6 +210,7 @@ def test_a_long_log_is_rotated(served):
     assert (older.stat().st_size, log.stat().st_size < 1_000_000) == (10_000_000, True)
 
 
+@pytest.mark.slow
 @in_trouble
 def test_deploying_again_leaves_the_automations_watching(served):
     def triggers():
@@ -221,6 +223,7 @@ def test_deploying_again_leaves_the_automations_watching(served):
     assert (len(before), triggers()) == (4, before)
 
 
+@pytest.mark.slow
 @in_trouble
 def test_a_run_that_keeps_crashing_is_resumed_three_times(served):
     def crash(run):
@@ -241,6 +244,7 @@ def test_a_run_that_keeps_crashing_is_resumed_three_times(served):
     served.reach(later, "Resuming")
 
 
+@pytest.mark.slow
 @in_trouble
 def test_a_run_that_crashes_before_it_begins_is_resumed_and_at_last_given_up(served):
     with get_client(sync_client=True) as client:
