@@ -206,6 +206,7 @@ WHOLE = json.dumps(trace(USUAL), indent=1).encode()
         ("t.json", b'{"traceEvents": ' + b"[" * 99_999, "not valid JSON"),
         ("t.csv", table(USUAL).encode()[:400], "is cut short"),
         ("t.csv", table([("gemm", 0, 9)]).partition("\n\n")[0].replace('"', "").encode()[:-2], "is cut short"),
+        ("t.csv", table([("", 0, 9)]).encode(), "a row that nsys would not write"),
         ("t.csv", b"variant,value\na,1\n", "holds no profile"),
         ("t.nsys-rep", b"", "nsys stats --report"),
     ],

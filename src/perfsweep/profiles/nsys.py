@@ -57,6 +57,8 @@ class _Table:
             row.get("num calls") or row.get("instances") or row.get("count") or row.get("operations") or "1"
         )
         if "strm" in row and "start" in row:
+            if not name:
+                raise ValueError
             lane = row.get("device", "")
             trace.gpus[lane] = re.sub(r" \(\d+\)$", "", lane)
             trace.on_gpu.add(
@@ -97,7 +99,7 @@ def _rows(file: Path, lines: Iterable[str]) -> Iterator[tuple[_Table, dict[str, 
         if not (heading or (table and is_a_row)):
             continue
         try:
-            [cells] = csv.reader([line], delimiter=delimiter, strict=not heading)
+            [cells] = csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=not heading)
         except csv.Error:
             cells = []
         if heading:
