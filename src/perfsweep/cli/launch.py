@@ -90,8 +90,9 @@ def _lines_of_counts(store: Store, run_id: str) -> Iterator[None]:
         told = ""
         while not over.wait(_SECONDS_BETWEEN_COUNTS if told else 0.5):
             run = _run_so_far(store, run_id)
-            if run and any(job.sent_at for part in run.parts for job in part.jobs) and progress.tally(run) != told:
-                log.info("%s", told := progress.tally(run))
+            has_begun = run and any(job.sent_at for part in run.parts for job in part.jobs)
+            if run and has_begun and (tally := progress.tally(run)) != told:
+                log.info("%s", told := tally)
 
     (teller := threading.Thread(target=tell, daemon=True)).start()
     try:

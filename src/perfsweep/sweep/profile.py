@@ -34,11 +34,8 @@ class Profile(Section):
         own = {name: value for name, value in params.items() if name not in knobs.PROFILERS}
         own |= knobs.canonical(self.params)
         # After the warm-up, if the trial is that long. It then ends, and a few ranks are profiled, spread over all.
-        steps, total, gpus = (
-            self.steps or _USUAL_STEPS,
-            knobs.as_knobs(own, launcher).get("steps", ""),
-            int(own["gpus"]),
-        )
+        steps, gpus = self.steps or _USUAL_STEPS, int(own["gpus"])
+        total = knobs.as_knobs(own, launcher).get("steps", "")
         stop = max(2, min(_WARM_UP + steps, int(total) - 1) if total.isdecimal() else _WARM_UP + steps)
         start = max(1, stop - steps)
         own |= {"steps": str(stop + 1)} if "steps" in own or (launcher == "megatron-bridge" and not total) else {}
