@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 from verdicts import ALLOCATION, TRIAL
 
+from perfsweep.plan.order import balanced
 from perfsweep.stats.compare import Contest, LaterLook, Rules, Verdict
 from perfsweep.stats.model import Reading
-from perfsweep.sweep.order import balanced
 
 MOST_EXTENSIONS = 20
 #: The variants, the first and last look, and the blocks of each extension.

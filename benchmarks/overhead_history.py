@@ -13,13 +13,13 @@ from timing import PERFSWEEP, Line, timed
 
 from perfsweep.history import expectations, suspects
 from perfsweep.history.points import record
+from perfsweep.plan.plan import Plan
 from perfsweep.results.case import cases_of
 from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import new_run
 from perfsweep.store.tables import Job, Phase, Point, Run, Trial, now
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
-from perfsweep.sweep.plan import Plan
 
 SWEEP = {"name": "year", "workload": {"script": "x"}, "matrix": {"size": [*map(str, range(250))]}}
 PLAN = Plan(Sweep.model_validate(SWEEP | {"variants": {"graphs": ["on", "off"]}}), Cluster(host="x", workdir="/x"))

@@ -6,10 +6,10 @@ from typing import Any
 from perfsweep.engine.generate import add_jobs
 from perfsweep.engine.policy.decision import Decision, decide
 from perfsweep.outcomes import Failure, Outcome
+from perfsweep.plan.plan import Plan
 from perfsweep.results.case import cases_of
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Job, Phase, Run, Trial, now
-from perfsweep.sweep.plan import Plan
 
 #: A trial's value or its failure, the seconds that it takes, and its other metrics.
 Measure = Callable[[Job, Trial], tuple[float | Failure, float, dict[str, Any]]]

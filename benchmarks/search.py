@@ -25,12 +25,12 @@ from peers import python_with
 from replay import finish, next_jobs, replay
 
 from perfsweep.outcomes import Failure
+from perfsweep.plan.plan import Plan
 from perfsweep.results.of_run import results_of
 from perfsweep.store.snapshot import new_run
 from perfsweep.store.tables import Job, Trial
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
-from perfsweep.sweep.plan import Plan
 
 REAL = Path(__file__).parents[2] / "shared/samples/grids/ultrascale.csv"
 PARAMETERS = ("micro_batch_size", "pp", "tp", "zero")

@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 from scipy.special import nctdtr, stdtrit
 
+from perfsweep.plan.order import balanced
 from perfsweep.results.advice import Advice
 from perfsweep.results.choice import choose
 from perfsweep.stats import noise
 from perfsweep.stats.compare import Contest, KnownNoise, Rules, Verdict
 from perfsweep.stats.model import Reading
 from perfsweep.sweep.measure import Measure
-from perfsweep.sweep.order import balanced
 from perfsweep.tables.rows import Metric
 from perfsweep.tables.rows import Row as Trial
 

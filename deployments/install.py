@@ -20,8 +20,8 @@ from prefect.workers.process import ProcessWorker
 
 from perfsweep.deployments import automations, edits
 from perfsweep.errors import InputError
+from perfsweep.plan.load import load_cluster
 from perfsweep.sweep.cluster import Cluster
-from perfsweep.sweep.load import load_cluster
 from perfsweep.tasks import channels
 from perfsweep.tasks.clusters import SlurmCluster, block_name, differences, load_block
 from perfsweep.tasks.site import save_site

@@ -21,8 +21,8 @@ from perfsweep.deployments.automations import resume_orphans
 from perfsweep.deployments.install import POOL, PREFECT, install, save_cluster
 from perfsweep.deployments.proxies import bypass_for_loopback
 from perfsweep.errors import InputError
+from perfsweep.plan.load import load_cluster
 from perfsweep.store.tables import now
-from perfsweep.sweep.load import load_cluster
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from perfsweep.bisect.steps import Bisector, NextStep
 from perfsweep.engine.run_ids import name_run, store_run
 from perfsweep.errors import InputError, PerfsweepError
 from perfsweep.flows.sweep import run_sweep
+from perfsweep.plan.load import load_plan
 from perfsweep.report.bisection import answer
 from perfsweep.store.database import Store, open_store
-from perfsweep.sweep.load import load_plan
 from perfsweep.tasks.artifacts import show_bisection
 from perfsweep.tasks.children import ChildRun
 from perfsweep.tasks.clusters import find_cluster

@@ -12,6 +12,9 @@ from prefect.states import Cancelled, Completed, Crashed, Failed
 from perfsweep.engine.opening import DriveOptions
 from perfsweep.engine.run_ids import plan_for
 from perfsweep.errors import InputError, Interrupted, PerfsweepError
+from perfsweep.plan.exposed import masked
+from perfsweep.plan.load import Choices
+from perfsweep.plan.plan import Plan
 from perfsweep.report import message, news, phrases
 from perfsweep.report.problems import failed_alike
 from perfsweep.results import gate
@@ -19,9 +22,6 @@ from perfsweep.results.model import Results
 from perfsweep.results.of_run import results_of
 from perfsweep.store.database import Store, open_store
 from perfsweep.store.tables import Phase
-from perfsweep.sweep.exposed import masked
-from perfsweep.sweep.load import Choices
-from perfsweep.sweep.plan import Plan
 from perfsweep.tasks import events
 from perfsweep.tasks.artifacts import show_plan
 from perfsweep.tasks.clusters import find_cluster

@@ -19,6 +19,7 @@ from prefect.runtime import flow_run
 from perfsweep import home
 from perfsweep.bisect.progress import BisectionResults
 from perfsweep.history.trend import of_store
+from perfsweep.plan.plan import Plan
 from perfsweep.report import bisection, charts, files, history_page, labels, markdown, phrases, sheets, trend
 from perfsweep.report import plan as plan_report
 from perfsweep.report.form import for_the_form
@@ -28,7 +29,6 @@ from perfsweep.results.overview import overview_of
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.store.database import open_store
 from perfsweep.store.tables import Phase, Run
-from perfsweep.sweep.plan import Plan
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from pydantic import ConfigDict, Field, create_model
 from pydantic.fields import FieldInfo
 
 from perfsweep.errors import InputError
+from perfsweep.plan.load import NoClusterFile, cluster_from_file
 from perfsweep.sweep.cluster import Cluster
-from perfsweep.sweep.load import NoClusterFile, cluster_from_file
 from perfsweep.sweep.mistakes import validate
 from perfsweep.sweep.yamlfile import Document
 

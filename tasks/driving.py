@@ -17,11 +17,11 @@ from perfsweep.engine.driver import Driver
 from perfsweep.engine.opening import DriveOptions, drive
 from perfsweep.engine.run_ids import check_run_id, name_run
 from perfsweep.errors import ClusterError, InputError, LeaseError, PerfsweepError, StoreError
+from perfsweep.plan.plan import Plan
 from perfsweep.report.links import SiteLinks
 from perfsweep.results.model import PAUSED
 from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import stored_plan
-from perfsweep.sweep.plan import Plan
 from perfsweep.tasks.artifacts import ProgressBar, show_unfinished
 from perfsweep.tasks.cancelling import request_cancels
 from perfsweep.tasks.root import RootFlowRun, lineage, suffix_of

@@ -13,13 +13,13 @@ from prefect.exceptions import Pause
 
 from perfsweep.engine.policy import budget
 from perfsweep.errors import PerfsweepError
+from perfsweep.plan.load import load_plan
 from perfsweep.report.form import for_the_form
 from perfsweep.results.of_run import results_of
 from perfsweep.store.database import open_store
 from perfsweep.store.lease import is_driven
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Run, now
-from perfsweep.sweep.load import load_plan
 from perfsweep.tasks import events
 from perfsweep.tasks.artifacts import show_unfinished
 from perfsweep.tasks.children import ChildRun

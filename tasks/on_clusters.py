@@ -10,10 +10,10 @@ from prefect.exceptions import Pause
 from perfsweep.engine import parent
 from perfsweep.engine.opening import DriveOptions
 from perfsweep.errors import Interrupted
+from perfsweep.plan.plan import Plan
 from perfsweep.report import files
 from perfsweep.results.model import Results
 from perfsweep.store.database import open_store
-from perfsweep.sweep.plan import Plan
 from perfsweep.tasks.artifacts import show_results, show_unfinished
 from perfsweep.tasks.children import ChildRun
 from perfsweep.tasks.driving import holding

@@ -16,11 +16,11 @@ from prefect.events import emit_event
 from prefect.exceptions import Pause, TerminationSignal
 from prefect.runtime import deployment, flow_run
 
+from perfsweep.plan.plan import Plan
 from perfsweep.report.form import for_the_form
 from perfsweep.report.links import SiteLinks
 from perfsweep.ssh.shell import Connections
 from perfsweep.store.tables import now
-from perfsweep.sweep.plan import Plan
 from perfsweep.tasks.cancelling import cancel_runs, request_cancels
 from perfsweep.tasks.logs import logging_to_prefect
 from perfsweep.tasks.site import find_site

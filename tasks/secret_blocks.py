@@ -14,8 +14,8 @@ from sqlalchemy import JSON, NullPool, create_engine, make_url, text
 from sqlalchemy.exc import DBAPIError
 
 from perfsweep.errors import InputError
+from perfsweep.plan.plan import Plan
 from perfsweep.remote.secrets import check_secret
-from perfsweep.sweep.plan import Plan
 
 #: Such a server starts empty. What the user saved without a server is in Prefect's own database.
 on_temporary_server = ContextVar("on_temporary_server", default=False)

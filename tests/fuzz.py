@@ -28,11 +28,11 @@ from perfsweep.logs.metrics import Setting
 from perfsweep.logs.reader import Log, read_log
 from perfsweep.logs.result_files import ResultFiles
 from perfsweep.logs.value import measure_log
+from perfsweep.plan.load import load_plan
 from perfsweep.profiles.explaining import explain_files
 from perfsweep.report import explanation, files, log, markdown, plan
 from perfsweep.results.of_rows import Flags, results_of_rows
 from perfsweep.results.of_run import results_of
-from perfsweep.sweep.load import load_plan
 from perfsweep.sweep.measure import Measure
 from perfsweep.sweep.patterns import matches
 from perfsweep.tables import trials

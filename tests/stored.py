@@ -11,6 +11,7 @@ from perfsweep.logs.metrics import Setting
 from perfsweep.logs.reader import read_log
 from perfsweep.logs.side_metrics import measure_beside
 from perfsweep.logs.value import measure_log
+from perfsweep.plan.plan import Plan
 from perfsweep.results.case import cases_of
 from perfsweep.results.of_run import results_of
 from perfsweep.store.database import open_store
@@ -18,7 +19,6 @@ from perfsweep.store.snapshot import new_run
 from perfsweep.store.tables import Job, Phase, Run, Trial, now
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
-from perfsweep.sweep.plan import Plan
 
 
 def plan_of(cluster=None, **keys):

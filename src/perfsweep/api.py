@@ -8,6 +8,8 @@ from perfsweep.engine.run_ids import store_run
 from perfsweep.errors import ClusterError, InputError, PerfsweepError
 from perfsweep.history import diff as diffs
 from perfsweep.history.diff import Diff
+from perfsweep.plan.load import Choices, load_plan
+from perfsweep.plan.plan import Plan
 from perfsweep.profiles.explaining import explain_files
 from perfsweep.profiles.model import Explanation
 from perfsweep.report.export import as_csv
@@ -18,8 +20,6 @@ from perfsweep.results.of_run import results_of
 from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
 from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import stored_plan
-from perfsweep.sweep.load import Choices, load_plan
-from perfsweep.sweep.plan import Plan
 from perfsweep.sweep.profile import Tool
 
 __all__ = [

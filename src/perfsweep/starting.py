@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from perfsweep.engine.run_ids import name_run
+from perfsweep.plan.load import NoClusterFile, cluster_from_file
 from perfsweep.sweep.cluster import Cluster
-from perfsweep.sweep.load import NoClusterFile, cluster_from_file
 
 
 def quieten_prefect() -> None:

@@ -19,9 +19,9 @@ from perfsweep.engine.opening import DriveOptions, drive
 from perfsweep.engine.pins.pin import pin
 from perfsweep.engine.publish import publish
 from perfsweep.engine.rounds import run_round, take
+from perfsweep.plan.load import load_cluster, load_plan
 from perfsweep.report import files
 from perfsweep.store.database import open_store
-from perfsweep.sweep.load import load_cluster, load_plan
 
 PERFSWEEP = str(Path(sys.executable).with_name("perfsweep"))
 TOOK = {"pattern": r"took (\S+)", "better": "lower"}

@@ -21,9 +21,9 @@ from stored import Nights
 from perfsweep.cli.launch import launch
 from perfsweep.flows.nightly import nightly
 from perfsweep.flows.sweep import run_sweep
+from perfsweep.plan.load import load_plan
 from perfsweep.store.database import open_store
 from perfsweep.store.tables import now
-from perfsweep.sweep.load import load_plan
 from perfsweep.tasks.children import ChildRun, children_of
 from perfsweep.tasks.clusters import SlurmCluster
 from perfsweep.tasks.root import root_flow_run

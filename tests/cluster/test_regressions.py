@@ -17,8 +17,8 @@ from perfsweep.flows.bisect import bisect
 from perfsweep.flows.nightly import nightly
 from perfsweep.history.expectations import recall
 from perfsweep.history.points import record
+from perfsweep.plan.load import load_plan
 from perfsweep.store.database import open_store
-from perfsweep.sweep.load import load_plan
 from perfsweep.tasks.children import children_of
 
 FROM_THE_SOURCE = 'TOOK=$(cat "$PERFSWEEP_SOURCE_DIR/took")0$((SLURM_JOB_ID % 4))'

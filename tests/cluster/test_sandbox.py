@@ -10,10 +10,10 @@ from lab import until
 from stored import finished, plan_of
 
 from perfsweep.engine.cancel import request_cancel
+from perfsweep.plan.load import load_cluster
 from perfsweep.sandbox import kept, train
 from perfsweep.sandbox.cluster import Sandbox, running
 from perfsweep.store.database import open_store
-from perfsweep.sweep.load import load_cluster
 
 
 def processes_of(folder):

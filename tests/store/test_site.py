@@ -14,12 +14,12 @@ from starlette.testclient import TestClient
 from stored import Nights, finished, keep, large, plan_of
 
 from perfsweep import home
+from perfsweep.plan.several import PlanOnClusters
 from perfsweep.report import files
 from perfsweep.site.app import create_site
 from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import new_run
 from perfsweep.store.tables import Phase, now
-from perfsweep.sweep.several import PlanOnClusters
 
 PASSWORD = "admin:s3cret"
 MARKUP = "<script>alert(1)</script>"

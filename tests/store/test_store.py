@@ -9,13 +9,13 @@ from sqlalchemy import text, update
 from sqlalchemy.exc import DBAPIError
 
 from perfsweep.errors import InputError, LeaseError
+from perfsweep.plan.plan import Plan
 from perfsweep.store.database import open_store
 from perfsweep.store.lease import Lease
 from perfsweep.store.snapshot import new_run, stored_plan
 from perfsweep.store.tables import Base, Run, now
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
-from perfsweep.sweep.plan import Plan
 
 PLAN = Plan(
     Sweep(name="é'", workload={"script": "x"}, variants={"z": {"b": "1", "a": "2"}, "y": {}}),

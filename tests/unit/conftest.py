@@ -2,7 +2,7 @@ import textwrap
 
 import pytest
 
-from perfsweep.sweep.load import load_plan
+from perfsweep.plan.load import load_plan
 
 HEAD = "name: s\ncluster: c.yaml\nworkload: {script: train}\n"
 CLUSTER = "host: login\nworkdir: /w\n"

@@ -17,8 +17,8 @@ from perfsweep.logs.metrics import Setting
 from perfsweep.logs.reader import read_log
 from perfsweep.logs.value import failure_of, measure_log
 from perfsweep.outcomes import Failure, Outcome
+from perfsweep.plan.plan import Plan
 from perfsweep.report import files, markdown, message
-from perfsweep.sweep.plan import Plan
 
 OOM, CRASH, NODE = Failure.CUDA_OOM, Failure.EXIT_CODE, Failure.NODE_FAILURE
 PATTERN = {"pattern": r"\(ms\): (\S+)", "better": "lower"}

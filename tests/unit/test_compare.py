@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scipy import stats
 from verdicts import Row, World, flawed_rows, simulate, simulate_caveat
 
+from perfsweep.plan.order import balanced
 from perfsweep.stats import axes, noise
 from perfsweep.stats.compare import Contest, KnownNoise, Rules
 from perfsweep.stats.model import Blocks, Reading
 from perfsweep.stats.nodes import Placed, slow_nodes
-from perfsweep.sweep.order import balanced
 
 NODES = [1.00, 1.10, 0.90, 1.05, 0.97, 1.02, 0.95, 1.04]
 JITTER = [0.1, -0.1, 0.05, 0, -0.05, 0.12, -0.08, 0.02]

@@ -15,7 +15,6 @@ from traces import ALL_REDUCE, GEMM, span, table, trace, write
 
 from perfsweep import api
 from perfsweep.errors import InputError
-from perfsweep.launchers.script import NSYS_STATS
 from perfsweep.profiles import pytorch
 from perfsweep.profiles.explaining import explain
 from perfsweep.profiles.names import family
@@ -24,6 +23,8 @@ from perfsweep.report import explanation, markdown
 from perfsweep.report.pages import pages
 from perfsweep.sweep.patterns import check_pattern, matches
 from perfsweep.sweep.profile import Profile
+from perfsweep.workloads.nvidia.profiling import profiled
+from perfsweep.workloads.script.trial import NSYS_STATS
 
 REAL = Path(__file__).parents[3] / "shared/samples/traces"
 USUAL = [(GEMM, 0, 900), (ALL_REDUCE, 800, 200)]
@@ -358,5 +359,5 @@ def test_tables_are_made_of_ranks_that_are_spread_evenly_and_only_whole_ones_are
 
 
 def test_the_profiled_steps_are_within_a_trial_however_its_length_is_set():
-    params, steps = Profile().applied_to({"gpus": "8", "MAX_STEPS": "10"}, "llmb")
+    params, steps = profiled(Profile(), {"gpus": "8", "MAX_STEPS": "10"}, "llmb")
     assert (params["PROFILE_STOP_STEP"], steps, "steps" in params) == ("9", 3, False)

@@ -128,7 +128,7 @@ def test_the_same_request_again_resumes_it():
 
 
 def test_on_several_clusters_only_the_named_one_goes_on():
-    from perfsweep.sweep.several import PlanOnClusters
+    from perfsweep.plan.several import PlanOnClusters
 
     parts = [plan_of({"name": name}, variants=VARIANTS) for name in ("eos", "lyris")]
     parent = new_run("r", PlanOnClusters(parts[0].sweep, parts))

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfsweep.errors import InputError
+from perfsweep.plan.load import load_plan
 from perfsweep.store.snapshot import new_run, stored_plan
-from perfsweep.sweep.load import load_plan
 from perfsweep.sweep.mistakes import validate
 from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.yamlfile import read_yaml

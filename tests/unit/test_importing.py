@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 
 from perfsweep.cli.main import app
 from perfsweep.errors import InputError
-from perfsweep.launchers import llmb_config
-from perfsweep.launchers.llmb_config import LlmbConfig
+from perfsweep.workloads.nvidia import llmb_config
+from perfsweep.workloads.nvidia.llmb_config import LlmbConfig
 
 
 def cli(*arguments):

@@ -10,12 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfsweep.errors import InputError
-from perfsweep.launchers import bridge, llmb
-from perfsweep.launchers.checkout import Checkout
-from perfsweep.launchers.recipe import Recipe
-from perfsweep.launchers.request import Request
-from perfsweep.sweep import knobs
-from perfsweep.sweep.load import load_plan
+from perfsweep.plan.load import load_plan
+from perfsweep.workloads.nvidia import bridge, knobs, llmb
+from perfsweep.workloads.nvidia.checkout import Checkout
+from perfsweep.workloads.nvidia.recipe import Recipe
+from perfsweep.workloads.nvidia.request import Request
 
 ROOT = Path(__file__).parents[2]
 SITE = "gpu_type: H100\nslurm: {account: a, partition: p}\nparams: {bridge_dir: ~/mb, llmb_install: /llmb}\n"

@@ -11,14 +11,14 @@ from typer.main import get_command
 
 from perfsweep.cli.main import app
 from perfsweep.outcomes import Failure
+from perfsweep.plan.load import load_cluster, load_plan
 from perfsweep.sweep.cluster import Cluster
-from perfsweep.sweep.knobs import KNOBS
-from perfsweep.sweep.load import load_cluster, load_plan
 from perfsweep.sweep.measure import Measure
 from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.profile import Profile
 from perfsweep.sweep.schema import json_schema
 from perfsweep.sweep.search import Search
+from perfsweep.workloads.nvidia.knobs import KNOBS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

@@ -5,8 +5,8 @@ import pytest
 import stored
 
 from perfsweep.errors import InputError
+from perfsweep.plan.order import balanced
 from perfsweep.report.plan import describe
-from perfsweep.sweep.order import balanced
 
 
 def test_include_and_exclude_work_as_in_github_actions(load):

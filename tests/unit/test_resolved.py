@@ -5,8 +5,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfsweep.launchers import resolved
 from perfsweep.stats.loss import departure
+from perfsweep.workloads.nvidia import resolved
 
 TE = {"cuda_graph_impl": "transformer_engine", "cuda_graph_scope": "mlp,attn"}
 ENUM = "{_target_: megatron.core.transformer.enums.CudaGraphScope, _call_: true, _args_: [%d]}"

@@ -13,6 +13,7 @@ from stored import plan_of
 
 from perfsweep.errors import InputError
 from perfsweep.outcomes import Failure
+from perfsweep.plan.load import load_plan
 from perfsweep.remote.scripts import trial_params
 from perfsweep.report import files, html, markdown
 from perfsweep.report.search import to_paste
@@ -20,7 +21,6 @@ from perfsweep.results.model import SearchResult
 from perfsweep.results.of_run import results_of
 from perfsweep.stats.search import Grid, Seen, suggest
 from perfsweep.store.snapshot import new_run, stored_plan
-from perfsweep.sweep.load import load_plan
 
 GRID = {
     "tp": ["1", "2", "4", "8"],

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfsweep.launchers.script import trial_files
 from perfsweep.logs.hidden import hidden_failure
 from perfsweep.logs.reader import Log, read_log
 from perfsweep.sweep.model import Workload
+from perfsweep.workloads.script.trial import trial_files
 
 PATTERN = r"took (\S+)"
 TRAIN = """

@@ -11,18 +11,18 @@ from typing import Literal
 
 from perfsweep.bash import quote_path, write_file
 from perfsweep.errors import ClusterError, InputError, PerfsweepError
-from perfsweep.launchers.script import trial_files
 from perfsweep.logs.causes import container_error
+from perfsweep.plan.allocation import allocate
+from perfsweep.plan.share import cpus_and_memory
 from perfsweep.slurm import nodes, partitions, queue, sbatch
 from perfsweep.slurm.options import directive, in_force
 from perfsweep.slurm.times import say_time, write_time
 from perfsweep.ssh.shell import Shell
-from perfsweep.sweep.allocation import allocate
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Workload
-from perfsweep.sweep.share import cpus_and_memory
 from perfsweep.sweep.values import nearest
 from perfsweep.wording import count
+from perfsweep.workloads.script.trial import trial_files
 
 _RUN = """|| exit
 bash trial.sh >log 2>&1
@@ -228,4 +228,5 @@ class _Doctor:
         """A trial like any other, with a task for each GPU."""
         step = f"srun --ntasks-per-node={max(1, self.gpus)} sh -c {shlex.quote(_TASK)}"
         params = {name: value for name, value in self.cluster.params.items() if name in ("image", "mounts")}
-        return trial_files(Workload(script=step), params, "doctor", 1, []) | {"job.sh": self._job_script()}
+        files = trial_files(Workload(script=step), params, "doctor", 1, [], containers=self.cluster.containers)
+        return files | {"job.sh": self._job_script()}

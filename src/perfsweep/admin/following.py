@@ -12,6 +12,8 @@ from pathlib import Path
 from perfsweep import home
 from perfsweep.bash import quote_path
 from perfsweep.errors import InputError
+from perfsweep.plan.exposed import SHORTEST
+from perfsweep.plan.plan import Plan
 from perfsweep.remote import fingerprints, folders
 from perfsweep.remote.secrets import Redactor
 from perfsweep.ssh.shell import Shell
@@ -19,8 +21,6 @@ from perfsweep.store.database import Store
 from perfsweep.store.lease import is_driven
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import OPEN, Job, Phase, Run, Trial
-from perfsweep.sweep.exposed import SHORTEST
-from perfsweep.sweep.plan import Plan
 
 #: The most that is read of one log at a time.
 _PIECE = 1 << 20

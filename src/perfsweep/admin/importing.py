@@ -15,24 +15,24 @@ from sqlalchemy.exc import IntegrityError
 from perfsweep import home
 from perfsweep.errors import InputError
 from perfsweep.history.points import record
-from perfsweep.launchers import llmb_config, resolved
-from perfsweep.launchers.llmb_config import LlmbConfig
 from perfsweep.logs.facts import of_log
 from perfsweep.logs.metrics import Setting
 from perfsweep.logs.reader import read_log
 from perfsweep.logs.trim import trim
 from perfsweep.logs.value import failure_of, measure_log
+from perfsweep.plan import grid
+from perfsweep.plan.plan import Plan
 from perfsweep.remote import folders
 from perfsweep.remote.secrets import Redactor
 from perfsweep.report import files
 from perfsweep.store.database import Store
 from perfsweep.store.snapshot import new_run, stored_plan
 from perfsweep.store.tables import Job, Phase, Run, Trial
-from perfsweep.sweep import grid
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
-from perfsweep.sweep.plan import Plan
 from perfsweep.sweep.values import check_param, is_secret
+from perfsweep.workloads.nvidia import llmb_config, resolved
+from perfsweep.workloads.nvidia.llmb_config import LlmbConfig
 
 #: Large, and never holding an experiment.
 _PASSED_OVER = {"venvs", "images", "datasets", "code", "checkpoints", "Megatron-Bridge", "NeMo"}

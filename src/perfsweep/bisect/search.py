@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from perfsweep.errors import InputError
-from perfsweep.sweep.checks import check
+from perfsweep.plan.checks import check
+from perfsweep.plan.plan import Plan
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Matrix, Repeats, Sweep
-from perfsweep.sweep.plan import Plan
 from perfsweep.sweep.values import Mistake, check_param, nearest
 
 _MOST_BLOCKS = 8

@@ -13,10 +13,10 @@ from perfsweep.engine.driver import Driver
 from perfsweep.engine.policy.budget import committed
 from perfsweep.engine.run_ids import check_name
 from perfsweep.errors import InputError, LeaseError
+from perfsweep.plan.plan import Plan
 from perfsweep.store.database import Store
 from perfsweep.store.snapshot import stored_pins, stored_plan
 from perfsweep.store.tables import Bisection
-from perfsweep.sweep.plan import Plan
 
 log = logging.getLogger(__name__)
 

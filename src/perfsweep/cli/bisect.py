@@ -37,9 +37,9 @@ def bisect(
     from perfsweep.bisect.progress import bisection_results
     from perfsweep.bisect.search import search_in, values_between
     from perfsweep.cli.launch import watched
+    from perfsweep.plan.load import load_plan
     from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
     from perfsweep.store.database import open_store
-    from perfsweep.sweep.load import load_plan
 
     quieten_prefect()
     listed = [value for each in values or [] for value in each.split(",")]

@@ -18,6 +18,7 @@ from perfsweep.cli.output import err, show_log
 from perfsweep.engine.cancel import request_cancel
 from perfsweep.engine.run_ids import check_run_id, plan_for
 from perfsweep.errors import Interrupted
+from perfsweep.plan.load import Choices
 from perfsweep.report import progress
 from perfsweep.results.model import Results
 from perfsweep.results.of_run import results_of
@@ -25,7 +26,6 @@ from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
 from perfsweep.store.database import Store, open_store
 from perfsweep.store.lease import is_ours
 from perfsweep.store.tables import Run
-from perfsweep.sweep.load import Choices
 
 log = logging.getLogger(__name__)
 

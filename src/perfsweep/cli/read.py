@@ -109,10 +109,10 @@ def logs(
 ) -> None:
     """Print trials' logs. Those of running jobs come from the cluster."""
     from perfsweep.admin.following import read_logs
+    from perfsweep.plan.several import cluster_label, joined
     from perfsweep.store.database import open_store
     from perfsweep.store.snapshot import stored_plan
     from perfsweep.store.tables import Job, Trial
-    from perfsweep.sweep.several import cluster_label, joined
     from perfsweep.sweep.values import nearest
 
     with open_store() as store:

@@ -21,8 +21,8 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Show what a sweep would run, and the most that it can cost."""
+    from perfsweep.plan.load import Choices, load_plan
     from perfsweep.report.plan import describe, expected_gpu_hours, render
-    from perfsweep.sweep.load import Choices, load_plan
 
     choices = Choices(variants or [], repeats, aa, cases or [], slurm or [])
     loaded = load_plan(sweep, "\n".join(clusters or []), overrides or [], choices)
@@ -61,8 +61,8 @@ def run(
     """Run a sweep and say which variant to use."""
     from perfsweep.cli.launch import launch
     from perfsweep.cli.results import conclude
+    from perfsweep.plan.load import Choices
     from perfsweep.results import gate
-    from perfsweep.sweep.load import Choices
 
     conditions = gate.read_conditions(fail_on or [])
     choices = Choices(variants or [], repeats, aa, cases or [], slurm or [])

@@ -18,9 +18,9 @@ def demo(as_json: AsJson = False) -> None:
     """Run a real sweep on a throw-away Slurm cluster."""
     from perfsweep.cli.launch import launch
     from perfsweep.cli.results import print_runs
+    from perfsweep.plan.load import DEMO
     from perfsweep.sandbox.cluster import running
     from perfsweep.store.database import open_store
-    from perfsweep.sweep.load import DEMO
 
     unwind_on_signals()
     err.print("Starting a Slurm cluster on this machine: 4 nodes of 8 stand-in GPUs")

@@ -13,13 +13,13 @@ from perfsweep import home
 from perfsweep.engine.kinds import JobKind
 from perfsweep.engine.timers import Timers
 from perfsweep.errors import ClusterError, Interrupted, Outage
+from perfsweep.plan.plan import Plan
 from perfsweep.remote import folders
 from perfsweep.remote.secrets import RunSecrets
 from perfsweep.slurm.times import say_time
 from perfsweep.ssh.shell import Reply, Shell
 from perfsweep.store.lease import HeldRun
 from perfsweep.store.tables import Job
-from perfsweep.sweep.plan import Plan
 
 log = logging.getLogger(__name__)
 

@@ -9,6 +9,11 @@ from perfsweep.engine.policy import blocks
 from perfsweep.engine.policy.budget import Budget
 from perfsweep.errors import InputError
 from perfsweep.outcomes import OUT_OF_MEMORY, Failure
+from perfsweep.plan import grid
+from perfsweep.plan.checks import check
+from perfsweep.plan.extension import Extension, MoreBlocks
+from perfsweep.plan.load import read_options
+from perfsweep.plan.plan import Plan
 from perfsweep.results.case import CaseTrials, labelled_cases
 from perfsweep.results.of_run import results_of
 from perfsweep.slurm.queue import read_nodes
@@ -17,16 +22,12 @@ from perfsweep.store.database import Store
 from perfsweep.store.lease import is_driven
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Run, now
-from perfsweep.sweep import grid, knobs, shapes
-from perfsweep.sweep.checks import check
-from perfsweep.sweep.extension import Extension, MoreBlocks
-from perfsweep.sweep.load import read_options
 from perfsweep.sweep.mistakes import sentence
 from perfsweep.sweep.model import Sweep
-from perfsweep.sweep.plan import Plan
 from perfsweep.sweep.values import Mistake, check_line, check_param, nearest
 from perfsweep.tables.rows import own_failure
 from perfsweep.wording import listed
+from perfsweep.workloads.nvidia import knobs, shapes
 
 _MOST_BLOCKS = 200
 #: With other values of these, the new trials would not be of the same thing.

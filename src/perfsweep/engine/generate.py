@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.policy.blocks import Block
 from perfsweep.outcomes import INFRASTRUCTURE, Failure, Status
+from perfsweep.plan.plan import JobShape, Plan
 from perfsweep.remote import folders
 from perfsweep.store.snapshot import stored_limits
 from perfsweep.store.tables import Job, Phase, Run, Trial
-from perfsweep.sweep.plan import JobShape, Plan
 
 log = logging.getLogger(__name__)
 

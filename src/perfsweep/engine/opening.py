@@ -19,6 +19,7 @@ from perfsweep.engine.run_ids import store_run
 from perfsweep.errors import ClusterError, InputError, Outage, PinError, StoreError
 from perfsweep.history import expectations
 from perfsweep.outcomes import Status
+from perfsweep.plan.plan import Plan
 from perfsweep.remote import fingerprints, folders
 from perfsweep.remote.secrets import fingerprints_of
 from perfsweep.results.case import cases_of, unscored
@@ -28,7 +29,6 @@ from perfsweep.store.database import open_store
 from perfsweep.store.lease import HeldRun, Lease
 from perfsweep.store.snapshot import stored_limits, stored_node_sizes, stored_plan
 from perfsweep.store.tables import IN_FLIGHT, Phase, Run, now
-from perfsweep.sweep.plan import Plan
 from perfsweep.sweep.search import SCREENING
 from perfsweep.wording import count
 

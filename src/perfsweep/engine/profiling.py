@@ -5,6 +5,9 @@ from dataclasses import asdict, dataclass, replace
 
 from perfsweep.engine.policy.budget import NOTHING_LEFT, Budget
 from perfsweep.errors import InputError
+from perfsweep.plan import grid
+from perfsweep.plan.pins import Pins, ref_of
+from perfsweep.plan.plan import Plan
 from perfsweep.remote import folders
 from perfsweep.results import profiles
 from perfsweep.results.case import CaseTrials, cases_of, labelled_cases
@@ -15,13 +18,11 @@ from perfsweep.store.database import Store
 from perfsweep.store.lease import is_driven
 from perfsweep.store.snapshot import new_run, stored_pins, stored_plan
 from perfsweep.store.tables import Run
-from perfsweep.sweep import grid
 from perfsweep.sweep.mistakes import sentence
 from perfsweep.sweep.model import Matrix, Repeats
-from perfsweep.sweep.pins import Pins, ref_of
-from perfsweep.sweep.plan import Plan
 from perfsweep.sweep.profile import Tool
 from perfsweep.sweep.values import Mistake, nearest
+from perfsweep.workloads.nvidia.profiling import profiled
 
 _MOST_A_NIGHT = 3
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1}
@@ -157,7 +158,10 @@ def _profile(profile_id: str, run: Run, sides: Mapping[str, _Side], subject: Sub
     sweep, variants, steps, pins = plan.sweep, {}, [], Pins()
     settings = sweep.profile.model_copy(update={"tool": request.tool or sweep.profile.tool})
     for name, side in sides.items():
-        own, covered = settings.applied_to(side.params, sweep.workload.launcher)
+        if sweep.workload.submits_itself:
+            own, covered = profiled(settings, side.params, sweep.workload.launcher)
+        else:
+            own, covered = side.params | settings.params, settings.steps or 0
         if commit := stored_pins(side.run).commit(side.params):
             own |= {"ref": commit} if side.run is not run else {}
             pins.commits[ref_of(own)] = commit

@@ -8,13 +8,13 @@ from pathlib import Path
 from sqlalchemy.exc import IntegrityError
 
 from perfsweep.errors import InputError
+from perfsweep.plan import grid
+from perfsweep.plan.load import Choices, Clusters, cluster_from_file, cluster_names, load_plan
+from perfsweep.plan.plan import Plan
+from perfsweep.plan.several import PlanOnClusters
 from perfsweep.remote import folders
 from perfsweep.store.database import Store, open_store
 from perfsweep.store.snapshot import new_run, stored_plan
-from perfsweep.sweep import grid
-from perfsweep.sweep.load import Choices, Clusters, cluster_from_file, cluster_names, load_plan
-from perfsweep.sweep.plan import Plan
-from perfsweep.sweep.several import PlanOnClusters
 from perfsweep.sweep.values import Mistake
 
 #: What in a cluster file shapes the jobs. The rest, such as the key or the login node, may change under a run.

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from perfsweep.history import differences
 from perfsweep.history.expectations import as_nights, usable
+from perfsweep.plan.exposed import masked
+from perfsweep.plan.series import series_id
+from perfsweep.plan.several import by_whom, cluster_label, joined
 from perfsweep.results.advice import Advice
 from perfsweep.results.case import CaseTrials, cases_of
 from perfsweep.results.model import ComparisonResult, DeclaredMetric, MetricChange
@@ -15,10 +18,7 @@ from perfsweep.store import history
 from perfsweep.store.database import Store
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Point, Run
-from perfsweep.sweep.exposed import masked
 from perfsweep.sweep.measure import Measure
-from perfsweep.sweep.series import series_id
-from perfsweep.sweep.several import by_whom, cluster_label, joined
 
 _OLD, _NEW = "the old run", "the new run"
 _OF_A_COMPARISON = ("change_pct", "interval_pct", "verdict", "n", "per_gpu", "caveats", "metrics")

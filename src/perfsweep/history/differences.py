@@ -7,13 +7,13 @@ from typing import Any
 
 from perfsweep import home
 from perfsweep.history import upgrade
-from perfsweep.launchers.resolved import read_config
 from perfsweep.results.case import CaseTrials
 from perfsweep.results.model import Cause
 from perfsweep.slurm.options import as_argument
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.store.snapshot import stored_node_sizes
 from perfsweep.store.tables import Point, Run
+from perfsweep.workloads.nvidia.resolved import read_config
 
 _MOST_SETTINGS = 8
 _LONGEST = 200

@@ -7,14 +7,14 @@ from itertools import pairwise
 from typing import Any
 
 from perfsweep.history.suspects import OPPOSITE
+from perfsweep.plan.plan import Plan
+from perfsweep.plan.series import metric_series_id, series_ids, watched_metrics
 from perfsweep.stats import night, noise
 from perfsweep.stats.compare import FEWEST_TRIALS
 from perfsweep.stats.night import Finding, Night
 from perfsweep.store import history
 from perfsweep.store.database import Store
 from perfsweep.store.tables import Run
-from perfsweep.sweep.plan import Plan
-from perfsweep.sweep.series import metric_series_id, series_ids, watched_metrics
 
 
 def recall(store: Store, plan: Plan, run: Run) -> dict[str, Any]:

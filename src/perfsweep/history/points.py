@@ -10,6 +10,8 @@ from sqlalchemy.orm import Session
 from perfsweep.history import differences, suspects
 from perfsweep.history.regressions import SeriesNight
 from perfsweep.history.suspects import Check
+from perfsweep.plan.plan import Plan
+from perfsweep.plan.series import declared_params, metric_series_id, series_id
 from perfsweep.results.case import CaseTrials, cases_of
 from perfsweep.results.model import Flip, SeriesResult
 from perfsweep.stats import noise
@@ -17,8 +19,6 @@ from perfsweep.stats.night import Finding
 from perfsweep.store import history
 from perfsweep.store.database import Store
 from perfsweep.store.tables import Point, Regression, Run, Series
-from perfsweep.sweep.plan import Plan
-from perfsweep.sweep.series import declared_params, metric_series_id, series_id
 from perfsweep.tables.rows import Metric
 
 

@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from perfsweep.plan.series import watched_metrics
 from perfsweep.results.case import CaseTrials
 from perfsweep.stats import night
 from perfsweep.stats.compare import FEWEST_TRIALS, Contest, Verdict
 from perfsweep.stats.night import Expectation, Finding, Judgement
 from perfsweep.store.tables import Run
-from perfsweep.sweep.series import watched_metrics
 
 #: The blocks that run a case's suspects again.
 RERUNS = FEWEST_TRIALS

@@ -77,21 +77,6 @@ skip_trial() {
   [ -e "../$2" ] && : >"$1/log" && echo "0 0 dropped" >"$1/exit"
 }
 
-# Runs sample.sh on each of the job's nodes. A step with --overlap takes nothing from the trial's own steps.
-sample_gpus() {
-  ((${SLURM_JOB_NUM_NODES:-1} > 1)) || exec bash sample.sh "$sample_seconds"
-  exec srun --overlap --mem=0 --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 \
-    --job-name=perfsweep --export=ALL bash sample.sh "$sample_seconds"
-}
-
-# Notes the sizes of the result files, and of others that may have been meant.
-note_sizes() (
-  cd "$1" || exit
-  for each in "${result_files[@]}" *.{json,jsonl,csv}; do
-    [ ! -f "$each" ] || [ ! -r "$each" ] || stat --dereference --format='%s %n' -- "$each"
-  done | head -n 100 >.sizes
-) 2>/dev/null
-
 # $1 is the trial's folder, $2 and $3 are as for watch_trial, and $4 is `last` for the job's last trial.
 run_trial() {
   local folder=$1 status watcher sampler= cleared=yes stopped= began=${EPOCHREALTIME:-${SECONDS}000000} ended

@@ -9,9 +9,9 @@ from typing import IO
 from urllib.parse import quote, quote_plus
 
 from perfsweep.errors import InputError
+from perfsweep.plan.exposed import SHORTEST
 from perfsweep.remote import fingerprints
 from perfsweep.remote.fingerprints import Fingerprint
-from perfsweep.sweep.exposed import SHORTEST
 
 _PIECE = 1 << 20
 

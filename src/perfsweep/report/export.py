@@ -10,12 +10,12 @@ from perfsweep.logs.metrics import Setting, finite, full_steps
 from perfsweep.logs.reader import Log, read_log
 from perfsweep.logs.result_files import ResultFiles
 from perfsweep.logs.value import curve
+from perfsweep.plan.exposed import masked
+from perfsweep.plan.grid import params_in
 from perfsweep.results.model import Results, TrialResult
 from perfsweep.results.of_run import results_of
 from perfsweep.store.snapshot import stored_pins, stored_plan
 from perfsweep.store.tables import Run, Trial
-from perfsweep.sweep.exposed import masked
-from perfsweep.sweep.grid import params_in
 from perfsweep.sweep.measure import Measure
 from perfsweep.tables.results_csv import guarded
 

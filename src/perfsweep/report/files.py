@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 
+from perfsweep.plan.several import joined
 from perfsweep.report import html
 from perfsweep.results.case import CaseTrials, labelled_cases
 from perfsweep.results.caveats import OVER_LIMIT, SAME_AS_BASELINE
 from perfsweep.results.model import Results
 from perfsweep.results.of_run import results_of
 from perfsweep.store.tables import Run
-from perfsweep.sweep.several import joined
 from perfsweep.tables import results_csv
 
 

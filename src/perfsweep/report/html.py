@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from perfsweep.plan.exposed import masked
+from perfsweep.plan.plan import Plan
 from perfsweep.report import (
     charts,
     explanation,
@@ -28,8 +30,6 @@ from perfsweep.results.model import Results
 from perfsweep.results.overview import Overview, overview_of
 from perfsweep.store.snapshot import stored_pins, stored_plan
 from perfsweep.store.tables import Run
-from perfsweep.sweep.exposed import masked
-from perfsweep.sweep.plan import Plan
 
 #: Of one trial. The JSON lists them all.
 _MOST_FILES = 50

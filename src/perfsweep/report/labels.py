@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import groupby, takewhile
 
-from perfsweep.sweep.grid import pairs_in
+from perfsweep.plan.grid import pairs_in
 
 #: Names up to this long are read at a glance.
 _SHORT = 20

@@ -12,15 +12,15 @@ from rich.text import Text
 
 from perfsweep import home
 from perfsweep.errors import InputError
+from perfsweep.plan.allocation import Allocation
+from perfsweep.plan.cost import MANY_VARIANTS, reserved
+from perfsweep.plan.exposed import masked
+from perfsweep.plan.plan import Case, Plan
 from perfsweep.report.layout import Cell, Sheet, draw, spaced
 from perfsweep.slurm.options import as_argument
 from perfsweep.slurm.times import say_time
-from perfsweep.sweep import knobs
-from perfsweep.sweep.allocation import Allocation
-from perfsweep.sweep.cost import MANY_VARIANTS, reserved
-from perfsweep.sweep.exposed import masked
-from perfsweep.sweep.plan import Case, Plan
 from perfsweep.wording import count
+from perfsweep.workloads.nvidia import knobs
 
 _MOST_SEARCHED_SHOWN = 12
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import yaml
 
+from perfsweep.plan.exposed import masked
+from perfsweep.plan.grid import label
+from perfsweep.plan.plan import Plan
 from perfsweep.remote.folders import slug
 from perfsweep.slurm.options import as_argument
 from perfsweep.store.tables import Run
-from perfsweep.sweep.exposed import masked
-from perfsweep.sweep.grid import label
 from perfsweep.sweep.model import Sweep
-from perfsweep.sweep.plan import Plan
 from perfsweep.wording import count, listed
 
 #: Not its `setup`, which may export a token, nor where its keys are: a report gets passed around.

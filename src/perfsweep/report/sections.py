@@ -7,13 +7,13 @@ from typing import TypeVar
 
 from markupsafe import escape
 
+from perfsweep.plan.exposed import masked
+from perfsweep.plan.several import joined
 from perfsweep.report import charts, curve_charts, labels, metric_sheets, search, search_charts, sheets
 from perfsweep.report.layout import Cell, Sheet
 from perfsweep.results.case import CaseTrials
 from perfsweep.results.curves import say
 from perfsweep.results.model import AxisResult, ComparisonResult, Curve, Results, SearchResult, VariantResult
-from perfsweep.sweep.exposed import masked
-from perfsweep.sweep.several import joined
 
 #: Only the cases that changed most are drawn step by step.
 MOST_DRAWN = 12

@@ -5,6 +5,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from dataclasses import replace
 from functools import cache, cached_property
 
+from perfsweep.plan.several import joined
 from perfsweep.results import caveats, side_metrics, work
 from perfsweep.results.caveats import CAVEATS, MEAN_DISAGREES, OVER_LIMIT, SAME_AS_BASELINE, Caveat, Side
 from perfsweep.results.model import ComparisonResult, MetricChange, VariantResult
@@ -13,7 +14,6 @@ from perfsweep.stats.compare import Contest, Rules
 from perfsweep.stats.model import Reading
 from perfsweep.stats.order import Orders
 from perfsweep.sweep.measure import Measure, SideMetric
-from perfsweep.sweep.several import joined
 from perfsweep.tables.rows import Metric, Row
 
 

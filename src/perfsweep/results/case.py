@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from perfsweep.outcomes import Failure, Status
+from perfsweep.plan.plan import Case, Plan
 from perfsweep.results.advice import Advice, ranked_for_baseline
 from perfsweep.results.caveats import Caveat
 from perfsweep.results.screening import Screening, Searched
@@ -13,7 +14,6 @@ from perfsweep.results.settings import about_settings
 from perfsweep.stats.compare import KnownNoise, LaterLook, Rules
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Job, Phase, Run, Trial
-from perfsweep.sweep.plan import Case, Plan
 from perfsweep.sweep.search import SCREENING
 from perfsweep.tables.rows import Row, own_failure
 

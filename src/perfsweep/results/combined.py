@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from perfsweep.plan.several import by_whom, cluster_label, joined
 from perfsweep.results.model import Curve, JobResult, Part, Results, State
-from perfsweep.sweep.several import by_whom, cluster_label, joined
 
 #: The state of the whole is the first of these that any of its runs has.
 _STATES: Sequence[State] = ("running", "cancelled", "refused", "interrupted", "failed", "no data", "done")

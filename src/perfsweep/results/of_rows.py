@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from perfsweep.errors import InputError
 from perfsweep.outcomes import Status
+from perfsweep.plan.grid import params_in
 from perfsweep.results import verdicts, work
 from perfsweep.results.advice import Advice
 from perfsweep.results.caveats import OVER_LIMIT, SAME_AS_BASELINE, Caveat
 from perfsweep.results.model import Results, TrialResult
 from perfsweep.stats.compare import FEWEST_TRIALS, Rules
-from perfsweep.sweep.grid import params_in
 from perfsweep.sweep.measure import Measure
 from perfsweep.sweep.values import nearest
 from perfsweep.tables.results_csv import OfTheRun

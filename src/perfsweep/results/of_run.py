@@ -15,6 +15,10 @@ from pydantic import TypeAdapter
 from perfsweep import home
 from perfsweep.logs.facts import figures, mean_and_steps
 from perfsweep.outcomes import DROPPED, OUT_OF_MEMORY, Failure, Status
+from perfsweep.plan import grid
+from perfsweep.plan.exposed import masked
+from perfsweep.plan.plan import Plan
+from perfsweep.plan.several import cluster_label
 from perfsweep.remote import folders
 from perfsweep.results import verdicts
 from perfsweep.results.case import Attempt, CaseTrials, cases_of, unscored
@@ -40,11 +44,7 @@ from perfsweep.stats.compare import FEWEST_TRIALS
 from perfsweep.store.lease import is_held
 from perfsweep.store.snapshot import stored_limits, stored_node_sizes, stored_pins, stored_plan
 from perfsweep.store.tables import Job, Phase, Run
-from perfsweep.sweep import grid
-from perfsweep.sweep.exposed import masked
-from perfsweep.sweep.plan import Plan
 from perfsweep.sweep.search import SCREENING
-from perfsweep.sweep.several import cluster_label
 from perfsweep.tables.rows import own_failure
 
 _FACTS = ("hot_gpus", "llmb", "gpu_model", "driver", "image", "commit", "prepared", "resolved")

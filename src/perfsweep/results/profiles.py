@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from perfsweep import home
 from perfsweep.errors import InputError
 from perfsweep.outcomes import Status
+from perfsweep.plan.plan import Plan
 from perfsweep.profiles.explaining import explain
 from perfsweep.profiles.model import Explanation
 from perfsweep.profiles.reading import read_profile
@@ -17,7 +18,6 @@ from perfsweep.remote.artifacts import Artifacts
 from perfsweep.results.model import ProfileResult
 from perfsweep.store.tables import Job, Run, Trial
 from perfsweep.sweep.patterns import matches
-from perfsweep.sweep.plan import Plan
 from perfsweep.sweep.profile import FOLDERS
 
 PATTERNS = [f"{folder}/**/*.{ending}" for folder in FOLDERS for ending in ("json", "json.gz", "csv", "csv.gz")]

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perfsweep.outcomes import Failure
+from perfsweep.plan.plan import Case
 from perfsweep.results import side_metrics, work
 from perfsweep.results.caveats import Side
 from perfsweep.stats.search import Seen
 from perfsweep.sweep.built_in import MEMORY
 from perfsweep.sweep.model import Sweep
-from perfsweep.sweep.plan import Case
 from perfsweep.tables.rows import Row
 
 OVER_A_LIMIT = "over a limit"

@@ -4,11 +4,11 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from perfsweep.plan.exposed import masked
 from perfsweep.results.case import CaseTrials
 from perfsweep.results.curves import as_number
 from perfsweep.results.model import Edge, Screened, SearchResult, ValueTried
 from perfsweep.results.screening import Screening
-from perfsweep.sweep.exposed import masked
 
 _Params = Mapping[str, Mapping[str, str]]
 

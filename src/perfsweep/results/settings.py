@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from perfsweep.launchers.resolved import stands_for
+from perfsweep.plan.plan import Case, Plan
 from perfsweep.results.caveats import SAME_AS_BASELINE, Caveat
-from perfsweep.sweep import knobs
-from perfsweep.sweep.plan import Case, Plan
-from perfsweep.sweep.prepare import names_in
+from perfsweep.workloads.nvidia import knobs
+from perfsweep.workloads.nvidia.resolved import stands_for
 
 _Facts = Mapping[str, Any]
 
@@ -40,7 +39,7 @@ def about_settings(plan: Plan, case: Case, names: tuple[str, str], facts: tuple[
     }
     ours = {*knobs.OURS} - {"image"}
     unchecked = [
-        name for name in differing if name not in (*checked, *ours) and name.upper() not in names_in(workload.prepare)
+        name for name in differing if name not in (*checked, *ours) and name.upper() not in workload.prepare_reads
     ]
     if unchecked:
         yield Caveat(f"Not checked: whether {', '.join(unchecked)} took effect. The run's own records do not show it.")

@@ -13,6 +13,8 @@ from perfsweep.bisect.progress import BisectionResults, bisection_results
 from perfsweep.bisect.search import Search
 from perfsweep.history import diff as diffs
 from perfsweep.history.trend import of_store
+from perfsweep.plan.exposed import masked
+from perfsweep.plan.grid import label
 from perfsweep.report import bisection as bisection_report
 from perfsweep.report import diff as diff_report
 from perfsweep.report import history_page, phrases, sheets
@@ -26,8 +28,6 @@ from perfsweep.store.history import open_regressions
 from perfsweep.store.lease import is_driven
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Bisection, Point, Run, Series, now
-from perfsweep.sweep.exposed import masked
-from perfsweep.sweep.grid import label
 
 _RUNS_A_PAGE = 25
 #: With more series than this, the history is shown a sweep at a time.

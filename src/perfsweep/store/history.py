@@ -8,10 +8,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, Row, select
 from sqlalchemy.orm import Session
 
+from perfsweep.plan.plan import Plan
+from perfsweep.plan.series import series_ids
 from perfsweep.store.database import Store
 from perfsweep.store.tables import Point, Regression, Series
-from perfsweep.sweep.plan import Plan
-from perfsweep.sweep.series import series_ids
 
 #: A Point without its facts, which a year of 500 series would take long to decode.
 PointRow = Row[Any]

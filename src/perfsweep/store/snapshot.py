@@ -4,15 +4,15 @@ import re
 import secrets
 from importlib import metadata
 
+from perfsweep.plan.extension import Extension
+from perfsweep.plan.pins import Pins
+from perfsweep.plan.plan import Plan
+from perfsweep.plan.several import PlanOnClusters
 from perfsweep.slurm.nodes import NodeSize
 from perfsweep.slurm.partitions import Charges, Limits
 from perfsweep.store.tables import Run, now
 from perfsweep.sweep.cluster import Cluster
-from perfsweep.sweep.extension import Extension
 from perfsweep.sweep.model import Sweep
-from perfsweep.sweep.pins import Pins
-from perfsweep.sweep.plan import Plan
-from perfsweep.sweep.several import PlanOnClusters
 
 
 def new_run(run_id: str, plan: Plan) -> Run:

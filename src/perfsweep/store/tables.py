@@ -82,7 +82,7 @@ class Run(Base):
     #: A parent's news are the errors that ended its children, and a profile's are its explanation.
     history: Mapped[dict[str, Any] | None]
     news: Mapped[dict[str, Any] | None]
-    #: What its refs and `prepare` resolved to: a sweep.pins.Pins.
+    #: What its refs and `prepare` resolved to: a plan.pins.Pins.
     pins: Mapped[dict[str, Any]] = mapped_column(default=dict)
     #: The llmb-config file of an experiment that perfsweep did not run.
     imported_from: Mapped[str | None]
@@ -115,7 +115,7 @@ class Run(Base):
     place: Mapped[int | None]
     #: The GPU-hours that it may spend of a budget that it shares with other runs.
     allowance: Mapped[float | None]
-    #: Each is a sweep.extension.Extension.
+    #: Each is a plan.extension.Extension.
     extensions: Mapped[list[dict[str, Any]] | None]
     #: A profile is a run of its own, with one block of two variants. These are the id of the run that it explains,
     #: and a results.profiles.Subject.
@@ -292,7 +292,7 @@ class Trial(Base):
 
 
 class Series(Base):
-    """One cluster, sweep, case and variant, over the nights. Its id comes from sweep.series."""
+    """One cluster, sweep, case and variant, over the nights. Its id comes from plan.series."""
 
     __tablename__ = "series"
 

@@ -1,1 +1,1 @@
-"""The sweep and cluster files, and their expansion into cases and blocks."""
+"""The sweep file and the cluster file."""

@@ -6,6 +6,8 @@ from pydantic import Field, field_validator, model_validator
 
 from perfsweep.sweep.values import Line, Mistake, Params, Section, SlurmOptions, TimeLimit, Wait
 
+Containers = Literal["pyxis", "apptainer"]
+
 
 class Cluster(Section):
     # In the order in which the form of a Slurm Cluster block shows them.
@@ -24,6 +26,7 @@ class Cluster(Section):
     jump: Line | None = Field(None, description="Hosts to pass through, as in ssh -J.")
     ssh_config: Line | None = Field(None, description="Default: ~/.ssh/config. `none` reads no config.")
     request_gpus: bool = Field(True, description="False where nodes come whole and Slurm refuses --gres.")
+    containers: Containers = Field("pyxis", description="What starts a sweep's `image`.")
     max_time: TimeLimit | None = Field(None, description="The longest job allowed, if shorter than the partition's.")
     poll_seconds: float = Field(30, ge=0.1, le=3_600, description="Between two looks at the queue. Default: 30.")
     max_queued: int = Field(100, ge=1, description="The most jobs of one run in the queue at once. Default: 100.")

@@ -1,6 +1,7 @@
 """The sweep file."""
 
 import re
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -60,10 +61,21 @@ def _check_axes(axes: dict[str, list[str]]) -> None:
             seen.add(value)
 
 
+@lru_cache(maxsize=8)
+def _variables_in(script: str) -> set[str]:
+    names = set(re.findall(r"\$\{?(\w+)", script))
+    return names | {"REF"} if names & {"PERFSWEEP_SOURCE_DIR", "PERFSWEEP_COMMIT"} else names
+
+
 class Prepare(Section):
     script: str
     where: Literal["login", "job"] = "login"
     slurm: SlurmOptions = {}
+
+    @property
+    def reads(self) -> set[str]:
+        """The variables that the script names."""
+        return _variables_in(self.script)
 
     @model_validator(mode="before")
     @classmethod
@@ -84,11 +96,17 @@ class Workload(Section):
     mounts: Annotated[list[Line], Listed] = []
     repo: Line | None = None
     prepare: Prepare | None = None
+    log: Line | None = None
 
     @property
     def submits_itself(self) -> bool:
         """Whether a tool calls sbatch, and perfsweep adopts its job."""
         return self.launcher != "script"
+
+    @property
+    def prepare_reads(self) -> set[str]:
+        """The variables that `prepare` names."""
+        return self.prepare.reads if self.prepare else set()
 
     @model_validator(mode="after")
     def _script_or_tool(self) -> Self:
@@ -194,6 +212,8 @@ class Sweep(Section):
     """How `perfsweep profile` profiles, and whether a night's regression is profiled."""
     sample_gpus: Wait = 10
     """How often nvidia-smi is asked for memory and heat during a trial, such as 10s, or `off`."""
+    stop_after: int | None = Field(None, ge=1)
+    """Ends a trial once its log has this step. The trial counts."""
     retries: int = Field(2, ge=0, le=10)
     """Further attempts after a fault of the cluster."""
     stall_after: Wait = 1_800

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from perfsweep.plan.grid import MOST_TRIALS
 from perfsweep.stats.compare import KnownNoise, LaterLook, Rules
-from perfsweep.sweep.grid import MOST_TRIALS
 from perfsweep.tables.csvfile import Table
 from perfsweep.tables.rows import Metric, Row
 

@@ -13,7 +13,7 @@ from perfsweep.logs.metrics import Setting
 from perfsweep.logs.reader import read_log
 from perfsweep.logs.value import failure_of, measure_log
 from perfsweep.outcomes import INFRASTRUCTURE, Failure
-from perfsweep.sweep.grid import MOST_TRIALS
+from perfsweep.plan.grid import MOST_TRIALS
 from perfsweep.sweep.measure import Measure
 from perfsweep.tables import results_csv
 from perfsweep.tables.csvfile import Table, read_table

@@ -6,20 +6,19 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
-from perfsweep.launchers import resolved
-from perfsweep.launchers.resolved import Resolved
 from perfsweep.logs.reader import Log
 from perfsweep.logs.value import measure_log
 from perfsweep.logs.window import reached_last_step
 from perfsweep.outcomes import INFRASTRUCTURE, Failure, Outcome
 from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Job, Trial
-from perfsweep.sweep import knobs
 from perfsweep.sweep.measure import Measure
 from perfsweep.trials import endings
 from perfsweep.trials.ended import EndedJob
 from perfsweep.trials.endings import Exit
 from perfsweep.trials.facts import Circumstances
+from perfsweep.workloads.nvidia import knobs, resolved
+from perfsweep.workloads.nvidia.resolved import Resolved
 
 #: The lines of NeMo-Run's output that are not its shell's trace.
 _TRACE = Measure(pattern=r"^((?:job exited with code |srun: |slurmstepd: |pyxis: ).{0,400})", better="lower")

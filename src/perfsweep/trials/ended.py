@@ -12,13 +12,13 @@ from perfsweep.logs.side_metrics import measure_beside
 from perfsweep.logs.trim import trim
 from perfsweep.logs.value import measure_log
 from perfsweep.outcomes import Failure, Outcome, Status
+from perfsweep.plan.plan import Plan
 from perfsweep.remote import folders, records
 from perfsweep.remote.folders import Marks
 from perfsweep.slurm.queue import read_nodes
 from perfsweep.slurm.records import Record
 from perfsweep.store.tables import Job, Run, Trial
 from perfsweep.sweep.measure import Measure
-from perfsweep.sweep.plan import Plan
 from perfsweep.trials import endings, gpu_samples
 from perfsweep.trials.facts import Circumstances
 
@@ -73,7 +73,7 @@ class EndedJob(ABC):
                 trial.status = Status.CANCELLED
             facts = circumstances.record(log)
             trial.facts = facts | {"metrics": facts["metrics"] | beside, "hot_gpus": [*samples.hot]}
-            trial.warnings += [f"{gpu} slowed down for heat: {how}." for gpu, how in samples.hot.items()]
+            trial.warnings += samples.warnings
             on_cluster = f"{folders.of_run(self.plan.cluster, self.run)}/{job.folder}/{trial.folder}/log"
             if cut := trim(self.folder / trial.folder / "log", on_cluster):
                 trial.warnings = [*trial.warnings, cut]

@@ -9,17 +9,16 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from perfsweep.errors import InputError
-from perfsweep.launchers import llmb_config, resolved
-from perfsweep.launchers.llmb_config import LlmbConfig
 from perfsweep.logs.facts import of_log
 from perfsweep.logs.metrics import Setting
 from perfsweep.logs.reader import Log
+from perfsweep.plan.exposed import masked
+from perfsweep.plan.plan import Plan
 from perfsweep.remote.scripts import trial_params
 from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Job, Run, Trial, now
-from perfsweep.sweep import knobs
-from perfsweep.sweep.exposed import masked
-from perfsweep.sweep.plan import Plan
+from perfsweep.workloads.nvidia import knobs, llmb_config, resolved
+from perfsweep.workloads.nvidia.llmb_config import LlmbConfig
 
 _FRAMEWORKS = {"megatron": "megatron_lm", "nemo": "nemo2", "torchtitan": "torchtitan"}
 _TASKS = {"sft": "finetune", "lora": "finetune", "peft": "finetune"}

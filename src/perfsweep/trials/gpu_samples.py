@@ -20,6 +20,10 @@ class GpuSamples:
     #: Those that slowed down for heat, as in `GPU 3 of gpu012`, each with how often and how hot.
     hot: dict[str, str]
 
+    @property
+    def warnings(self) -> list[str]:
+        return [f"{gpu} slowed down for heat: {how}." for gpu, how in self.hot.items()]
+
 
 def read(file: Path) -> GpuSamples:
     text = file.read_text(encoding="utf-8", errors="replace") if file.exists() else ""

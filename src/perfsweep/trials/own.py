@@ -1,15 +1,11 @@
 """The trials of a job that ran job.sh, which leaves an exit record for each."""
 
 import re
-from dataclasses import replace
 
-from perfsweep.logs.hidden import hidden_failure
 from perfsweep.logs.reader import Log, as_text
-from perfsweep.logs.result_files import MOST_BYTES, ResultFiles
-from perfsweep.logs.window import shows_its_end
 from perfsweep.outcomes import DROPPED, Failure, Outcome
 from perfsweep.store.tables import Job, Trial
-from perfsweep.trials import endings
+from perfsweep.trials import endings, hidden, result_files
 from perfsweep.trials.ended import EndedJob
 from perfsweep.trials.endings import Exit
 
@@ -26,7 +22,9 @@ class EndedOwnJob(EndedJob):
     @classmethod
     def files_of(cls, job: Job) -> list[str]:
         """A trial's exit record is read before its log, whose size it gives."""
-        notes = [f"{trial.folder}/{name}" for trial in job.trials for name in ("exit", "failed", ".sizes")]
+        notes = [
+            f"{trial.folder}/{name}" for trial in job.trials for name in ("exit", *hidden.FILES, *result_files.FILES)
+        ]
         return [*notes, *super().files_of(job)]
 
     def is_late(self) -> bool:
@@ -44,30 +42,20 @@ class EndedOwnJob(EndedJob):
         outcome = endings.finished(trial, exited, log, self.ending, sweep, measured)
         if exited != Exit(0) or outcome.failure not in (None, Failure.INCOMPLETE):
             return outcome
-        hidden = hidden_failure(self._text(trial, "failed"), log, sweep.workload.script or "", sweep.measure.pattern)
-        if not hidden:
-            return outcome
-        if outcome.failure or (hidden.spoils_trial and not shows_its_end(log, sweep.measure)):
-            detail = f"{hidden.words}, though the script went on and exited with 0"
-            return endings.own_fault(log) or Outcome(None, Failure.EXIT_CODE, detail, tuple(log.tail))
-        return replace(outcome, warnings=(*outcome.warnings, f"The script ended well, but {hidden.words}."))
+        return hidden.despite_exit_0(self.folder / trial.folder, log, sweep, outcome)
 
     def _exit(self, trial: Trial) -> Exit | None:
         """None when the record, or part of the log or of a result file, never came."""
         if not (record := read_exit_record(self._text(trial, "exit"))):
             return None
-        wanted = {name: size for name, size in self._noted_sizes(trial).items() if name in self.plan.sweep.result_files}
-        due = {"log": record[1]} | {name: size for name, size in wanted.items() if size <= MOST_BYTES}
+        due = {"log": record[1]} | result_files.due(self.folder / trial.folder, self.plan.sweep)
         folder = f"{self.job.folder}/{trial.folder}"
         return record[0] if all(self.sizes.get(f"{folder}/{name}", -1) >= size for name, size in due.items()) else None
 
     def _read_log(self, trial: Trial) -> Log:
         log = super()._read_log(trial)
-        log.files = ResultFiles(self.folder / trial.folder, self._noted_sizes(trial))
+        log.files = result_files.read(self.folder / trial.folder)
         return log
-
-    def _noted_sizes(self, trial: Trial) -> dict[str, int]:
-        return {name: int(size) for size, name in re.findall(r"(?m)^(\d{1,18}) (.+)\n", self._text(trial, ".sizes"))}
 
     def _text(self, trial: Trial, name: str) -> str:
         file = self.folder / trial.folder / name

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from importlib import resources
 
 from perfsweep.bash import quote_path
-from perfsweep.launchers import bridge, llmb
-from perfsweep.launchers.checkout import Checkout
-from perfsweep.launchers.request import Request
-from perfsweep.launchers.script import NSYS_STATS
-from perfsweep.remote.scripts import SAMPLER, sample_seconds, sbatch_options, source_exports, trial_params, variant_name
+from perfsweep.plan.plan import Plan
+from perfsweep.remote.job_script import SAMPLER, sample_seconds, sbatch_options
+from perfsweep.remote.scripts import source_exports, trial_params, variant_name
 from perfsweep.store.tables import Job, Run
-from perfsweep.sweep import knobs
-from perfsweep.sweep.plan import Plan
+from perfsweep.workloads.nvidia import bridge, knobs, llmb
+from perfsweep.workloads.nvidia.checkout import Checkout
+from perfsweep.workloads.nvidia.request import Request
+from perfsweep.workloads.script.trial import NSYS_STATS
 
 _ADOPTER, _SBATCH, _SRUN = (
     resources.files(__package__).joinpath(f"{name}.sh").read_text() for name in ("adopt", "sbatch", "srun")

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 from perfsweep.bash import quote_path
-from perfsweep.launchers.checkout import Checkout, flags_for
-from perfsweep.launchers.recipe import Recipe
+from perfsweep.plan.plan import Plan
 from perfsweep.remote.scripts import source_folder
 from perfsweep.ssh.shell import Reply
 from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Run
-from perfsweep.sweep.plan import Plan
+from perfsweep.workloads.nvidia.checkout import Checkout, flags_for
+from perfsweep.workloads.nvidia.recipe import Recipe
 
 
 class Tools:

@@ -13,15 +13,16 @@ from perfsweep.engine.driver import Driver
 from perfsweep.engine.pins.prepare_job import PrepareJob
 from perfsweep.engine.policy.budget import Budget
 from perfsweep.errors import ClusterError, InputError, PinError
+from perfsweep.plan import pins
+from perfsweep.plan.grid import label
+from perfsweep.plan.prepare import PrepareShape, inputs_of
 from perfsweep.remote import once
 from perfsweep.remote.scripts import source_exports
 from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import now
-from perfsweep.sweep import checks, knobs, pins
-from perfsweep.sweep.grid import label
 from perfsweep.sweep.model import Prepare
-from perfsweep.sweep.prepare import PrepareShape, inputs_of, names_in
 from perfsweep.sweep.values import check_param
+from perfsweep.workloads.nvidia import checks, knobs
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +95,7 @@ def _prepare(driver: Driver, prepare: Prepare, params: dict[str, str], inputs: s
     which = label({name: value for name, value in inputs_of(prepare, params).items() if name in plan.varied})
     what = f"`workload.prepare`{f' for {which}' if which else ''}"
     log.info("Running %s", what)
-    named = names_in(prepare)
+    named = prepare.reads
     given = {
         name.upper(): value
         for name, value in params.items()

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from perfsweep.bash import exports, quote_path, write_file
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.timers import Stopwatch
+from perfsweep.plan.prepare import PrepareShape
 from perfsweep.remote import folders, once
 from perfsweep.remote.once import Progress
 from perfsweep.remote.queue import cancel_rows, list_queue
@@ -15,7 +16,6 @@ from perfsweep.slurm.options import directive, exporting
 from perfsweep.slurm.queue import WAITING, Row
 from perfsweep.slurm.times import say_time, write_time
 from perfsweep.ssh.shell import Reply
-from perfsweep.sweep.prepare import PrepareShape
 
 log = logging.getLogger(__name__)
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from perfsweep.history import suspects
 from perfsweep.outcomes import Status
+from perfsweep.plan.extension import MoreBlocks
+from perfsweep.plan.plan import JobShape, Plan
 from perfsweep.results.case import CaseTrials
 from perfsweep.store.snapshot import stored_limits
 from perfsweep.store.tables import Run
-from perfsweep.sweep.extension import MoreBlocks
-from perfsweep.sweep.plan import JobShape, Plan
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from perfsweep.engine.policy.blocks import Block
 from perfsweep.history.suspects import RERUNS
 from perfsweep.outcomes import Failure
+from perfsweep.plan.plan import JobShape, Plan
 from perfsweep.store.snapshot import stored_charges, stored_pins, stored_plan
 from perfsweep.store.tables import Job, Phase, Run
-from perfsweep.sweep.plan import JobShape, Plan
 
 #: An allowance with which no job fits. Zero would mean that there is none.
 NOTHING_LEFT = 1e-9

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from perfsweep.outcomes import DROPPED, INFRASTRUCTURE, OUT_OF_MEMORY, Status
+from perfsweep.plan.plan import Plan
 from perfsweep.results.case import CaseTrials
 from perfsweep.slurm.partitions import why_never
 from perfsweep.slurm.queue import WAITING
 from perfsweep.slurm.times import say_time
 from perfsweep.store.snapshot import stored_limits
 from perfsweep.store.tables import IN_FLIGHT, Job, Phase, Run
-from perfsweep.sweep.plan import Plan
 
 _FIRST_TRIALS = 3
 #: In a real grid, half of the layouts may crash.

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from perfsweep.launchers.checkout import Checkout
-from perfsweep.sweep import knobs
+from perfsweep.workloads.nvidia import knobs
+from perfsweep.workloads.nvidia.checkout import Checkout
 
 # These flags switch their feature on even with 0 layers, and Megatron then refuses CUDA graphs.
 _OFF = {

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from perfsweep.sweep import knobs
+from perfsweep.workloads.nvidia import knobs
 
 _MOST_BYTES = 4 << 20
 _NOTHING = ("", "null", "none", "~")

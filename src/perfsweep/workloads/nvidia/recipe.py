@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from perfsweep.sweep import knobs
+from perfsweep.workloads.nvidia import knobs
 
 _VARIABLES = {name: knob.variable for name, knob in knobs.KNOBS["llmb"].items() if knob.variable}
 _VARIABLES |= {"image": "RUN_CONF_IMAGE", "mounts": "RUN_CONF_MOUNTS"}

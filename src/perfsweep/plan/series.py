@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from perfsweep.sweep.plan import Case, Plan, Variant
+from perfsweep.plan.plan import Case, Plan, Variant
 
 
 def declared_params(plan: Plan, case: Case, variant: Variant) -> dict[str, str]:

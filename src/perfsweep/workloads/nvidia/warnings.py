@@ -6,8 +6,8 @@ from pathlib import PurePosixPath
 
 from perfsweep.slurm.options import in_force
 from perfsweep.sweep.cluster import Cluster
-from perfsweep.sweep.knobs import PROFILERS, is_on
 from perfsweep.sweep.model import Sweep
+from perfsweep.workloads.nvidia.knobs import PROFILERS, is_on
 
 
 def launcher_warnings(sweep: Sweep, cluster: Cluster, every_params: Sequence[Mapping[str, str]]) -> Iterator[str]:

@@ -10,8 +10,8 @@ from typing import Any
 import yaml
 
 from perfsweep.errors import InputError
-from perfsweep.sweep import knobs
 from perfsweep.sweep.yamlfile import read_file
+from perfsweep.workloads.nvidia import knobs
 
 _UNKNOWN = "unknown"
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from perfsweep.sweep.grid import label
+from perfsweep.plan.grid import label
+from perfsweep.plan.plan import Variant
+from perfsweep.plan.prepare import inputs_of
 from perfsweep.sweep.model import Prepare
-from perfsweep.sweep.plan import Variant
-from perfsweep.sweep.prepare import inputs_of
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
+from perfsweep.plan.grid import wanted_cases
+from perfsweep.plan.plan import JobShape, Plan
 from perfsweep.slurm.nodes import NodeSize
-from perfsweep.sweep.grid import wanted_cases
 from perfsweep.sweep.model import Sweep
-from perfsweep.sweep.plan import JobShape, Plan
 from perfsweep.sweep.values import Mistake, nearest
 
 Value = TypeVar("Value")

@@ -3,9 +3,9 @@
 import shlex
 
 from perfsweep.bash import continued
-from perfsweep.launchers.checkout import PINNED_MOUNTS
-from perfsweep.launchers.request import Request
-from perfsweep.sweep import knobs
+from perfsweep.workloads.nvidia import knobs
+from perfsweep.workloads.nvidia.checkout import PINNED_MOUNTS
+from perfsweep.workloads.nvidia.request import Request
 
 _FLAGS = {"account": "--account", "partition": "--partition", "time": "--time_limit", "gres": "--gres"}
 

@@ -4,8 +4,8 @@ import math
 import re
 from collections.abc import Mapping
 
-from perfsweep.sweep.knobs import is_on
 from perfsweep.sweep.values import Mistake
+from perfsweep.workloads.nvidia.knobs import is_on
 
 _DENSE = re.compile(r"llama(?!4)|nemotron4|nemotron-?h(?!.*nemotron_3)")
 _ALL_EXPERTS = re.compile(r"qwen3|gpt.oss")

@@ -7,21 +7,22 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from perfsweep.plan import grid, prepare, share
+from perfsweep.plan.allocation import Allocation, allocate
+from perfsweep.plan.exposed import find_exposed
+from perfsweep.plan.extension import Extension, MoreBlocks
+from perfsweep.plan.order import balanced
+from perfsweep.plan.warnings import idle_parameters, warnings_of
 from perfsweep.slurm.nodes import NodeSize
 from perfsweep.slurm.options import in_force
 from perfsweep.slurm.times import say_time, write_time
-from perfsweep.sweep import grid, knobs, prepare, shapes, share
-from perfsweep.sweep.allocation import Allocation, allocate
 from perfsweep.sweep.cluster import Cluster
-from perfsweep.sweep.exposed import find_exposed
-from perfsweep.sweep.extension import Extension, MoreBlocks
 from perfsweep.sweep.model import Sweep
-from perfsweep.sweep.order import balanced
-from perfsweep.sweep.plan_warnings import idle_parameters, warnings_of
 from perfsweep.sweep.reference import Reference
 from perfsweep.sweep.search import MOST_LEADERS, SCREENING
 from perfsweep.sweep.values import Mistake, read_time_limit
 from perfsweep.wording import listed
+from perfsweep.workloads.nvidia import knobs, shapes
 
 #: Seconds added to a job for each trial, so that the job, not Slurm, ends a trial that overruns.
 CLEAN_UP_SECONDS = 30

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
+from perfsweep.plan import share
 from perfsweep.slurm.nodes import NodeSize
-from perfsweep.sweep import knobs, share
-from perfsweep.sweep.launcher_warnings import launcher_warnings
+from perfsweep.workloads.nvidia import knobs
+from perfsweep.workloads.nvidia.warnings import launcher_warnings
 
 if TYPE_CHECKING:
-    from perfsweep.sweep.plan import Plan
+    from perfsweep.plan.plan import Plan
 
 _MOST_SKIPS_TOLD = 8
 _LIKE_GPUS = {"gpu", "num_gpus", "n_gpus", "ngpus"}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from perfsweep.sweep import knobs
+from perfsweep.workloads.nvidia import knobs
 
 #: Bash that sets $pinned_mounts. Megatron-Core, which has the CUDA-graph code, is a submodule.
 PINNED_MOUNTS = """\

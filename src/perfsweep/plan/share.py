@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 
+from perfsweep.plan.allocation import Allocation, count_tasks
 from perfsweep.slurm.nodes import NodeSize
 from perfsweep.slurm.options import in_force
-from perfsweep.sweep.allocation import Allocation, count_tasks
 
 #: With one of these, even emptied or switched off, the user has decided.
 _SHARING = ("exclusive", "oversubscribe")
@@ -46,6 +46,11 @@ def cpus_and_memory(
     if memory and (is_whole or not any(size.has_memory_per_gpu for size in sizes)):
         added["mem"] = f"{memory}M"
     return added
+
+
+def environment(options: Mapping[str, str]) -> dict[str, str]:
+    """What a job with these sbatch options exports before its trials."""
+    return {}
 
 
 def left_to_ask(allocation: Allocation, written: Mapping[str, str], gpus_per_node: int) -> str:

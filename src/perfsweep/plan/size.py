@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from perfsweep.sweep.grid import MOST_TRIALS, count, too_many
+from perfsweep.plan.grid import MOST_TRIALS, count, too_many
 from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.values import Mistake
 

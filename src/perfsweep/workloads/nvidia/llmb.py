@@ -3,9 +3,9 @@
 import shlex
 
 from perfsweep.bash import continued, exports
-from perfsweep.launchers.checkout import PINNED_MOUNTS
-from perfsweep.launchers.request import Request
-from perfsweep.sweep import knobs
+from perfsweep.workloads.nvidia import knobs
+from perfsweep.workloads.nvidia.checkout import PINNED_MOUNTS
+from perfsweep.workloads.nvidia.request import Request
 
 # The recipes want these, though what counts is what perfsweep adds to sbatch's command line.
 _VARIABLES = {"time": "TIME_LIMIT", "account": "SBATCH_ACCOUNT", "partition": "SBATCH_PARTITION"}

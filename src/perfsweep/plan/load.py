@@ -8,15 +8,15 @@ from pathlib import Path
 
 from perfsweep import home
 from perfsweep.errors import InputError, PerfsweepError
-from perfsweep.sweep import grid
-from perfsweep.sweep.checks import check
+from perfsweep.plan import grid
+from perfsweep.plan.checks import check
+from perfsweep.plan.cost import check_budget
+from perfsweep.plan.plan import Plan
+from perfsweep.plan.several import PlanOnClusters, for_one_cluster, narrowed
+from perfsweep.plan.size import check_size
 from perfsweep.sweep.cluster import Cluster
-from perfsweep.sweep.cost import check_budget
 from perfsweep.sweep.mistakes import sentence, validate
 from perfsweep.sweep.model import Repeats, Sweep
-from perfsweep.sweep.plan import Plan
-from perfsweep.sweep.several import PlanOnClusters, for_one_cluster, narrowed
-from perfsweep.sweep.size import check_size
 from perfsweep.sweep.values import Mistake, check_options, check_param, nearest
 from perfsweep.sweep.yamlfile import Document, read_file, read_yaml
 

@@ -1,16 +1,11 @@
-"""What a launcher would get wrong, refused before it costs anything.
-
-A stored run is not checked again, so that a new rule cannot keep it from opening.
-"""
+"""What one of NVIDIA's launchers would get wrong."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from perfsweep.sweep import knobs, shapes
-from perfsweep.sweep.model import Sweep
-from perfsweep.sweep.plan import Case, Plan, Variant
-from perfsweep.sweep.prepare import names_in
-from perfsweep.sweep.values import Mistake, is_secret
+from perfsweep.sweep.model import Sweep, Workload
+from perfsweep.sweep.values import Mistake
+from perfsweep.workloads.nvidia import knobs, shapes
 
 _REQUIRED = {
     "megatron-bridge": {"model": "llama", "recipe": "llama3_8b", "gpu_type": "h100", "gpus": "8"},
@@ -28,29 +23,6 @@ _TORCHTITAN = {
 }
 
 
-def check(plan: Plan) -> None:
-    launcher, screen = plan.sweep.workload.launcher, plan.sweep.search.screen if plan.sweep.search else {}
-    if launcher == "script":
-        if dotted := next((name for layer in (*plan.layers[1:], screen) for name in layer if "." in name), None):
-            raise Mistake(f"`{dotted}` cannot be an environment variable. Use _ for the dot", *plan.place_of(dotted))
-        return
-    _check_site(plan)
-    for name, value in knobs.canonical(screen).items():
-        try:
-            knobs.check_name(name, launcher)
-            check_values({name: value}, launcher)
-        except ValueError as error:
-            raise Mistake(str(error), "search", "screen") from error
-    for case in plan.cases:
-        for variant in case.variants.values():
-            try:
-                _check_variant(plan, case, variant)
-            except Mistake as mistake:
-                which = ", ".join(filter(None, [case.label, variant.name if len(plan.variants) > 1 else ""]))
-                message = f"in {which}: {mistake}" if which else str(mistake)
-                raise Mistake(message, *plan.place_of(str(mistake.place[0]), variant.name)) from mistake
-
-
 def check_values(params: Mapping[str, str], launcher: str) -> None:
     for name, value in params.items():
         if name in (*knobs.KNOBS[launcher], *knobs.OURS) or knobs.is_variable(name) or "." in name:
@@ -60,40 +32,19 @@ def check_values(params: Mapping[str, str], launcher: str) -> None:
                 raise Mistake(f"{name}: {error}", name) from error
 
 
-def _check_site(plan: Plan) -> None:
-    workload = plan.sweep.workload
-    for layer in plan.layers:
-        for name in layer:
-            if is_secret(name):
-                raise Mistake(f"the tools would write this down. Use `secrets: [{name.upper()}]`", *plan.place_of(name))
-            if twin := next(
-                (
-                    each
-                    for each in layer
-                    if each != name and knobs.ALIASES.get(each, each) == knobs.ALIASES.get(name, name)
-                ),
-                None,
-            ):
-                raise Mistake(f"`{name}` and `{twin}` are one parameter. Keep one", *plan.place_of(twin))
-    # The cluster's parameters are also there for other launchers.
-    for name in (name for layer in plan.layers[1:] for name in knobs.canonical(layer)):
-        try:
-            if name.upper() not in names_in(workload.prepare):
-                knobs.check_name(name, workload.launcher)
-        except ValueError as error:
-            raise Mistake(str(error), *plan.place_of(name)) from error
-    for text in (plan.cluster.workdir.removeprefix("~"), *workload.mounts):
+def check_site(workload: Workload, workdir: str, options: Mapping[str, str]) -> None:
+    for text in (workdir.removeprefix("~"), *workload.mounts):
         try:
             knobs.check_plain(text)
         except ValueError as error:
             place = ("workload", "mounts") if text in workload.mounts else ("cluster",)
             raise Mistake(str(error), *place) from error
-    for name in sorted(plan.options.keys() & {"account", "partition", "gres"}):
+    for name in sorted(options.keys() & {"account", "partition", "gres"}):
         try:
-            knobs.check_plain(plan.options[name])
+            knobs.check_plain(options[name])
         except ValueError as error:
             raise Mistake(str(error), "slurm", name) from error
-    if workload.launcher == "megatron-bridge" and (missing := {"account", "partition"} - plan.options.keys()):
+    if workload.launcher == "megatron-bridge" and (missing := {"account", "partition"} - options.keys()):
         raise Mistake(
             f"setup_experiment.py needs Slurm's {' and '.join(sorted(missing))}. "
             "Add `slurm: {account: NAME, partition: NAME}` to the cluster file",
@@ -101,30 +52,31 @@ def _check_site(plan: Plan) -> None:
         )
 
 
-def _check_variant(plan: Plan, case: Case, variant: Variant) -> None:
-    workload, params = plan.sweep.workload, variant.params
+def check_variant(sweep: Sweep, params: Mapping[str, str], of_its_case: Iterable[Mapping[str, str]]) -> None:
+    """`of_its_case` has the parameters of each variant that it is compared with."""
+    workload = sweep.workload
     for name, example in _REQUIRED[workload.launcher].items():
         if name not in params or params[name] == "0":
             raise Mistake(f"the {workload.launcher} launcher needs `{name}`. Add it, as in `{name}: {example}`", name)
     check_values(params, workload.launcher)
-    if "ref" in params and not workload.repo and "REF" not in names_in(workload.prepare):
+    if "ref" in params and not workload.repo and "REF" not in workload.prepare_reads:
         raise Mistake("`ref` is a revision of `workload.repo`. Add that", "ref")
     if workload.launcher == "llmb":
         _check_llmb(params)
     else:
-        _check_bridge(plan.sweep, params)
+        _check_bridge(sweep, params)
     meant = knobs.as_knobs(params, workload.launcher)
     shapes.check_graphs(meant)
     shapes.check_layers(params)
     if workload.launcher == "megatron-bridge":
         _check_data(params, workload.prepare.script if workload.prepare else "")
-    if (window := plan.sweep.measure.steps) and meant.get("steps", "").isdecimal() and int(meant["steps"]) < window[1]:
+    if (window := sweep.measure.steps) and meant.get("steps", "").isdecimal() and int(meant["steps"]) < window[1]:
         raise Mistake(f"`measure.steps` ends at {window[1]}, which this never reaches. Raise it", "steps")
     axes = knobs.as_knobs(
-        knobs.canonical({name: "" for name, values in plan.sweep.matrix.axes.items() if len(values) > 1}),
+        knobs.canonical({name: "" for name, values in sweep.matrix.axes.items() if len(values) > 1}),
         workload.launcher,
     )
-    others = [knobs.as_knobs(each.params, workload.launcher) for each in case.variants.values()]
+    others = [knobs.as_knobs(each, workload.launcher) for each in of_its_case]
     for name in knobs.PARALLEL_SIZES:
         varies = name in meant and (name in axes or any(meant[name] != other.get(name) for other in others))
         if varies and "global_batch_size" not in meant:

@@ -1,0 +1,57 @@
+"""What a workload would get wrong, refused before it costs anything.
+
+A stored run is not checked again, so that a new rule cannot keep it from opening.
+"""
+
+from perfsweep.plan.plan import Plan
+from perfsweep.sweep.values import Mistake, is_secret
+from perfsweep.workloads.nvidia import checks as nvidia
+from perfsweep.workloads.nvidia import knobs
+
+
+def check(plan: Plan) -> None:
+    launcher, screen = plan.sweep.workload.launcher, plan.sweep.search.screen if plan.sweep.search else {}
+    if launcher == "script":
+        if dotted := next((name for layer in (*plan.layers[1:], screen) for name in layer if "." in name), None):
+            raise Mistake(f"`{dotted}` cannot be an environment variable. Use _ for the dot", *plan.place_of(dotted))
+        return
+    _check_site(plan)
+    for name, value in knobs.canonical(screen).items():
+        try:
+            knobs.check_name(name, launcher)
+            nvidia.check_values({name: value}, launcher)
+        except ValueError as error:
+            raise Mistake(str(error), "search", "screen") from error
+    for case in plan.cases:
+        for variant in case.variants.values():
+            try:
+                nvidia.check_variant(plan.sweep, variant.params, (each.params for each in case.variants.values()))
+            except Mistake as mistake:
+                which = ", ".join(filter(None, [case.label, variant.name if len(plan.variants) > 1 else ""]))
+                message = f"in {which}: {mistake}" if which else str(mistake)
+                raise Mistake(message, *plan.place_of(str(mistake.place[0]), variant.name)) from mistake
+
+
+def _check_site(plan: Plan) -> None:
+    workload = plan.sweep.workload
+    for layer in plan.layers:
+        for name in layer:
+            if is_secret(name):
+                raise Mistake(f"the tools would write this down. Use `secrets: [{name.upper()}]`", *plan.place_of(name))
+            if twin := next(
+                (
+                    each
+                    for each in layer
+                    if each != name and knobs.ALIASES.get(each, each) == knobs.ALIASES.get(name, name)
+                ),
+                None,
+            ):
+                raise Mistake(f"`{name}` and `{twin}` are one parameter. Keep one", *plan.place_of(twin))
+    # The cluster's parameters are also there for other launchers.
+    for name in (name for layer in plan.layers[1:] for name in knobs.canonical(layer)):
+        try:
+            if name.upper() not in workload.prepare_reads:
+                knobs.check_name(name, workload.launcher)
+        except ValueError as error:
+            raise Mistake(str(error), *plan.place_of(name)) from error
+    nvidia.check_site(workload, plan.cluster.workdir, plan.options)

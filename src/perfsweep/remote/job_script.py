@@ -1,0 +1,56 @@
+"""The batch script of a job that perfsweep submits itself."""
+
+import shlex
+from importlib import resources
+
+from perfsweep.bash import exports, quote_path
+from perfsweep.plan import share
+from perfsweep.plan.allocation import Allocation
+from perfsweep.plan.plan import Plan
+from perfsweep.remote import folders
+from perfsweep.slurm.options import directive
+from perfsweep.slurm.queue import fold_nodes
+from perfsweep.store.snapshot import stored_node_sizes
+from perfsweep.store.tables import Job, Run
+
+_HERE = resources.files(__package__)
+_RUNNER = "".join(_HERE.joinpath(name).read_text() for name in ("job.sh", "sampler.sh", "result_files.sh"))
+SAMPLER = _HERE.joinpath("sample.sh").read_text()
+
+
+def sample_seconds(plan: Plan, job: Job) -> int:
+    """0 when its GPUs are not sampled."""
+    return plan.sweep.sample_gpus if job.gpus else 0
+
+
+def sbatch_options(plan: Plan, job: Job) -> dict[str, str]:
+    options = plan.sbatch_options(_allocation(plan, job), job.limit_s)
+    if job.avoid:
+        options["exclude"] = ",".join(filter(None, [options.get("exclude"), fold_nodes(job.avoid)]))
+    return options | {"job-name": job.name}
+
+
+def _allocation(plan: Plan, job: Job) -> Allocation:
+    return plan.cases[job.case_number - 1].variants[job.trials[0].variant].allocation
+
+
+def job_script(plan: Plan, run: Run, job: Job) -> str:
+    options = sbatch_options(plan, job) | plan.cpus_and_memory(_allocation(plan, job), stored_node_sizes(run))
+    # With %j and append, neither a twin nor a restart can overwrite this job's output.
+    options |= {"output": "slurm-%j.out", "open-mode": "append", "no-requeue": ""}
+    folder = f"{folders.of_run(plan.cluster, run)}/{job.folder}"
+    lines = ["#!/bin/bash", *(directive(name, value) for name, value in options.items())]
+    wanted = f"sample_seconds={sample_seconds(plan, job)} result_files=({shlex.join(plan.sweep.result_files)})"
+    lines += [
+        "",
+        exports(share.environment(options)),
+        f"token={job.token} {wanted}",
+        f"cd {quote_path(folder)} || exit 1",
+        _RUNNER.rstrip(),
+        "",
+    ]
+    for trial in job.trials:
+        mark = folders.drop_mark(job.case_number, plan.cases[job.case_number - 1].variants[trial.variant].number)
+        limits = f"{trial.limit_s or 0} {plan.sweep.stall_after}"
+        lines.append(f"skip_trial {trial.folder} {mark} || run_trial {trial.folder} {limits}")
+    return "\n".join(lines) + " last\n: >done\n"

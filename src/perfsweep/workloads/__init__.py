@@ -1,0 +1,1 @@
+"""What a trial runs. Each kind of workload has its own parameters, checks and scripts."""

@@ -1,0 +1,1 @@
+"""Megatron-Bridge and llmb-run, which submit their own jobs."""
