@@ -1,14 +1,16 @@
-"""Freezes a release: run by that release's Python, as `python -m released.freeze` in tests/. See README.md."""
+"""Freezes the newest release: run by that release's Python, as `python -m released.freeze` in tests/. See README.md."""
 
 import getpass
 import io
 import json
 import os
+import pkgutil
 import re
 import shutil
 import socket
 import sqlite3
 import subprocess
+import sys
 import tempfile
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
@@ -17,7 +19,8 @@ from pathlib import Path
 import yaml
 from alembic.migration import MigrationContext
 from alembic.operations import Operations
-from released.frozen import PLAIN_NIGHTS, RELEASE, working_in
+from released.documented import documented_part, is_documented
+from released.frozen import RELEASES, working_in
 from released.interface import PARTS
 from released.program import answer
 from released.scenes import PERFSWEEP, SCENES, until
@@ -27,12 +30,14 @@ from perfsweep.sandbox.cluster import running
 #: Stands for the day of the freeze, so that no clock which runs the tests can be behind it.
 DAY = "2025-01-15"
 _TABLES = ("alembic_version", "runs", "jobs", "trials", "series", "points", "regressions", "bisections", "notices")
+#: Their answers would add nothing to those of the other runs.
+_LIKE_OTHERS = ("bisection.2", *(f"night-{night}" for night in range(1, 6)))
 _REDRAWN = ("report.html", "results.json")
 
 
 @contextmanager
 def new_place(sandbox):
-    with tempfile.TemporaryDirectory() as folder, working_in(Path(folder), sandbox) as place:
+    with tempfile.TemporaryDirectory() as folder, working_in(RELEASES[-1], Path(folder), sandbox) as place:
         yield place
 
 
@@ -41,6 +46,7 @@ def prefect_server():
     """One for all commands, so that their events can be read afterwards."""
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(PREFECT_HOME=folder, PERFSWEEP_HOME=folder)
+        os.environ["PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED"] = "true"
         from prefect.settings import get_current_settings
 
         from perfsweep.deployments.api import prefect_api
@@ -60,6 +66,11 @@ def fill(place, sandbox):
     # `clean` keeps the folders of the last nights. No test needs them, and they are large.
     shutil.rmtree("home/runs")
     _do("import llmb")
+    _do("run search.yaml --run-id search")
+    _do("run clusters.yaml --run-id clusters")
+    _do("run extended.yaml --run-id extended")
+    _do("extend extended --add-variant c:ms=125")
+    _do("profile extended --variant b")
     _do("run finished.yaml --run-id finished", 1)
     # The driver is killed as it collects block 2, and after a resume as it submits block 4.
     Path("hold").touch()
@@ -71,6 +82,7 @@ def fill(place, sandbox):
 
 
 def _do(line, status=0):
+    print(line, flush=True)
     assert (given := answer(line))["status"] == status, given
 
 
@@ -101,7 +113,7 @@ def write(place, name, text):
         (f"{datetime.now(UTC):%Y-%m-%d}", DAY),
     ):
         text = re.sub(pattern, replacement, text)
-    (RELEASE / name).write_text(text)
+    (place.frozen / name).write_text(text)
 
 
 def write_rows(place):
@@ -116,20 +128,22 @@ def write_rows(place):
                 for row in store.execute(f"SELECT * FROM {table}")
             ]
             names = ", ".join(f'"{name}"' for name, _ in columns)
-            statements += [f"INSERT INTO {table} ({names}) VALUES\n(" + "),\n(".join(rows) + ");\n"] * bool(rows)
+            if rows:
+                statements.append(f"INSERT INTO {table} ({names}) VALUES\n(" + "),\n(".join(rows) + ");\n")
     write(place, "rows.sql", "\n".join(statements))
 
 
 def write_postgresql_tables(place):
-    """The statements that the release's own migration sends."""
-    from perfsweep.store.migrations.versions.v1_runs_jobs_trials import upgrade
+    """The statements that the release's own migrations send."""
+    from perfsweep.store.migrations import versions
 
     sql = io.StringIO()
     context = MigrationContext.configure(dialect_name="postgresql", opts={"as_sql": True, "output_buffer": sql})
     with Operations.context(context):
-        upgrade()
-    versions = "CREATE TABLE alembic_version (version_num VARCHAR(32) CONSTRAINT alembic_version_pkc PRIMARY KEY);\n\n"
-    write(place, "postgresql.sql", versions + re.sub(r" +\n", "\n", sql.getvalue()).strip() + "\n")
+        for module in pkgutil.iter_modules(versions.__path__):
+            pkgutil.resolve_name(f"{versions.__name__}.{module.name}").upgrade()
+    alembic = "CREATE TABLE alembic_version (version_num VARCHAR(32) CONSTRAINT alembic_version_pkc PRIMARY KEY);\n\n"
+    write(place, "postgresql.sql", alembic + re.sub(r" +\n", "\n", sql.getvalue()).strip() + "\n")
 
 
 def _literal(value, kind):
@@ -143,28 +157,47 @@ def _literal(value, kind):
 
 def write_folders(place):
     paths = sorted([*Path().glob("home/runs/**/*"), *Path().glob("work/killed.*/**/*")])
-    files = {
-        str(path): {"link": str(path.readlink())} if path.is_symlink() else path.read_text()
-        for path in paths
-        if not path.is_dir() and path.name not in _REDRAWN
-    }
+    files = {str(path): _content(path) for path in paths if not path.is_dir() and _is_needed(path)}
+    # Each trial has a copy of the same long scripts, which are written once.
+    yaml.SafeDumper.ignore_aliases = lambda dumper, data: not isinstance(data, str) or len(data) < 200
     yaml.SafeDumper.add_representer(
         str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
     )
     write(place, "folders.yaml", yaml.safe_dump(files, width=10_000, allow_unicode=True))
 
 
+def _is_needed(path):
+    """Of a run that has ended, only what a command reads again."""
+    if path.name in _REDRAWN:
+        return False
+    if path.parts[0] == "work" or path.parts[2] == "killed":
+        return True
+    is_a_record = path.name == "scontrol-end.txt" and path.parts[2] == "finished"
+    return is_a_record or path.name in ("log", "exit") or path.suffix == ".json"
+
+
+def _content(path):
+    if path.is_symlink():
+        return {"link": str(path.readlink())}
+    text = sys.intern(path.read_text())
+    return {"program": text} if os.access(path, os.X_OK) else text
+
+
 def write_answers(place):
-    shown = [f"show {run['run_id']}" for run in answer("runs")["json"]["runs"] if run["run_id"] not in PLAIN_NIGHTS]
-    lines = ["runs", *shown, "show bisection", "trend", "logs finished --failed", "logs killed --block 1"]
-    write(place, "answers.jsonl", "".join(json.dumps({"command": line} | answer(line)) + "\n" for line in lines))
+    shown = [f"show {run['run_id']}" for run in answer("runs")["json"]["runs"] if run["run_id"] not in _LIKE_OTHERS]
+    answers = []
+    for line in ("runs", *shown, "show bisection", "trend", "diff night-1 night-6"):
+        given = answer(line)
+        kept = {"command": line, "status": given["status"], "json": documented_part(given["json"])}
+        answers.append(json.dumps(kept, separators=(",", ":")) + "\n")
+    write(place, "answers.jsonl", "".join(answers))
 
 
-def write_pins(name, facts, pinned):
+def write_pins(place, name, facts, pinned):
     """Leaves out what is `pinned` in an earlier file, and that a field exists where its type is given."""
-    facts = set(facts)
+    facts = set(filter(is_documented, facts))
     implied = {f"{typed[1]}: has {typed[2]}" for fact in facts if (typed := re.fullmatch(r"(.*): (\..*) is \w+", fact))}
-    (RELEASE / name).write_text("".join(f"{fact}\n" for fact in sorted(facts - implied - pinned)))
+    (place.frozen / name).write_text("".join(f"{fact}\n" for fact in sorted(facts - implied - pinned)))
     pinned |= facts
 
 
@@ -180,11 +213,10 @@ def main():
     with running() as sandbox:
         for name, part in PARTS.items():
             with new_place(None) as place:
-                place.thaw()
-                write_pins(name, part(), pinned)
+                write_pins(place, name, part(place.thaw()), pinned)
         for name, scene in SCENES.items():
             with new_place(sandbox) as place:
-                write_pins(name, scene(place.thaw(), sandbox), pinned)
+                write_pins(place, name, scene(place.thaw(), sandbox), pinned)
 
 
 if __name__ == "__main__":

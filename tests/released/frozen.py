@@ -14,17 +14,21 @@ from unittest import mock
 import psycopg
 import yaml
 
-RELEASE = Path(__file__).with_name("0.1.0")
-#: They differ from the first night only in their ids and times.
-PLAIN_NIGHTS = [f"night-{night}" for night in range(2, 6)]
+#: The oldest first. Each has a folder here.
+RELEASES = ("0.1.0", "0.2.0")
 #: These fields hold sentences for people, which a later version may word anew or add to.
-_PROSE = ("warnings", "notes", "differences")
+_PROSE = (
+    *("warnings", "notes", "differences", "reason", "summary", "detail", "evidence"),
+    *("error", "problem", "because", "assumes"),
+)
 
 
 class Place:
     """A folder with perfsweep's `home`, the cluster's `work` folder and the inputs. Commands run in it."""
 
-    def __init__(self, folder, sandbox_folder, port):
+    def __init__(self, release, folder, sandbox_folder, port):
+        self.release = release
+        self.frozen = Path(__file__).with_name(release)
         self.folder = folder
         self.placeholders = {
             "@PLACE@": str(folder),
@@ -32,17 +36,24 @@ class Place:
             "@PORT@": str(port),
             "@USER@": getpass.getuser(),
         }
-        shutil.copytree(RELEASE / "inputs", folder, dirs_exist_ok=True)
-        (folder / "cluster.yaml").write_text(self._read("inputs/cluster.yaml"))
+        shutil.copytree(self.frozen / "inputs", folder, dirs_exist_ok=True)
+        for file in self.frozen.glob("inputs/*.yaml"):
+            (folder / file.name).write_text(self._read(f"inputs/{file.name}"))
+
+    def is_since(self, release):
+        return RELEASES.index(self.release) >= RELEASES.index(release)
 
     def thaw(self):
         """Into the database that PERFSWEEP_DATABASE_URL names, or else into SQLite."""
         for name, content in yaml.load(self._read("folders.yaml"), yaml.CSafeLoader).items():
             (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            if isinstance(content, dict):
+            if isinstance(content, str):
+                path.write_text(content)
+            elif "link" in content:
                 path.symlink_to(content["link"])
             else:
-                path.write_text(content)
+                path.write_text(content["program"])
+                path.chmod(0o755)
         if url := os.environ.get("PERFSWEEP_DATABASE_URL"):
             with psycopg.connect(url) as connection:
                 connection.execute(f"SET TIME ZONE 'UTC'; {self._read('postgresql.sql')} {self._read('rows.sql')}")
@@ -61,19 +72,19 @@ class Place:
         return sorted(ledger.read_text().splitlines()) if ledger.exists() else []
 
     def _read(self, name):
-        text = (RELEASE / name).read_text()
+        text = (self.frozen / name).read_text()
         for placeholder, value in self.placeholders.items():
             text = text.replace(placeholder, value)
         return text
 
 
 @contextmanager
-def working_in(folder, sandbox=None):
+def working_in(release, folder, sandbox=None):
     """Without a sandbox, the login node is a port of ours on which nothing listens."""
     with chdir(folder), mock.patch.dict(os.environ, PERFSWEEP_HOME=f"{folder}/home"), socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         port = yaml.safe_load(sandbox.cluster_file.read_text())["port"] if sandbox else closed.getsockname()[1]
-        yield Place(folder, sandbox.folder if sandbox else folder, port)
+        yield Place(release, folder, sandbox.folder if sandbox else folder, port)
 
 
 def changes(then, now, where=""):
@@ -94,9 +105,9 @@ def changes(then, now, where=""):
         yield f"{where} was {then!r}, and is {now!r}"
 
 
-def broken(pins, facts):
+def broken(place, pins, facts):
     """The facts of the file `pins` that no longer hold, and what is newly required of the things that it names."""
-    pinned, facts = (RELEASE / pins).read_text().splitlines(), set(facts)
+    pinned, facts = (place.frozen / pins).read_text().splitlines(), set(facts)
     owners = {fact.partition(": ")[0] for fact in pinned}
     required = {fact for fact in facts - set(pinned) if ": requires " in fact and fact.partition(": ")[0] in owners}
     gone = [fact for fact in pinned if fact not in facts and ": requires " not in fact]

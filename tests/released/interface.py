@@ -16,11 +16,14 @@ FLOWS = [
     "perfsweep.flows.nightly.nightly",
     "perfsweep.flows.bisect.bisect",
     "perfsweep.flows.clean_up.clean_up",
+    "perfsweep.flows.extend.extend",
+    "perfsweep.flows.profile.profile",
+    "perfsweep.flows.accept.accept",
 ]
 _JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "text", list: "list", dict: "object"}
 
 
-def commands():
+def commands(place):
     COMMAND.load()
     yield from _command("perfsweep", get_command(sys.modules[COMMAND.module].app))
 
@@ -41,7 +44,7 @@ def _command(name, command):
         yield from _command(f"{name} {word}", inner)
 
 
-def file_keys():
+def file_keys(place):
     for kind in ("sweep", "cluster"):
         schema = json.loads(perfsweep(f"schema {kind}")[1])
         yield from _keys(f"{kind} file", schema, schema)
@@ -62,7 +65,7 @@ def _keys(owner, part, schema):
         yield from _keys(f"{owner} > {key}", inner, schema)
 
 
-def flows():
+def flows(place):
     from prefect.blocks.core import Block
 
     for entry_point in FLOWS:
@@ -78,7 +81,7 @@ def flows():
         yield f"deployment {flow.name}/{each['name']}: is in the work pool {each['work_pool']['name']}"
 
 
-def python():
+def python(place):
     from perfsweep import api
     from perfsweep.sandbox.cluster import running
 
@@ -87,6 +90,7 @@ def python():
         if inspect.isfunction(thing := getattr(api, name)):
             yield from _signature(f"api.{name}", thing)
         elif isinstance(thing, type) and issubclass(thing, api.PerfsweepError):
+            yield f"api.{name}: is a PerfsweepError"
             yield f"api.{name}: is a PerfsweepError with exit_status {int(thing.exit_status)}"
     plan = api.load("every-key.yaml")
     yield from _attributes("Plan", plan)
@@ -96,6 +100,12 @@ def python():
     for results in api.runs():
         yield from fields("dataclasses.asdict(Results)", json.loads(json.dumps(dataclasses.asdict(results))))
     yield from _signature("perfsweep.sandbox.cluster.running", running)
+    if place.is_since("0.2.0"):
+        for name, result in (
+            ("Diff", api.diff("night-1", "night-6")),
+            ("Explanation", api.explain("traces/150.json", "traces/100.json")),
+        ):
+            yield from fields(f"dataclasses.asdict({name})", json.loads(json.dumps(dataclasses.asdict(result))))
 
 
 def _attributes(owner, thing):
@@ -141,7 +151,9 @@ def of_answer(line, given=None):
     yield from fields(f"{line.split()[0]} --json", given["json"])
 
 
-def without_a_cluster():
+def without_a_cluster(place):
+    if place.is_since("0.2.0"):
+        yield from _across_runs()
     for line in (
         "init new-project",
         "plan every-key.yaml",
@@ -168,7 +180,22 @@ def without_a_cluster():
         yield f"{line}: exits with {perfsweep(line)[0]}"
 
 
-#: By the file that pins them. Each needs a thawed Place as its working folder.
+def _across_runs():
+    for line in (
+        "plan search.yaml",
+        "plan clusters.yaml --case cluster=second --slurm exclude=n1",
+        "show finished extended --columns p99",
+        "diff night-1 night-6",
+        "explain slow=traces/150.json fast=traces/100.json",
+    ):
+        yield from of_answer(line)
+    for line in ("export extended", "export finished --steps"):
+        status, table = perfsweep(line)
+        yield f"{line}: exits with {status}"
+        yield from (f"{line}: has the column {name}" for name in table.splitlines()[0].split(","))
+
+
+#: By the file that pins them. Each takes a thawed Place, which is its working folder.
 PARTS = {
     "commands.txt": commands,
     "file-keys.txt": file_keys,

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 from released.interface import fields, of_answer
@@ -29,16 +30,31 @@ def resume_the_killed_run(place, sandbox):
 
 def add_a_night(place, sandbox):
     """`a` regresses, `b` improves and flips to faster than `a`, and the open regression of `c` is fixed."""
-    # These are what its jobs got before. With more, the upgrade would be taken for the cause.
-    cluster = place.folder / "cluster.yaml"
-    cluster.write_text(cluster.read_text().replace("slurm: {", 'slurm: {mincpus: 1, mem: 256M, oversubscribe: "yes", '))
+    if place.release == "0.1.0":
+        # These are what its jobs got before. With more, the upgrade would be taken for the cause.
+        cluster, options = place.folder / "cluster.yaml", 'mincpus: 1, mem: 256M, oversubscribe: "yes"'
+        cluster.write_text(cluster.read_text().replace("slurm: {", f"slurm: {{{options}, "))
     (place.folder / "speeds").write_text("a=1.1 b=0.8 c=1.0\n")
+    began = datetime.now(UTC)
     facts = list(of_answer("run series.yaml --record --run-id night-7"))
-    return facts + _events("series", ["finished", "regression", "improvement", "fixed", "flip"])
+    return facts + _events("series", ["finished", "regression", "improvement", "fixed", "flip"], began)
+
+
+def go_on_with_ended_runs(place, sandbox):
+    """The extended run gets another block and another profile. The search and the run on two clusters need nothing."""
+    facts = []
+    for line in (
+        "extend extended --blocks 1 --variant b",
+        "profile extended --variant b",
+        "run --run-id search",
+        "run --run-id clusters",
+    ):
+        facts += of_answer(line)
+    return facts
 
 
 def end_in_every_other_way(place, sandbox):
-    facts = []
+    facts, began = [], datetime.now(UTC)
     for line in (
         "bisect --run-id bisection",
         "run --run-id finished",
@@ -53,7 +69,7 @@ def end_in_every_other_way(place, sandbox):
     facts += of_answer("run unreached.yaml")
     facts += of_answer("doctor stranger.yaml")
     for sweep, kind in (("finished", "failed"), ("cancelled", "cancelled"), ("unreached", "failed")):
-        facts += _events(sweep, [kind])
+        facts += _events(sweep, [kind], began)
     return facts
 
 
@@ -67,22 +83,23 @@ def keep_a_sandbox(place, sandbox):
         answer("sandbox down")
 
 
-def _events(sweep, kinds):
+def _events(sweep, kinds, since):
+    """The server also has those of earlier runs of the same name."""
     from prefect import get_client
 
     facts = []
     with get_client(sync_client=True) as client:
         for name in (f"perfsweep.sweep.{kind}" for kind in kinds):
             wanted = {"filter": {"event": {"name": [name]}, "resource": {"id": [f"perfsweep.sweep.{sweep}"]}}}
+            wanted["filter"]["occurred"] = {"since": since.isoformat()}
             for event in until(lambda: client.request("POST", "/events/filter", json=wanted).json()["events"]):  # noqa: B023
                 facts += fields(f"event {name} of {sweep}", {key: event[key] for key in ("resource", "payload")})
     return facts
 
 
-#: By the file that pins their facts.
+#: By the file that pins their facts. The pins of 0.1.0 also hold `end_in_every_other_way` and `keep_a_sandbox`.
 SCENES = {
     "resuming.txt": resume_the_killed_run,
     "night.txt": add_a_night,
-    "endings.txt": end_in_every_other_way,
-    "sandbox.txt": keep_a_sandbox,
+    "going-on.txt": go_on_with_ended_runs,
 }

@@ -1,22 +1,27 @@
-"""What 0.1.0 offered is still offered. The interface may only grow."""
+"""What each release offered is still offered. The interface may only grow."""
 
 import pytest
-from released.frozen import broken, changes, working_in
+from released.frozen import RELEASES, broken, changes, working_in
 from released.interface import PARTS
 
 
+@pytest.fixture(params=RELEASES)
+def place(tmp_path, request):
+    with working_in(request.param, tmp_path) as place:
+        yield place
+
+
 @pytest.mark.parametrize("pins", PARTS)
-def test_the_released_interface_holds(tmp_path, pins):
-    with working_in(tmp_path) as place:
-        place.thaw()
-        assert broken(pins, PARTS[pins]()) == []
+def test_the_released_interface_holds(place, pins):
+    assert broken(place, pins, PARTS[pins](place.thaw())) == []
 
 
-def test_an_addition_is_no_break_unless_it_is_required():
-    facts = {*PARTS["commands.txt"](), "perfsweep runs: --all is a switch", "perfsweep diff: requires argument 1"}
-    assert broken("commands.txt", facts - {"perfsweep plan: requires argument 1"}) == []
-    assert broken("commands.txt", facts - {"perfsweep logs: -f is a switch"} | {"perfsweep runs: requires --all"}) == [
-        "no longer: perfsweep logs: -f is a switch",
+def test_an_addition_is_no_break_unless_it_is_required(place):
+    facts = {*PARTS["commands.txt"](place), "perfsweep runs: --all is a switch", "perfsweep new: requires argument 1"}
+    assert broken(place, "commands.txt", facts - {"perfsweep plan: requires argument 1"}) == []
+    facts = facts - {"perfsweep logs: --follow is a switch"} | {"perfsweep runs: requires --all"}
+    assert broken(place, "commands.txt", facts) == [
+        "no longer: perfsweep logs: --follow is a switch",
         "new: perfsweep runs: requires --all",
     ]
 

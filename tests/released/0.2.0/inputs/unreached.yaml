@@ -1,0 +1,3 @@
+name: unreached
+cluster: stranger.yaml
+workload: {script: "true"}
