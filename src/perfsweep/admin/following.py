@@ -12,6 +12,7 @@ from pathlib import Path
 from perfsweep import home
 from perfsweep.bash import quote_path
 from perfsweep.errors import InputError
+from perfsweep.logs.stretches import COPY, with_headings
 from perfsweep.plan.exposed import SHORTEST
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import fingerprints, folders
@@ -55,6 +56,8 @@ class _Reader:
         self._shell = stack.enter_context(Shell(self.plan.cluster))
         self._shown: dict[str, int] = {}
         self._finished: set[str] = set()
+        #: For each copy of a trial's other logs, the file that was shown last.
+        self._headings: dict[str, bytes] = {}
 
     def read(self, run: Run, wanted: Callable[[Job, Trial], bool], *, growing: bool) -> Iterator[Piece]:
         """What is new since the last time."""
@@ -63,9 +66,14 @@ class _Reader:
             name: (job, trial)
             for job in run.jobs
             for trial in job.trials
-            if wanted(job, trial) and (name := f"{job.folder}/{trial.folder}/log") not in self._finished
+            for name in _files(job, trial)
+            if wanted(job, trial) and name not in self._finished
         }
-        live = [name for name, (job, _) in chosen.items() if name in shown or (job.sent_at and job.phase in OPEN)]
+        live = [
+            name
+            for name, (job, trial) in chosen.items()
+            if shown.keys() & _files(job, trial) or (job.sent_at and job.phase in OPEN)
+        ]
         run_folder = folders.of_run(self.plan.cluster, run)
         redact = _redactor(shell, self.plan, run_folder) if live else Redactor({})
         firsts = dict(zip(live, _read(shell, run_folder, {name: shown.get(name, 0) for name in live}), strict=True))
@@ -75,10 +83,18 @@ class _Reader:
                 yield from (Piece(job, trial, text) for text in _copy(home.run_folder(run.id) / "jobs" / name))
             while text := _whole_lines(piece, growing=growing and not ended):
                 shown[name] = shown.get(name, 0) + len(text)
-                yield Piece(job, trial, redact(text).decode(errors="replace"))
+                blotted = redact(text)
+                if name.endswith(COPY):
+                    blotted, self._headings[name] = with_headings(blotted, self._headings.get(name, b""))
+                yield Piece(job, trial, blotted.decode(errors="replace"))
                 [piece] = _read(shell, run_folder, {name: shown[name]}) if len(piece) == _PIECE else [b""]
             if ended:
                 self._finished.add(name)
+
+
+def _files(job: Job, trial: Trial) -> list[str]:
+    """Its standard output, and the copy of its other logs. Once it is collected, the first holds both."""
+    return [f"{job.folder}/{trial.folder}/{name}" for name in ("log", COPY)]
 
 
 def _redactor(shell: Shell, plan: Plan, run_folder: str) -> Redactor:

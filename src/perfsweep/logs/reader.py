@@ -43,6 +43,8 @@ class Log:
     ends_in_crash: bool = False
     #: The line that names the crash, when that was the first failure and the run did not get over it.
     first_crash: str | None = None
+    #: The step of `stop_after`, if the log reached it. Nothing after that step has then been read.
+    stopped_at: int | None = None
 
     @cached_property
     def steps(self) -> dict[int, Step]:
@@ -60,6 +62,13 @@ class Log:
 def read_log(
     file: Path, pattern: str | None = None, only_format: str = "auto", side_patterns: Iterable[str] = ()
 ) -> Log:
+    return read_pieces(_pieces(file), pattern, only_format, side_patterns)
+
+
+def read_pieces(
+    pieces: Iterable[str], pattern: str | None = None, only_format: str = "auto", side_patterns: Iterable[str] = ()
+) -> Log:
+    """Each piece ends with a whole line."""
     log, end, first, measured = Log(), "", crashes.FirstCrash(pattern), 0
     wanted = re.compile(pattern, re.MULTILINE) if pattern else None
     log.side_matches = {each: [] for each in side_patterns}
@@ -67,7 +76,7 @@ def read_log(
         each: [] for each in (pattern, *log.side_matches) if each and len(re.compile(each).groupindex) > 1
     }
     findings = {name: Findings() for name in FORMATS if only_format in ("auto", name)}
-    for piece in _pieces(file):
+    for piece in pieces:
         # The user's pattern may match anything, so it gets the whole piece.
         sifted = _plain(sift(piece))
         text = _plain(piece) if wanted or log.side_matches else sifted

@@ -45,6 +45,8 @@ def _since(numbers: Sequence[int]) -> dict[int, int]:
 
 def reached_last_step(log: Log) -> bool | None:
     """None when the log does not say where it means to end."""
+    if log.stopped_at is not None:
+        return True
     if log.format == "nccl-tests":
         return all(each.bus_bandwidth is not None for each in log.found.collectives) and bool(log.found.collectives)
     if log.found.ended is not None:

@@ -8,8 +8,10 @@ WORKDIR/RUN.NONCE/c1-b2-a1/    a job: case 1, block 2, attempt 1 (c1-b2-v3-a1 wh
     done                       written when the last trial has its exit record
     restarted                  written when Slurm started the job a second time
     scontrol-start.txt  scontrol-end.txt  gpus.txt
-    1-graphs-on/               a trial: trial.sh, workload.sh, bin/, log, exit, gpu-samples.txt, `failed` if a
-                               command did, and its result files with their `.sizes`
+    1-graphs-on/               a trial: trial.sh, workload.sh, bin/, log, exit, gpu-samples.txt, and its result
+                               files with their `.sizes`
+        srun-outputs           the patterns that the script gave to srun's --output and --error
+        copied/log             what the trial wrote to those files, and to `workload.log`
     call-1/                    where a tool submits the job: its call. The trial's files are then links to the tool's
 WORKDIR/RUN.NONCE/dropped-c1-v3  written when variant 3 of case 1 only fails: jobs then skip its trials
 WORKDIR/RUN.NONCE/pin-*/       a checkout, or a run of `prepare`

@@ -10,6 +10,14 @@ if [ -e secrets ]; then
   rm -f secrets
 fi
 unset ${!SQUEUE_@} ${!SCANCEL_@} ${!SCONTROL_@}
+# This script's variables have lower-case names. Those that the user exports too are put back for each trial.
+perfsweep_put_back=$(
+  for perfsweep_name in $(compgen -e); do
+    [[ $perfsweep_name == *[[:upper:]]* ]] ||
+      printf 'unset -v %s; export %s=%q\n' "$perfsweep_name" "$perfsweep_name" "${!perfsweep_name}"
+  done
+)
+follows_logs= stop_after=0
 # With KILL, timeout ends itself too, so it does not wait for a program that is stuck in the driver.
 {
   SLURM_TIME_FORMAT=standard timeout -s KILL 20 scontrol --details show job "$SLURM_JOB_ID" >scontrol-start.txt
@@ -40,13 +48,14 @@ watch_trial() {
   local folder=$1 limit=$2 silence=$3 began=$SECONDS heard=$SECONDS size=0 new reason=
   while [ -z "$reason" ]; do
     sleep 1
-    new=$(wc -c <"$folder/log")
+    new=$(exec wc -c "$folder/log" "$folder/copied/heard" 2>/dev/null)
     [ "$new" = "$size" ] || size=$new heard=$SECONDS
     ((silence && SECONDS - heard > silence)) && reason=stalled
     ((limit && SECONDS - began > limit)) && reason=time_limit
   done
   echo "$reason" >"$folder/stopped"
-  signal_trial TERM
+  # A script that needs `stop_after` may answer TERM with a checkpoint, from which the next trial would resume.
+  if ((stop_after)); then signal_trial KILL; else signal_trial TERM; fi
   sleep 5
   signal_trial KILL
 }
@@ -79,13 +88,14 @@ skip_trial() {
 
 # $1 is the trial's folder, $2 and $3 are as for watch_trial, and $4 is `last` for the job's last trial.
 run_trial() {
-  local folder=$1 status watcher sampler= cleared=yes stopped= began=${EPOCHREALTIME:-${SECONDS}000000} ended
+  local folder=$1 status watcher sampler= cleared=yes stopped= copied= place=$4
   mark=PERFSWEEP_TRIAL=$token/$folder
   size_mark=$((2 ** 50 + $$ * 2 ** 15 + RANDOM))
+  [ -z "$follows_logs" ] || prepare_following "$folder"
   set -m
   (
     [ "$size_limit" != unlimited ] || ulimit -S -f "$size_mark"
-    cd "$folder" && export "$mark" && exec bash trial.sh
+    cd "$folder" && export "$mark" && eval "$perfsweep_put_back" && exec bash trial.sh
   ) >"$folder/log" 2>&1 </dev/null &
   pid=$!
   watch_trial "$@" &
@@ -95,18 +105,21 @@ run_trial() {
     sampler=$!
   fi
   set +m
-  trap 'signal_trial KILL; kill -KILL -- "-$watcher" ${sampler:+"-$sampler"}; exit 143' TERM
-  wait "$pid"
-  status=$? ended=${EPOCHREALTIME:-${SECONDS}000000}
-  [ ! -e "$folder/failed" ] ||
-    printf '\036trial %s\n' $((10#${ended//[!0-9]/} - 10#${began//[!0-9]/})) >>"$folder/failed"
+  [ -z "$follows_logs" ] || start_following "$folder"
+  trap 'signal_trial KILL; kill -KILL -- "-$watcher" ${sampler:+"-$sampler"}; ${follows_logs:+end_following}; exit 143' TERM
+  wait "$pid" 2>/dev/null
+  status=$?
   { kill -KILL -- "-$watcher" ${sampler:+"-$sampler"}; wait "$watcher" $sampler; } 2>/dev/null
-  clear_trial "$4" || cleared=
+  # Slurm would end the last trial's steps with TERM, and a step may still be writing a log of its own.
+  if ((stop_after)) || [ -e "$folder/srun-outputs" ] || [ -e "$folder/copied/named" ]; then place=; fi
+  clear_trial "$place" || cleared=
+  [ -z "$follows_logs" ] || end_following
+  [ ! -e "$folder/copied/log" ] || copied=" +$(exec wc -c <"$folder/copied/log")"
   ((!${#result_files[@]})) || note_sizes "$folder"
   [ ! -e "$folder/stopped" ] || read -r stopped <"$folder/stopped"
   # The log's size lets the collector tell a whole log from one that a shared filesystem is still delivering.
   # The record counts only with its final line break, so half of one is never read as whole.
-  echo "$status $(exec wc -c <"$folder/log") $stopped" >"$folder/exit"
+  echo "$status $(exec wc -c <"$folder/log") $stopped$copied" >"$folder/exit"
   if [ -z "$cleared" ]; then
     echo "perfsweep: the steps or processes of $folder would not end, so no later trial could be trusted" >&2
     exit 1

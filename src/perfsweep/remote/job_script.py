@@ -8,13 +8,15 @@ from perfsweep.plan import share
 from perfsweep.plan.allocation import Allocation
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import folders
+from perfsweep.remote.log_settings import log_settings
 from perfsweep.slurm.options import directive
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.store.snapshot import stored_node_sizes
 from perfsweep.store.tables import Job, Run
 
 _HERE = resources.files(__package__)
-_RUNNER = "".join(_HERE.joinpath(name).read_text() for name in ("job.sh", "sampler.sh", "result_files.sh"))
+_PARTS = ("job.sh", "sampler.sh", "result_files.sh", "find_logs.sh", "follow_logs.sh", "stop_after.sh")
+RUNNER = "".join(_HERE.joinpath(name).read_text() for name in _PARTS)
 SAMPLER = _HERE.joinpath("sample.sh").read_text()
 
 
@@ -36,6 +38,8 @@ def _allocation(plan: Plan, job: Job) -> Allocation:
 
 def job_script(plan: Plan, run: Run, job: Job) -> str:
     options = sbatch_options(plan, job) | plan.cpus_and_memory(_allocation(plan, job), stored_node_sizes(run))
+    # sbatch passes its --open-mode on to srun, whose files must be opened as they would be without ours.
+    open_mode = "" if options.get("open-mode") == "append" else "unset SLURM_OPEN_MODE"
     # With %j and append, neither a twin nor a restart can overwrite this job's output.
     options |= {"output": "slurm-%j.out", "open-mode": "append", "no-requeue": ""}
     folder = f"{folders.of_run(plan.cluster, run)}/{job.folder}"
@@ -44,9 +48,11 @@ def job_script(plan: Plan, run: Run, job: Job) -> str:
     lines += [
         "",
         exports(share.environment(options)),
-        f"token={job.token} {wanted}",
+        open_mode,
         f"cd {quote_path(folder)} || exit 1",
-        _RUNNER.rstrip(),
+        RUNNER.rstrip(),
+        f"token={job.token} {wanted}",
+        log_settings(plan.sweep, is_profiled=bool(run.profile_of)),
         "",
     ]
     for trial in job.trials:

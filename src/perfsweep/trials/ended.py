@@ -9,6 +9,7 @@ from perfsweep import home
 from perfsweep.logs import causes
 from perfsweep.logs.reader import Log, read_log
 from perfsweep.logs.side_metrics import measure_beside
+from perfsweep.logs.stretches import join_logs
 from perfsweep.logs.trim import trim
 from perfsweep.logs.value import measure_log
 from perfsweep.outcomes import Failure, Outcome, Status
@@ -74,6 +75,7 @@ class EndedJob(ABC):
             facts = circumstances.record(log)
             trial.facts = facts | {"metrics": facts["metrics"] | beside, "hot_gpus": [*samples.hot]}
             trial.warnings += samples.warnings
+            join_logs(self.folder / trial.folder)
             on_cluster = f"{folders.of_run(self.plan.cluster, self.run)}/{job.folder}/{trial.folder}/log"
             if cut := trim(self.folder / trial.folder / "log", on_cluster):
                 trial.warnings = [*trial.warnings, cut]
