@@ -64,11 +64,15 @@ def run_sweep(
     slurm: list[str] = [],  # noqa: B006
     budget_gpu_hours: float = 0,
     fail_on: str = "",
+    vary: list[str] = [],  # noqa: B006
+    configs: list[str] = [],  # noqa: B006
+    args: list[str] = [],  # noqa: B006
+    stop_after: int = 0,
 ) -> State[BaseException | None]:
     """Run a sweep on a Slurm cluster and compare its variants.
 
     Args:
-        sweep: The name of a file in sweeps/, or a whole sweep pasted as YAML. Needed, except to resume a run.
+        sweep: The name of a file in sweeps/, the path of a batch script, or either pasted whole. Empty only to resume.
         cluster: A Slurm Cluster block or a file in clusters/, by name. Several go between commas. Empty: the sweep's.
         variants: The names of the variants to run. Empty: all of them.
         overrides: Parameters for every trial, each as key=value, such as steps=100. For one variant: VARIANT:key=value.
@@ -82,9 +86,13 @@ def run_sweep(
         slurm: Options of sbatch over the sweep's, each as key=value, such as partition=debug.
         budget_gpu_hours: A cap besides the sweep's own. 0: none.
         fail_on: End as Failed on any of these, between commas: slower, inconclusive, limit, worse, reference.
+        vary: What to compare, in place of the sweep's variants, each as key=value,value, such as compile=false,true.
+        configs: Config files whose keys are parameters, by their paths from the project's folder.
+        args: The script's own arguments.
+        stop_after: End each trial once its log has this step. 0: as the sweep says.
     """
     name = link = ""
-    choices = Choices(variants, repeats, aa, cases, slurm)
+    choices = Choices(variants, repeats, aa, cases, slurm, vary, configs, args, stop_after)
     load = partial(plan_for, sweep, cluster, overrides, run_id, choices, find_cluster)
     with root_flow_run() as root:
         retry_failed = retry_failed or (root.by_a_person and flow_run.run_count > 1)
@@ -94,7 +102,9 @@ def run_sweep(
             name, conditions = plan.sweep.name, gate.read_conditions([fail_on])
             _check_budget(plan, budget_gpu_hours)
             marks = ["A/A" if aa else "", "dry run" if dry_run else ""]
-            rename(f"{name} on {plan.cluster.name}", *variants, *cases, *masked(overrides, plan.exposed), *marks)
+            rename(
+                f"{name} on {plan.cluster.name}", *variants, *cases, *masked([*vary, *overrides], plan.exposed), *marks
+            )
             if dry_run:
                 return Completed(name="Planned", message=show_plan(plan, root.site))
             if plan.parts[1:]:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import textwrap
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,7 +21,18 @@ from perfsweep import home
 from perfsweep.bisect.progress import BisectionResults
 from perfsweep.history.trend import of_store
 from perfsweep.plan.plan import Plan
-from perfsweep.report import bisection, charts, files, history_page, labels, markdown, phrases, sheets, trend
+from perfsweep.report import (
+    bisection,
+    charts,
+    files,
+    history_page,
+    labels,
+    markdown,
+    phrases,
+    sheets,
+    sweep_text,
+    trend,
+)
 from perfsweep.report import plan as plan_report
 from perfsweep.report.form import for_the_form
 from perfsweep.report.links import SiteLinks
@@ -125,10 +137,12 @@ def show_plan(plan: Plan, site: SiteLinks) -> str:
     for each in plan.parts:
         tables += [f"**On {markdown.escape(each.cluster.name)}**"] * (each is not plan)
         tables += [part for sheet in plan_report.sheets(each) for part in markdown.table(sheet) if part]
+    said = [*plan_report.notes(plan), *plan_report.warnings(plan)]
+    to_keep = ["As a sweep file:", textwrap.indent(sweep_text.to_keep(plan), "    ")] if plan.is_made else []
     earlier = markdown.link("Earlier runs", site.runs())
-    text = "\n\n".join([f"**{markdown.escape(total)}**", *tables, *map(markdown.prose, plan.warnings()), earlier])
+    text = "\n\n".join([f"**{markdown.escape(total)}**", *tables, *map(markdown.prose, said), *to_keep, earlier])
     _show(f"{plan.sweep.name}-plan", text, total, earlier)
-    for line in (total, *plan.warnings()):
+    for line in (total, *said):
         log.info("%s", line)
     return total
 

@@ -22,7 +22,7 @@ from perfsweep.tasks.driving import open_run
 
 def has_pins(run_id: str) -> bool:
     workload = open_run(run_id).driver.plan.sweep.workload
-    return bool(workload.repo or workload.prepare or workload.submits_itself)
+    return bool(workload.repo or workload.prepare or workload.configs or workload.submits_itself)
 
 
 @task(cache_policy=NO_CACHE, persist_result=False, task_run_name="pin")

@@ -1,4 +1,6 @@
-"""Trains a tiny GPT-2 from scratch with Hugging Face's Trainer. Its arguments are Trainer's own."""
+"""Trains a tiny GPT-2 from scratch with Hugging Face's Trainer. Give it a YAML file of Trainer's arguments."""
+
+import sys
 
 import torch
 from transformers import GPT2Config, GPT2LMHeadModel, HfArgumentParser, Trainer, TrainingArguments
@@ -7,7 +9,7 @@ WORDS, LENGTH, SAMPLES = 256, 64, 4_096
 
 
 def main() -> None:
-    [arguments] = HfArgumentParser(TrainingArguments).parse_args_into_dataclasses()
+    [arguments] = HfArgumentParser(TrainingArguments).parse_yaml_file(sys.argv[1])
     torch.manual_seed(0)
     # Each sample counts upwards from a random word, which is easy to learn and needs no download.
     tokens = (torch.randint(WORDS, (SAMPLES, 1)) + torch.arange(LENGTH)) % WORDS

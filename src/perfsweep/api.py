@@ -1,5 +1,6 @@
 """perfsweep from Python: load a sweep, run it, read results. See docs/python.md."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -44,7 +45,7 @@ __all__ = [
 
 
 def load(
-    sweep: str | Path,
+    sweep: str | Path | Mapping[str, object],
     cluster: str | Path | Sequence[str | Path] = "",
     *,
     params: Mapping[str, object] | None = None,
@@ -53,12 +54,25 @@ def load(
     aa: bool = False,
     cases: Sequence[str] = (),
     slurm: Mapping[str, object] | None = None,
+    vary: Mapping[str, Sequence[object]] | None = None,
+    configs: Sequence[str | Path] = (),
+    args: Sequence[object] = (),
+    stop_after: int = 0,
 ) -> Plan:
-    """`sweep` is a path, the name of a file in sweeps/, or YAML. The rest are as the flags of `perfsweep run`."""
+    """`sweep` is a path, a name in sweeps/, YAML, a dict or a batch script. The rest are as the flags of `run`."""
     overrides, options = ([f"{name}={value}" for name, value in (each or {}).items()] for each in (params, slurm))
     clusters = str(cluster) if isinstance(cluster, str | Path) else "\n".join(map(str, cluster))
-    choices = Choices(variants, repeats, aa, [cases] if isinstance(cases, str) else cases, options)
+    axes = [f"{name}={','.join(map(_as_a_value, values))}" for name, values in (vary or {}).items()]
+    paths = [str(configs)] if isinstance(configs, str | Path) else [*map(str, configs)]
+    cases = [cases] if isinstance(cases, str) else cases
+    choices = Choices(variants, repeats, aa, cases, options, axes, paths, [*map(str, args)], stop_after)
     return load_plan(sweep, clusters, overrides, choices, file_or_block)
+
+
+def _as_a_value(value: object) -> str:
+    if isinstance(value, bool | list | tuple | None):
+        return json.dumps(value, separators=(",", ":"))
+    return f'"{value}"' if "," in str(value) or value == "" else str(value)
 
 
 def run(plan: Plan, *, run_id: str = "", record: bool = False, retry_failed: bool = False) -> Results:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 from lab import PERFSWEEP
+from manual import write_its_files
 
 from perfsweep import api
 
@@ -17,7 +18,11 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TEXTS = [block for page in PAGES for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)]
 # The demo runs whole in test_sandbox.py.
 TEXTS += [file.read_text() for file in sorted(ROOT.glob("sweeps/*.yaml")) if file.stem != "demo"]
-SWEEPS = [text for text in TEXTS if "script" in yaml.safe_load(text).get("workload", {})]
+SWEEPS = [
+    text
+    for text, keys in zip(TEXTS, map(yaml.safe_load, TEXTS), strict=True)
+    if "extends" in keys or {"script", "file"} & {*keys.get("workload", ())}
+]
 
 # Every task notes what it got. The first prints a result, which is 20% worse for all but the first variant.
 PROGRAM = r"""#!/bin/sh
@@ -55,6 +60,8 @@ def test_an_example_reaches_its_verdict(lab, monkeypatch, text):
         (lab.folder / "bin" / name).write_text("#!/bin/sh\n" if name == "enroot" else PROGRAM)
         (lab.folder / "bin" / name).chmod(0o755)
     make_repository(lab.folder / "trainer.git")
+    write_its_files(lab.folder / "project")
+    lab.sweep_file = lab.folder / "project/sweep.yaml"
     lab.sweep_file.write_text(text.replace("/lustre/me/", "") if "/lustre/me/bench" in text else text)
     monkeypatch.setenv("HF_TOKEN", "hf_not-a-real-one")
     example = yaml.safe_load((ROOT / "clusters/example.yaml").read_text())
@@ -75,7 +82,7 @@ def test_an_example_reaches_its_verdict(lab, monkeypatch, text):
 
 @pytest.mark.trainer
 @pytest.mark.timeout(1_800)
-def test_hugging_faces_trainer_goes_from_sweep_file_to_verdict(login):
+def test_hugging_faces_trainer_goes_from_its_batch_script_to_a_verdict(login):
     [commands] = re.findall(r"```sh\n([^`]*examples/trainer[^`]*)```", (ROOT / "docs/sandbox.md").read_text())
     environment = os.environ | {"PATH": f"{Path(PERFSWEEP).parent}:{os.environ['PATH']}"}
     try:

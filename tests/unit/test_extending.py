@@ -12,7 +12,7 @@ from stored import keep, plan_of
 from perfsweep.engine.extending import Request, extend
 from perfsweep.errors import InputError
 from perfsweep.outcomes import Failure
-from perfsweep.remote.scripts import sbatch_options
+from perfsweep.remote.job_script import sbatch_options
 from perfsweep.report import files
 from perfsweep.results.of_run import results_of
 from perfsweep.stats.compare import LaterLook, Rules

@@ -7,6 +7,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
+from manual import write_its_files
 from typer.main import get_command
 
 from perfsweep.cli.main import app
@@ -18,6 +19,7 @@ from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.profile import Profile
 from perfsweep.sweep.schema import json_schema
 from perfsweep.sweep.search import Search
+from perfsweep.sweep.workload import Workload
 from perfsweep.workloads.nvidia.knobs import KNOBS
 
 ROOT = Path(__file__).parents[2]
@@ -25,12 +27,13 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLES = [block for page in PAGES for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)]
 EXAMPLES += [file.read_text() for file in sorted([*ROOT.glob("sweeps/*.yaml"), *ROOT.glob("clusters/*.yaml")])]
 SHELL = "".join(block for page in PAGES for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.S))
-COMMANDS = re.findall(r"(?m)(?:^|&& )perfsweep ([^>\n]*)", SHELL)
+COMMANDS = re.findall(r"(?m)(?:^|&& )perfsweep ([^>\n]*)", SHELL.replace("\\\n", ""))
 
 
 @pytest.mark.parametrize("text", EXAMPLES, ids=lambda text: text[:30])
 def test_an_example_loads(tmp_path, text):
     (file := tmp_path / "example.yaml").write_text(text)
+    write_its_files(tmp_path)
     schema = json_schema(Cluster if "workdir:" in text else Sweep)
     jsonschema.validate(yaml.safe_load(text), schema)
     with pytest.raises(jsonschema.ValidationError):
@@ -62,7 +65,7 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("sweep-file.md", [*Sweep.model_fields, *Measure.model_fields]),
+        ("sweep-file.md", [*Sweep.model_fields, *Measure.model_fields, *Workload.model_fields.keys() - {"header"}]),
         ("search.md", list(Search.model_fields)),
         ("profiles.md", list(Profile.model_fields)),
         ("cluster.md", list(Cluster.model_fields)),

@@ -19,8 +19,8 @@ from perfsweep.slurm.options import directive, in_force
 from perfsweep.slurm.times import say_time, write_time
 from perfsweep.ssh.shell import Shell
 from perfsweep.sweep.cluster import Cluster
-from perfsweep.sweep.model import Workload
 from perfsweep.sweep.values import nearest
+from perfsweep.sweep.workload import Workload
 from perfsweep.wording import count
 from perfsweep.workloads.script.trial import trial_files
 

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -14,9 +13,11 @@ from perfsweep.engine.policy.budget import committed
 from perfsweep.engine.run_ids import check_name
 from perfsweep.errors import InputError, LeaseError
 from perfsweep.plan.plan import Plan
+from perfsweep.ssh.shell import Reply
 from perfsweep.store.database import Store
 from perfsweep.store.snapshot import stored_pins, stored_plan
 from perfsweep.store.tables import Bisection
+from perfsweep.workloads.repository import Repository
 
 log = logging.getLogger(__name__)
 
@@ -96,12 +97,14 @@ class Bisector:
         if not (commits := stored_pins(driver.run).commits):
             return
         good, bad = commits[self._search.good], commits[self._search.bad]
-        clone = quote_path(f"{driver.cluster_folder}/source/git")
-        arguments = shlex.join(
-            ["--no-show-signature", "--first-parent", "--reverse", "--format=%H %s", f"{good}..{bad}"]
-        )
-        command = f"cd {clone} && git merge-base --is-ancestor {good} {bad} && git --no-pager log {arguments}"
-        reply = driver.patiently(lambda: driver.shell.run(command))
+        workload = driver.plan.sweep.workload
+        if workload.has_local_repo:
+            reply = Reply(0, Repository.of(workload).log(good, bad), "")
+        else:
+            clone = quote_path(f"{driver.cluster_folder}/source/git")
+            options = "--no-show-signature --first-parent --reverse --format='%H %s'"
+            asked = f"git merge-base --is-ancestor {good} {bad} && git --no-pager log {options} {good}..{bad}"
+            [reply] = driver.run_each([f"cd {clone} && {asked}"])
         if not (subjects := dict(re.findall(r"(?m)^([0-9a-f]{40,64}) ?([^\x00-\x1f]{0,120})", reply.stdout))):
             raise InputError(
                 f"{self._search.bad} does not come after {self._search.good} in {driver.plan.sweep.workload.repo}. "

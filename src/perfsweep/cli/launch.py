@@ -18,6 +18,7 @@ from perfsweep.cli.output import err, show_log
 from perfsweep.engine.cancel import request_cancel
 from perfsweep.engine.run_ids import check_run_id, plan_for
 from perfsweep.errors import Interrupted
+from perfsweep.plan import trees
 from perfsweep.plan.load import Choices
 from perfsweep.report import progress
 from perfsweep.results.model import Results
@@ -45,6 +46,8 @@ def launch(
     quieten_prefect()
     choices = choices or Choices()
     plan = plan_for(sweep, cluster, overrides, run_id, choices, file_or_block)
+    if sweep:
+        trees.sizes(plan)
     run_id = run_id or fresh_id(plan.sweep.name)
     with open_store() as store:
         check_run_id(store, run_id, plan)

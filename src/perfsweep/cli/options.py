@@ -29,6 +29,20 @@ Overrides = Annotated[
         "--set", metavar="[VARIANT:]KEY=VALUE", help="A parameter for every trial, or for one variant. May be repeated."
     ),
 ]
+Vary = Annotated[
+    list[str] | None,
+    typer.Option("--vary", metavar="KEY=A,B", help="Compare these values; the first is the baseline. May be repeated."),
+]
+Configs = Annotated[
+    list[str] | None,
+    typer.Option("--config", metavar="FILE", help="A config whose keys are parameters. May be repeated."),
+]
+Args = Annotated[
+    list[str] | None, typer.Argument(metavar="[-- ARGS]", help="The script's own arguments.", show_default=False)
+]
+StopAfter = Annotated[
+    int, typer.Option(min=0, metavar="STEP", help="End each trial once its log has this step.", show_default=False)
+]
 Cases = Annotated[
     list[str] | None,
     typer.Option("--case", metavar="KEY=VALUE", help="Only the cases that have this. May be repeated."),

@@ -10,8 +10,14 @@ from perfsweep.cli.output import print_answer, print_json
 
 
 def plan(
-    sweep: Annotated[str, typer.Argument(metavar="SWEEP", help="A sweep file, or its name in sweeps/.")],
+    sweep: Annotated[
+        str, typer.Argument(metavar="SWEEP", help="A sweep file, its name in sweeps/, or a batch script.")
+    ],
+    args: options.Args = None,
     clusters: options.ClusterNames = None,
+    configs: options.Configs = None,
+    vary: options.Vary = None,
+    stop_after: options.StopAfter = 0,
     overrides: options.Overrides = None,
     variants: options.Variants = None,
     cases: options.Cases = None,
@@ -24,7 +30,9 @@ def plan(
     from perfsweep.plan.load import Choices, load_plan
     from perfsweep.report.plan import describe, expected_gpu_hours, render
 
-    choices = Choices(variants or [], repeats, aa, cases or [], slurm or [])
+    choices = Choices(
+        variants or [], repeats, aa, cases or [], slurm or [], vary or [], configs or [], args or [], stop_after
+    )
     loaded = load_plan(sweep, "\n".join(clusters or []), overrides or [], choices)
     if as_json:
         print_json(describe(loaded, expected_gpu_hours(loaded)))
@@ -37,11 +45,15 @@ def run(
         str,
         typer.Argument(
             metavar="SWEEP",
-            help="A sweep file, or its name in sweeps/. Not needed to resume a run.",
+            help="A sweep file, its name in sweeps/, or a batch script. Not needed to resume a run.",
             show_default=False,
         ),
     ] = "",
+    args: options.Args = None,
     clusters: options.ClusterNames = None,
+    configs: options.Configs = None,
+    vary: options.Vary = None,
+    stop_after: options.StopAfter = 0,
     overrides: options.Overrides = None,
     variants: options.Variants = None,
     cases: options.Cases = None,
@@ -65,7 +77,9 @@ def run(
     from perfsweep.results import gate
 
     conditions = gate.read_conditions(fail_on or [])
-    choices = Choices(variants or [], repeats, aa, cases or [], slurm or [])
+    choices = Choices(
+        variants or [], repeats, aa, cases or [], slurm or [], vary or [], configs or [], args or [], stop_after
+    )
     cluster = "\n".join(clusters or [])
     results = launch(sweep, cluster, overrides or [], run_id, choices, record=record, retry_failed=retry_failed)
     conclude(results, conditions, form, as_json=as_json)

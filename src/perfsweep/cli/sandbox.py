@@ -18,7 +18,7 @@ def demo(as_json: AsJson = False) -> None:
     """Run a real sweep on a throw-away Slurm cluster."""
     from perfsweep.cli.launch import launch
     from perfsweep.cli.results import print_runs
-    from perfsweep.plan.load import DEMO
+    from perfsweep.plan.source import DEMO
     from perfsweep.sandbox.cluster import running
     from perfsweep.store.database import open_store
 

@@ -192,7 +192,7 @@ def _read_variants(texts: Sequence[str], plan: Plan) -> dict[str, dict[str, str]
     added: dict[str, dict[str, str]] = {}
     for text in filter(str.strip, texts):
         try:
-            if not (found := re.fullmatch(r"(?s)(.+?): ?([\w.]+=.*)", text.strip())):
+            if not (found := re.fullmatch(r"(?s)(.+?): ?(\+?[\w.-]+=.*)", text.strip())):
                 raise ValueError("write it as NAME:key=value")
             if (name := check_line(found[1]).strip()) in plan.variants:
                 raise ValueError(f"the run has a variant `{name}`. Choose another name, or give it to --variant")
@@ -228,7 +228,11 @@ def _check_plan(plan: Plan, added: Mapping[str, object]) -> None:
     workload = plan.sweep.workload
     if added:
         check(plan)
-    for variant in (case.variants[name] for case in plan.cases for name in added if name in case.variants):
+    for case, variant in (
+        (case, case.variants[name]) for case in plan.cases for name in added if name in case.variants
+    ):
+        if unmet := plan.unmet(case.params, variant.name):
+            raise Mistake(f"in {variant.name}, {unmet}. Change it, or choose other cases with --case")
         if reason := workload.submits_itself and shapes.misfit(knobs.as_knobs(variant.params, workload.launcher)):
             raise Mistake(f"in {variant.name}, {reason}. Change one of them")
 

@@ -155,7 +155,7 @@ def _pair(trials: CaseTrials, names: Sequence[str]) -> Sequence[str]:
 
 def _profile(profile_id: str, run: Run, sides: Mapping[str, _Side], subject: Subject, request: Request) -> Run:
     plan = stored_plan(run)
-    sweep, variants, steps, pins = plan.sweep, {}, [], Pins()
+    sweep, variants, steps, pins = plan.sweep, {}, [], Pins(subfolder=stored_pins(run).subfolder)
     settings = sweep.profile.model_copy(update={"tool": request.tool or sweep.profile.tool})
     for name, side in sides.items():
         if sweep.workload.submits_itself:
@@ -165,11 +165,21 @@ def _profile(profile_id: str, run: Run, sides: Mapping[str, _Side], subject: Sub
         if commit := stored_pins(side.run).commit(side.params):
             own |= {"ref": commit} if side.run is not run else {}
             pins.commits[ref_of(own)] = commit
+            pins.texts[ref_of(own)] = stored_pins(side.run).texts.get(ref_of(side.params), {})
             pins.folders[ref_of(own)] = folders.of_run(side.trials.plan.cluster, side.run)
         variants[name] = own
         steps.append(covered)
     keys: dict[str, object] = dict.fromkeys(("baseline", "search", "reference", "budget_gpu_hours"))
-    keys |= {"only": [], "only_cases": [], "infeasible": [], "params": {}, "metrics": {}, "aa": False}
+    keys |= {
+        "only": [],
+        "only_cases": [],
+        "infeasible": [],
+        "params": {},
+        "derived": {},
+        "require": [],
+        "metrics": {},
+        "aa": False,
+    }
     keys |= {"matrix": Matrix(), "variants": variants, "repeats": Repeats(min=1, max=1), "pairing": "same-nodes"}
     keys |= {
         "workload": sweep.workload.model_copy(update={"prepare": None}),

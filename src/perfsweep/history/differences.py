@@ -34,7 +34,8 @@ def facts_of(run: Run, trials: CaseTrials, variant: str) -> dict[str, Any]:
         "around": {
             "GPU": seen("gpu_model"),
             "driver": seen("driver"),
-            "script": hashlib.sha256(script.encode(errors="replace")).hexdigest()[:8] if script else "",
+            "script": _digest(script) if script else "",
+            **{path: _digest(text) for path, text in plan.configs.originals.items()},
             "CPUs and memory": " ".join(as_argument(*option) for option in share.items()),
             **{f"--{name}": value for name, value in plan.options.items() if name != "time"},
         },
@@ -78,6 +79,10 @@ def differing(before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[s
             alike = next(at for at, (one, other) in enumerate(zip_longest(old, new)) if one != other)
             start = max(0, alike - 40) if max(len(old), len(new)) > _LONGEST else 0
             yield f"{name} {_excerpt(old, start)} \u2192 {_excerpt(new, start)}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
 
 
 def _excerpt(value: str, start: int) -> str:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.values import Mistake, read_gpus
 
-_GPU_OPTIONS = ("gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket")
+#: In --gres or --tres-per-task: `gpu`, perhaps a type, and perhaps a count.
+_GPU_ENTRY = re.compile(r"(?:^|,)(?:gres[:/])?gpu(?::[^:,=]+)??(?:[:=](\d{1,6}))?(?=,|$)", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Allocation:
     gpus: int
     #: The sbatch options that ask for it, besides the user's own.
     options: tuple[tuple[str, str], ...]
+    #: The options of the script's header that the sweep's `gpus` has changed.
+    resized: tuple[tuple[str, str], ...] = ()
 
 
 def allocate(params: Mapping[str, str], options: Mapping[str, str], cluster: Cluster) -> Allocation:
@@ -37,25 +40,36 @@ def allocate(params: Mapping[str, str], options: Mapping[str, str], cluster: Clu
             "gpus",
         )
     ours = {"nodes": str(nodes)}
-    users_own = "gpu" in options.get("gres", "") or any(name in options for name in _GPU_OPTIONS)
-    if gpus and cluster.request_gpus and not users_own:
+    if gpus and cluster.request_gpus and not asked_for(options, nodes, cluster):
         ours["gres"] = ",".join(filter(None, [f"gpu:{per_node}", options.get("gres")]))
     whole = "exclusive" in options or (gpus and not cluster.request_gpus)
-    paid = nodes * cluster.gpus_per_node if whole else max(gpus, _asked_for(options, nodes, cluster))
+    paid = nodes * cluster.gpus_per_node if whole else max(gpus, asked_for(options, nodes, cluster))
     return Allocation(nodes, paid, tuple(ours.items()))
 
 
-def _asked_for(options: Mapping[str, str], nodes: int, cluster: Cluster) -> int:
+def asked_for(options: Mapping[str, str], nodes: int, cluster: Cluster) -> int:
     """The most GPUs that the user's own sbatch options can amount to."""
-    if found := re.search(r"(\d+)$", options.get("gpus", ""), re.ASCII):
-        return int(found[1])
-    if found := re.search(r"(\d+)$", options.get("gpus-per-node", ""), re.ASCII):
-        return int(found[1]) * nodes
-    if found := re.search(r"\bgpu(?::[^:,]*[^\d:,][^:,]*)?(?::(\d+))?", options.get("gres", ""), re.ASCII):
-        return int(found[1] or 1) * nodes
-    if found := re.search(r"(\d+)$", options.get("gpus-per-task", ""), re.ASCII):
-        return int(found[1]) * (count_tasks(options, nodes, 0) or nodes)
-    return nodes * cluster.gpus_per_node if any(name in options for name in _GPU_OPTIONS) else 0
+    if "gpus" in options:
+        return _count(options["gpus"])
+    if "gpus-per-node" in options:
+        return _count(options["gpus-per-node"]) * nodes
+    if per_node := _count_entries(options.get("gres", "")):
+        return per_node * nodes
+    if per_task := _count(options.get("gpus-per-task", "0")) or _count_entries(options.get("tres-per-task", "")):
+        return per_task * (count_tasks(options, nodes, 0) or nodes)
+    if options.get("ntasks-per-gpu", "").isdecimal() and (tasks := count_tasks(options, nodes, 0)):
+        return math.ceil(tasks / max(1, int(options["ntasks-per-gpu"])))
+    return nodes * cluster.gpus_per_node if "gpus-per-socket" in options else 0
+
+
+def _count(value: str) -> int:
+    """Of `4`, `a100:4`, `a100` or several of those."""
+    counts = (each.rpartition(":")[2] for each in value.split(","))
+    return sum(int(each) if re.fullmatch(r"\d{1,6}", each, re.ASCII) else 1 for each in counts)
+
+
+def _count_entries(value: str) -> int:
+    return sum(int(count or 1) for count in _GPU_ENTRY.findall(value))
 
 
 def count_tasks(options: Mapping[str, str], nodes: int, gpus: int) -> int | None:

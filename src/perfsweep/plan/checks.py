@@ -3,17 +3,25 @@
 A stored run is not checked again, so that a new rule cannot keep it from opening.
 """
 
+import re
+
 from perfsweep.plan.plan import Plan
+from perfsweep.plan.script_checks import check_script
 from perfsweep.sweep.values import Mistake, is_secret
+from perfsweep.sweep.workload import WORKING_TREE
 from perfsweep.workloads.nvidia import checks as nvidia
 from perfsweep.workloads.nvidia import knobs
 
 
 def check(plan: Plan) -> None:
     launcher, screen = plan.sweep.workload.launcher, plan.sweep.search.screen if plan.sweep.search else {}
+    if not plan.sweep.workload.has_local_repo and any(each.get("ref") == WORKING_TREE for each in plan.every_params):
+        raise Mistake(
+            f"`{WORKING_TREE}` is a repository on this machine. Name it by a relative path, as in `workload.repo: .`",
+            *plan.place_of("ref"),
+        )
     if launcher == "script":
-        if dotted := next((name for layer in (*plan.layers[1:], screen) for name in layer if "." in name), None):
-            raise Mistake(f"`{dotted}` cannot be an environment variable. Use _ for the dot", *plan.place_of(dotted))
+        check_script(plan)
         return
     _check_site(plan)
     for name, value in knobs.canonical(screen).items():
@@ -36,6 +44,8 @@ def _check_site(plan: Plan) -> None:
     workload = plan.sweep.workload
     for layer in plan.layers:
         for name in layer:
+            if not re.fullmatch(r"[\w.]+", name):
+                raise Mistake(f"`{name}` cannot be a parameter here. Use letters, digits and _", *plan.place_of(name))
             if is_secret(name):
                 raise Mistake(f"the tools would write this down. Use `secrets: [{name.upper()}]`", *plan.place_of(name))
             if twin := next(

@@ -21,7 +21,7 @@ def label(params: Mapping[str, str]) -> str:
 
 def pairs_in(text: str) -> list[str]:
     """Each key=value of a label. A value may have commas of its own, as in `scope=attn,mlp`."""
-    return [pair.strip() for pair in re.split(r",(?=\s*\w[\w .-]*=)", text) if pair.strip()]
+    return [pair.strip() for pair in re.split(r",(?=\s*\+?\w[\w .-]*=)", text) if pair.strip()]
 
 
 def params_in(text: str) -> dict[str, str]:

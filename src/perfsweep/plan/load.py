@@ -14,26 +14,22 @@ from perfsweep.plan.cost import check_budget
 from perfsweep.plan.plan import Plan
 from perfsweep.plan.several import PlanOnClusters, for_one_cluster, narrowed
 from perfsweep.plan.size import check_size
+from perfsweep.plan.source import Given, read_source
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.mistakes import sentence, validate
 from perfsweep.sweep.model import Repeats, Sweep
 from perfsweep.sweep.values import Mistake, check_options, check_param, nearest
-from perfsweep.sweep.yamlfile import Document, read_file, read_yaml
-
-DEMO = Path(__file__).parents[1] / "sandbox/demo.yaml"
+from perfsweep.sweep.yamlfile import read_file
+from perfsweep.workloads.script.configs import Configs
+from perfsweep.workloads.script.files import with_its_files
 
 _MOST_LOOKED_UP = 20
-#: 0.1.0 had none of the others as keys, so a script may have them as parameters.
-_OF_THE_SWEEP = Sweep.model_fields.keys() - {
-    "metrics",
-    "reference",
-    "only_cases",
-    "sample_gpus",
-    "search",
-    "longest_job",
-    "artifacts",
-    "profile",
-}
+#: Keys of the sweep that --set may be mistaken for. Any other may well be a parameter of a script.
+_OF_THE_SWEEP = {
+    "aa", "baseline", "budget_gpu_hours", "cluster", "confirm_wait", "infeasible", "margin", "matrix", "measure",
+    "name", "only", "pair_wait", "pairing", "params", "queue_deadline", "repeats", "retries", "secrets", "slurm",
+    "stall_after", "variants", "workload",
+}  # fmt: skip
 #: Finds a cluster by its name or path, below these folders or elsewhere.
 Clusters = Callable[[str, Sequence[Path]], Cluster]
 
@@ -52,11 +48,21 @@ class Choices:
     cases: Sequence[str] = ()
     #: Each as key=value.
     slurm: Sequence[str] = ()
+    #: Each as key=value,value.
+    vary: Sequence[str] = ()
+    configs: Sequence[str] = ()
+    args: Sequence[str] = ()
+    stop_after: int = 0
 
     def apply(self, sweep: Sweep) -> Sweep:
         if self.repeats < 0:
             raise InputError(f"{self.repeats} is not a number of repeats. Give 1 or more, or 0 for the sweep's own.")
         keys: dict[str, object] = {"repeats": Repeats(min=self.repeats, max=self.repeats)} if self.repeats else {}
+        if self.stop_after < 0:
+            raise InputError(
+                f"{self.stop_after} is not a step to stop after. Give 1 or more, or 0 for the sweep's own."
+            )
+        keys |= {"stop_after": self.stop_after} if self.stop_after else {}
         only = [name.strip() for name in self.variants if name.strip()]
         cases = [text.strip() for text in self.cases if text.strip()]
         keys |= {name: given for name, given in (("only", only), ("only_cases", cases)) if given}
@@ -70,22 +76,27 @@ def cluster_from_file(name: str, folders: Sequence[Path] = (Path(),)) -> Cluster
 
 
 def load_plan(
-    sweep_file: str | Path,
+    sweep_file: Given,
     cluster: str | None = None,
     overrides: Sequence[str] = (),
     choices: Choices | None = None,
     clusters: Clusters = cluster_from_file,
 ) -> Plan:
-    """The sweep is a path, the name of a file in sweeps/, or YAML. `cluster` wins over its own, and may name several.
+    """The sweep is a path, a name in sweeps/, YAML, a dict or a batch script. `cluster` wins over its own.
 
-    Each override is `key=value`, or `VARIANT:key=value`.
+    `cluster` may name several. Each override is `key=value`, or `VARIANT:key=value`.
     """
-    document, folders = _read_sweep(str(sweep_file))
-    sweep = (choices or Choices()).apply(validate(Sweep, document))
+    choices = choices or Choices()
+    source = read_source(sweep_file, choices.vary, choices.configs, choices.args)
+    document, folders = source.document, source.folders
+    sweep = choices.apply(validate(Sweep, document))
     written = [sweep.cluster] if isinstance(sweep.cluster, str) else sweep.cluster or []
     given = cluster_names(cluster or "")
     try:
+        sweep = sweep.model_copy(update={"workload": with_its_files(sweep.workload)})
         if not (given or written):
+            if source.is_made:
+                raise Mistake("say where to run it: pass --cluster NAME, for clusters/NAME.yaml")
             raise Mistake("no cluster is named. Add `cluster: NAME` for clusters/NAME.yaml, or pass --cluster")
         try:
             found = {
@@ -100,12 +111,13 @@ def load_plan(
             _check_cluster_axis(each, lambda name: clusters(name, [*folders, Path()]))
         check_budget(parts)
     except Mistake as mistake:
-        raise InputError(document.say(mistake.place, sentence(str(mistake)))) from mistake
-    return (
-        PlanOnClusters(sweep.model_copy(update={"cluster": [each.sweep.cluster for each in parts]}), parts)
-        if parts[1:]
-        else parts[0]
-    )
+        place = () if source.is_made else mistake.place
+        raise InputError(document.say(place, sentence(str(mistake)))) from mistake
+    plan = parts[0]
+    if len(parts) > 1:
+        plan = PlanOnClusters(sweep.model_copy(update={"cluster": [each.sweep.cluster for each in parts]}), parts)
+    plan.is_made = source.is_made
+    return plan
 
 
 def cluster_names(text: str) -> list[str]:
@@ -149,22 +161,6 @@ def _check_cluster_axis(plan: Plan, find: Callable[[str], Cluster]) -> None:
             )
 
 
-def _read_sweep(given: str) -> tuple[Document, list[Path]]:
-    """With the folders in which its cluster may be."""
-    if re.search(r"(?s)\n.*\S|\bname: .*workload:", given.strip()):
-        return read_yaml(given.encode(errors="replace"), "The pasted sweep"), []
-    name = given.strip()
-    path = Path(name).expanduser()
-    if re.fullmatch(r"[\w.-]{1,200}", name) and not path.is_file():
-        named = [Path("sweeps", f"{name}{suffix}") for suffix in ("", ".yaml", ".yml")]
-        path = next(filter(Path.is_file, named), DEMO if name == "demo" else path)
-        if not path.is_file() and (known := sorted(file.stem for file in Path("sweeps").glob("*.y*ml"))):
-            raise InputError(
-                f"There is no sweep `{name}`, here or in sweeps/. {nearest(path.stem, dict.fromkeys([*known, 'demo']))}"
-            )
-    return read_file(path), [path.parent, path.absolute().parent.parent]
-
-
 def find_cluster(name: str, folders: Sequence[Path] = (Path(),)) -> Path:
     """A path, or the name of a file in clusters/, below the first of the folders, or perfsweep's home, that has it."""
     folders = [*folders, home.home()]
@@ -203,7 +199,7 @@ def _read_overrides(overrides: Sequence[str], sweep: Sweep) -> dict[str, str]:
     for text in filter(str.strip, overrides):
         variants = grid.declared(sweep) if ":" in text else {}
         whose = max(
-            (f"{name}:" for name in variants if re.match(rf"{re.escape(name)}:[\w.]+=", text)), key=len, default=""
+            (f"{name}:" for name in variants if re.match(rf"{re.escape(name)}:\+?[\w.-]+=", text)), key=len, default=""
         )
         name, equals, value = text.removeprefix(whose).partition("=")
         try:
@@ -213,7 +209,7 @@ def _read_overrides(overrides: Sequence[str], sweep: Sweep) -> dict[str, str]:
                 raise ValueError(
                     f"no variant is called `{name.rpartition(':')[0]}`. {nearest(name.rpartition(':')[0], variants)}"
                 )
-            if name in _OF_THE_SWEEP and name not in sweep.params:
+            if name in _OF_THE_SWEEP and name not in (*sweep.params, *Configs(sweep.workload).keys):
                 raise ValueError(f"--set changes parameters, and `{name}` is a key of the sweep. Change it in the file")
             check_param(name, value)
         except ValueError as error:

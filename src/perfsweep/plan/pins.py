@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from perfsweep.plan.grid import label
 from perfsweep.plan.plan import Variant
 from perfsweep.plan.prepare import inputs_of
-from perfsweep.sweep.model import Prepare
+from perfsweep.sweep.workload import Prepare
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,10 @@ class Pins:
     gpu_hours: float = 0.0
     #: Of a profile, by `ref`: the folder of the run that has the checkout.
     folders: dict[str, str] = field(default_factory=dict)
+    #: Of a repository on this machine: where in it the folder `workload.repo` is.
+    subfolder: str = ""
+    #: Where `ref` varies, by ref and then by path: the script and the configs that a ref has in another form.
+    texts: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def commit(self, params: Mapping[str, str]) -> str | None:
         return self.commits.get(ref_of(params))

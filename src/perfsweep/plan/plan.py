@@ -9,20 +9,25 @@ from functools import cached_property
 
 from perfsweep.plan import grid, prepare, share
 from perfsweep.plan.allocation import Allocation, allocate
+from perfsweep.plan.derived import Derivation
 from perfsweep.plan.exposed import find_exposed
 from perfsweep.plan.extension import Extension, MoreBlocks
 from perfsweep.plan.order import balanced
+from perfsweep.plan.sizing import HeaderSize
 from perfsweep.plan.warnings import idle_parameters, warnings_of
 from perfsweep.slurm.nodes import NodeSize
-from perfsweep.slurm.options import in_force
+from perfsweep.slurm.options import FLAGS, VALUED, in_force
 from perfsweep.slurm.times import say_time, write_time
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.reference import Reference
 from perfsweep.sweep.search import MOST_LEADERS, SCREENING
-from perfsweep.sweep.values import Mistake, read_time_limit
+from perfsweep.sweep.values import Mistake, can_be_variable, read_time_limit
+from perfsweep.sweep.workload import WORKING_TREE
 from perfsweep.wording import listed
 from perfsweep.workloads.nvidia import knobs, shapes
+from perfsweep.workloads.script import header
+from perfsweep.workloads.script.configs import Configs
 
 #: Seconds added to a job for each trial, so that the job, not Slurm, ends a trial that overruns.
 CLEAN_UP_SECONDS = 30
@@ -62,7 +67,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Skipped:
-    """A variant whose shape does not fit a case."""
+    """A variant that `require` rules out in a case, or whose shape does not fit it."""
 
     case: str
     variant: str
@@ -89,6 +94,9 @@ class JobShape:
 
 
 class Plan:
+    #: Whether its sweep has just been made of a batch script, and is in no file.
+    is_made = False
+
     def __init__(
         self,
         sweep: Sweep,
@@ -102,19 +110,30 @@ class Plan:
         self.all_overrides = dict(overrides or {})
         self.overrides = {name: value for name, value in self.all_overrides.items() if ":" not in name}
         self.extensions = extensions
-        self.written_options = cluster.slurm | sweep.slurm
-        self.budget_gpu_hours = sweep.budget_gpu_hours
+        self.budget_gpu_hours, chosen = sweep.budget_gpu_hours, dict(sweep.slurm)
         for each in extensions:
-            self.written_options |= each.slurm
+            chosen |= each.slurm
             self.budget_gpu_hours = each.budget_gpu_hours or self.budget_gpu_hours
-        self.options = in_force(self.written_options)
+        of_header = sweep.workload.header.options
+        self.written_options = header.merged(cluster.slurm, of_header, chosen)
+        # A plug-in's option may take a word such as `on` for its value.
+        of_plugins = {name: of_header[name] for name in of_header.keys() - VALUED - FLAGS - chosen.keys()}
+        self.options = in_force(self.written_options) | dict(sorted(of_plugins.items()))
+        self._size = HeaderSize(self.options, chosen, cluster) if of_header else None
+        #: Parameters that nobody wrote. They change no config.
+        self.implied = {"ref": WORKING_TREE} if sweep.workload.has_local_repo else {}
+        if self._size and self._size.gpus:
+            self.implied["gpus"] = str(self._size.gpus)
+        self.configs = Configs(sweep.workload)
+        self.derivation = Derivation(sweep, self.configs.values)
         self.prepare_job = prepare.shape_of(sweep.workload.prepare, cluster)
         self.variants = {name: own | self.overrides_of(name) for name, own in self.declared.items()}
         self._check_names()
         self.skipped: list[Skipped] = []
         fitting = [(own, left) for own, names in grid.cases(sweep) if (left := self._fitting(own, names))]
         if not fitting:
-            raise Mistake(f"nothing is left to run: {self.skipped[0].reason}", *self.place_of("gpus"))
+            place = ("require",) if sweep.require else self.place_of("gpus")
+            raise Mistake(f"nothing is left to run: {self.skipped[0].reason}", *place)
         self.cases = [self._case(number, *found) for number, found in enumerate(fitting, 1)]
         if self.budget_gpu_hours and self.max_gpu_hours is None:
             raise Mistake("a budget needs a time limit. Add `slurm: {time: 20:00}`", "budget_gpu_hours")
@@ -151,7 +170,7 @@ class Plan:
                 variants={
                     name: replace(
                         each,
-                        params=each.params | screen,
+                        params=self.derivation.applied(each.params | screen, each.own | {*screen}),
                         seconds=seconds or each.seconds,
                         own=each.own | {*screen},
                         inputs=each.params,
@@ -227,19 +246,23 @@ class Plan:
 
     def sbatch_options(self, allocation: Allocation, seconds: int | None) -> dict[str, str]:
         """Of a job, without its `cpus_and_memory`."""
-        options = self.options | dict(allocation.options)
+        options = self.options | dict(allocation.resized) | dict(allocation.options)
         options.pop("time", None)
         return options | ({"time": write_time(seconds)} if seconds else {})
+
+    def written_for(self, allocation: Allocation) -> dict[str, str]:
+        """The user's own options, with those that are switched off."""
+        return self.written_options | dict(allocation.resized)
 
     def cpus_and_memory(self, allocation: Allocation, sizes: Sequence[NodeSize] | None = ()) -> dict[str, str]:
         """The options that perfsweep adds for them. NVIDIA's tools ask for their own."""
         if sizes is None or self.sweep.workload.submits_itself:
             return {}
-        return share.cpus_and_memory(allocation, self.written_options, self.cluster.gpus_per_node, sizes)
+        return share.cpus_and_memory(allocation, self.written_for(allocation), self.cluster.gpus_per_node, sizes)
 
     def left_to_ask(self, allocation: Allocation) -> str:
         """In words, the CPUs and memory that cannot be put in figures before Slurm has been asked."""
-        return share.left_to_ask(allocation, self.written_options, self.cluster.gpus_per_node)
+        return share.left_to_ask(allocation, self.written_for(allocation), self.cluster.gpus_per_node)
 
     def repeat_of(self, case: Case, most: int | None = None) -> list[JobShape]:
         """The jobs that run each variant once. In a search: the dearest that its leaders, or `most`, can be."""
@@ -289,7 +312,19 @@ class Plan:
         """Whether a parameter that the files do not set would reach anything."""
         workload = self.sweep.workload
         scripts = f"{workload.script} {workload.prepare and workload.prepare.script}"
-        return workload.submits_itself or bool(re.search(rf"\b{re.escape(name.upper())}\b", scripts))
+        if (
+            workload.submits_itself
+            or self.configs.paths_for(name)
+            or name in self.configs.reads | self.derivation.reads
+        ):
+            return True
+        return can_be_variable(name) and bool(re.search(rf"\b{name.upper()}\b", scripts))
+
+    def unmet(self, case: dict[str, str], variant: str) -> str | None:
+        """Why `require` rules the variant out in the case that has these parameters."""
+        if not self.sweep.require:
+            return None
+        return self.derivation.unmet(self._written(case, variant), self._given(case, variant))
 
     def alike_because(self, one: str, other: str) -> str | None:
         """For two variants that get the same parameters. None when the script may tell them apart by their names."""
@@ -322,7 +357,7 @@ class Plan:
         places: list[tuple[tuple[str, ...], Mapping[str, object]]] = [(("variants",), sweep.variant_axes)]
         places += [(("variants", each), own) for each, own in self.variants.items() if variant in (None, each)]
         places += [(("matrix",), sweep.matrix.axes), *((("matrix",), entry) for entry in sweep.matrix.included)]
-        for place, layer in [*places, (("params",), sweep.params)]:
+        for place, layer in [*places, (("derived",), sweep.derived), (("params",), sweep.params)]:
             for typed in layer:
                 if name in (knobs.ALIASES.get(typed), *knobs.as_knobs({typed: "?"}, sweep.workload.launcher)):
                     return *place, typed
@@ -333,7 +368,7 @@ class Plan:
         """Everything that names parameters: the cluster's first, --set last."""
         sweep = self.sweep
         cases: list[Mapping[str, object]] = [sweep.matrix.axes, *sweep.matrix.included]
-        return [self.cluster.params, sweep.params, *cases, *self.variants.values(), self.overrides]
+        return [self.cluster.params, sweep.params, sweep.derived, *cases, *self.variants.values(), self.overrides]
 
     @cached_property
     def exposed(self) -> dict[str, str]:
@@ -352,20 +387,31 @@ class Plan:
     def _limit(self, longest_job: int | None) -> int | None:
         return min(filter(None, (longest_job, self.cluster.max_time)), default=None)
 
+    def _given(self, case: dict[str, str], variant: str) -> dict[str, str]:
+        """The parameters that its case, itself or --set gives it."""
+        given = case | self.variants[variant] | self.overrides
+        return knobs.canonical(given) if self.sweep.workload.submits_itself else given
+
     def _params(self, case: dict[str, str], variant: str) -> dict[str, str]:
+        return self.derivation.applied(self._written(case, variant), self._given(case, variant))
+
+    def _written(self, case: dict[str, str], variant: str) -> dict[str, str]:
         workload = self.sweep.workload
         image = {"image": workload.image} if workload.image else {}
-        layers = [self.cluster.params, image, self.sweep.params, case, self.variants[variant], self.overrides]
-        layers.append(self.overrides_of(variant))
+        layers = [self.cluster.params, self.implied, image, self.sweep.params, case, self.variants[variant]]
+        layers += [self.overrides, self.overrides_of(variant)]
         if workload.launcher == "megatron-bridge" and self.cluster.gpu_type:
             layers.insert(0, {"gpu_type": self.cluster.gpu_type.lower()})
         named = map(knobs.canonical, layers) if workload.submits_itself else layers
         return {name: value for layer in named for name, value in layer.items()}
 
     def _fitting(self, case: dict[str, str], names: list[str]) -> list[str]:
-        """The variants whose parallel sizes fit. A misfit is skipped in a grid, and is an error otherwise."""
+        """The variants that meet `require`, and whose parallel sizes fit. Outside a grid, a misfit is an error."""
         workload, left = self.sweep.workload, []
         for name in names:
+            if unmet := self.unmet(case, name):
+                self.skipped.append(Skipped(grid.label(case), name if self.sweep.variants else "", unmet))
+                continue
             params = knobs.as_knobs(self._params(case, name), workload.launcher)
             if not (reason := workload.submits_itself and shapes.misfit(params)):
                 left.append(name)
@@ -384,21 +430,22 @@ class Plan:
         for index, name in enumerate(dict.fromkeys([*names, *added]), 1):
             params = self._params(own, name)
             try:
-                allocation = allocate(params, options, self.cluster)
+                if self._size:
+                    allocation = self._size.allocate(int(params.get("gpus", 0)))
+                else:
+                    allocation = allocate(params, options, self.cluster)
             except Mistake as mistake:
                 raise Mistake(
                     str(mistake), *(self.place_of("gpus") if mistake.place == ("gpus",) else mistake.place)
                 ) from mistake
             time = params.get("time") or self.options.get("time")
-            given = own | self.variants[name] | self.overrides
-            given = knobs.canonical(given) if self.sweep.workload.submits_itself else given
             seconds = read_time_limit(time) if time else None
-            variants[name] = Variant(name, index, params, allocation, seconds, frozenset(given))
+            variants[name] = Variant(name, index, params, allocation, seconds, frozenset(self._given(own, name)))
         return Case(grid.label(own), number, own, variants)
 
     def _check_names(self) -> None:
         spelling: dict[str, str] = {}
-        for name in (name for layer in self.layers for name in layer):
+        for name in (name for layer in self.layers for name in layer if not name.startswith("+")):
             if (other := spelling.setdefault(name.upper(), name)) != name:
                 raise Mistake(
                     f"`{name}` and `{other}` would both be ${name.upper()}. Spell them alike",

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from perfsweep.plan.allocation import Allocation, allocate
 from perfsweep.slurm.options import in_force
 from perfsweep.sweep.cluster import Cluster
-from perfsweep.sweep.model import Prepare
 from perfsweep.sweep.values import read_time_limit
+from perfsweep.sweep.workload import Prepare
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,10 @@ def series_id(plan: Plan, case: Case, variant: Variant) -> str:
     if measure.get("metric") == "step_time" and not measure.get("pattern"):
         del measure["metric"]
     declared = plan.cluster.name, plan.sweep.name, case.params, variant.name, declared_params(plan, case, variant)
-    return hashlib.sha256(json.dumps([*declared, measure], sort_keys=True).encode()).hexdigest()[:12]
+    # Two scripts of one name make sweeps of one name, and are told apart by these.
+    work = plan.sweep.workload.model_dump(include={"file", "args", "configs", "dir"}, exclude_defaults=True)
+    work |= plan.sweep.model_dump(include={"stop_after"}, exclude_defaults=True)
+    return hashlib.sha256(json.dumps([*declared, measure | work], sort_keys=True).encode()).hexdigest()[:12]
 
 
 def watched_metrics(plan: Plan) -> list[str]:

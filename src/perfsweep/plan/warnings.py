@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from perfsweep.plan import share
+from perfsweep.plan.script_checks import script_warnings
 from perfsweep.slurm.nodes import NodeSize
 from perfsweep.workloads.nvidia import knobs
 from perfsweep.workloads.nvidia.warnings import launcher_warnings
@@ -67,6 +68,8 @@ def warnings_of(plan: "Plan", longest_job: int | None, sizes: Sequence[NodeSize]
             f"keep it as text. Remove it, and write `secrets: [{name.upper()}]`."
         )
     yield from plan.without_effect
+    if not workload.submits_itself:
+        yield from script_warnings(plan)
     if workload.submits_itself:
         yield from launcher_warnings(plan.sweep, plan.cluster, plan.every_params)
     elif sizes == [] and any(plan.left_to_ask(job.allocation) for job in plan.round):
@@ -75,7 +78,9 @@ def warnings_of(plan: "Plan", longest_job: int | None, sizes: Sequence[NodeSize]
             "one CPU. Set `cpus-per-gpu` and `mem-per-gpu` under `slurm`."
         )
     elif any(
-        share.starves_tasks(job.allocation, plan.written_options, plan.cluster.gpus_per_node, workload.script or "")
+        share.starves_tasks(
+            job.allocation, plan.written_for(job.allocation), plan.cluster.gpus_per_node, workload.script or ""
+        )
         for job in plan.round
     ):
         yield (

@@ -9,7 +9,7 @@ from perfsweep.remote import folders
 from perfsweep.remote.job_script import SAMPLER, job_script, sample_seconds
 from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Job, Run, Trial
-from perfsweep.workloads.script.trial import trial_files
+from perfsweep.workloads.script.trial import Source, trial_files
 
 
 def trial_params(plan: Plan, run: Run, job: Job, trial: Trial) -> dict[str, str]:
@@ -25,9 +25,16 @@ def source_folder(plan: Plan, run: Run, params: Mapping[str, str]) -> str:
     return quote_path(f"{pins.folders.get(ref_of(params)) or folders.of_run(plan.cluster, run)}/source/{commit}")
 
 
+def source_of(plan: Plan, run: Run, params: Mapping[str, str]) -> Source | None:
+    pins = stored_pins(run)
+    if not (commit := pins.commit(params)):
+        return None
+    return Source(commit, source_folder(plan, run, params), pins.subfolder, pins.texts.get(ref_of(params), {}))
+
+
 def source_exports(plan: Plan, run: Run, params: Mapping[str, str]) -> str:
-    folder = source_folder(plan, run, params)
-    return folder and f"export PERFSWEEP_COMMIT={stored_pins(run).commit(params)} PERFSWEEP_SOURCE_DIR={folder}\n"
+    source = source_of(plan, run, params)
+    return source.exports if source else ""
 
 
 def variant_name(run: Run, trial: Trial) -> str:
@@ -40,7 +47,7 @@ def job_files(plan: Plan, run: Run, job: Job) -> dict[str, str]:
     files = {"job.sh": job_script(plan, run, job)} | ({"sample.sh": SAMPLER} if sample_seconds(plan, job) else {})
     for trial in job.trials:
         params = trial_params(plan, run, job, trial)
-        source = source_exports(plan, run, params)
+        source = source_of(plan, run, params)
         own = trial_files(
             plan.sweep.workload,
             params,
@@ -48,6 +55,7 @@ def job_files(plan: Plan, run: Run, job: Job) -> dict[str, str]:
             job.block,
             plan.sweep.secrets,
             source,
+            implied=plan.implied,
             containers=plan.cluster.containers,
             is_profiled=bool(run.profile_of),
         )

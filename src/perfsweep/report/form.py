@@ -4,7 +4,7 @@ import re
 
 _FIELDS = (
     {"set": "overrides", "run-id": "run_id", "all": "everything", "fail-on": "fail_on"}
-    | {"add-variant": "add_variants", "budget": "budget_gpu_hours"}
+    | {"add-variant": "add_variants", "budget": "budget_gpu_hours", "config": "configs", "vary": "vary"}
     | {
         name: name
         for name in ("cluster", "variant", "param", "good", "bad", "case", "values", "slurm", "blocks", "tool")
@@ -20,9 +20,10 @@ _SENTENCES = {
     r"go on: perfsweep bisect --run-id \S+": "go on, press Retry.",
     r"`perfsweep runs` lists": "The results site lists",
     r"as in --values \S+": "under `values`.",
-    r"pass --cluster": "fill in `cluster`",
+    r"pass --cluster( NAME)?": "fill in `cluster`",
     r"^--set (?=\S+:)": "overrides, ",
     r"^--add-variant (?=\S)": "add_variants, ",
+    r"^--vary (?=\S+:)": "vary, ",
     r"^--slurm (?=\S+:)": "slurm, ",
 }
 

@@ -10,6 +10,7 @@ from perfsweep.plan.exposed import masked
 from perfsweep.plan.plan import Plan
 from perfsweep.report import (
     charts,
+    configs,
     explanation,
     metric_sheets,
     news,
@@ -25,6 +26,7 @@ from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.links import log_path
 from perfsweep.report.pages import pages
 from perfsweep.report.problems import problems
+from perfsweep.report.sweep_text import only_in_the_command
 from perfsweep.results.case import CaseTrials, labelled_cases
 from perfsweep.results.model import Results
 from perfsweep.results.overview import Overview, overview_of
@@ -82,12 +84,16 @@ def render(run: Run, results: Results, *, on_site: bool = False, part_of: str | 
             trials=sheets.trials(results, [link(each.log) for each in results.trials]),
             provenance=list(phrases.provenance(results)),
             parameters=_parameters(plan, run, cases),
+            configs=_configs(plan, run, cases),
+            about=[
+                each for each in (plan.sweep.description, plan.sweep.owner and f"Owner: {plan.sweep.owner}") if each
+            ],
             can_be_rerun=not (run.imported_from or run.profile_of),
             version=run.version or "0.1.0",
             file_name=rerun.file_name(plan),
             command=rerun.command(plan),
             extensions=rerun.extensions(plan),
-            only_in_the_command=rerun.only_in_the_command(plan),
+            only_in_the_command=only_in_the_command(plan),
             sweep=rerun.sweep_text(plan, run),
             cluster=rerun.cluster_text(plan),
         )
@@ -135,6 +141,18 @@ def _artifacts(results: Results) -> Sheet:
             [*map(Cell, (trial.case, trial.variant, str(trial.block))), each] for each in files[:_MOST_FILES]
         ]
     return sheets.by_case(sheet)
+
+
+def _configs(plan: Plan, run: Run, cases: Mapping[str, CaseTrials]) -> Sheet | None:
+    found = []
+    for part, own in zip(run.parts, plan.parts, strict=True):
+        ran = {
+            each.case.label: [*each.case.variants]
+            for each in cases.values()
+            if each.plan.cluster.name == own.cluster.name
+        }
+        found += configs.differences(own, stored_pins(part), ran)
+    return configs.sheet(found)
 
 
 def _parameters(plan: Plan, run: Run, cases: Mapping[str, CaseTrials]) -> Sheet:

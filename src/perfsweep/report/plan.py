@@ -12,17 +12,21 @@ from rich.text import Text
 
 from perfsweep import home
 from perfsweep.errors import InputError
+from perfsweep.plan import trees
 from perfsweep.plan.allocation import Allocation
 from perfsweep.plan.cost import MANY_VARIANTS, reserved
 from perfsweep.plan.exposed import masked
+from perfsweep.plan.pins import Pins
 from perfsweep.plan.plan import Case, Plan
+from perfsweep.plan.script_checks import set_aside
+from perfsweep.report import configs, sweep_text
 from perfsweep.report.layout import Cell, Sheet, draw, spaced
 from perfsweep.slurm.options import as_argument
 from perfsweep.slurm.times import say_time
 from perfsweep.wording import count
 from perfsweep.workloads.nvidia import knobs
 
-_MOST_SEARCHED_SHOWN = 12
+_MOST_SEARCHED_SHOWN, _MOST_DERIVED_SHOWN = 12, 40
 
 
 def expected_gpu_hours(plan: Plan) -> float | None:
@@ -41,6 +45,29 @@ def expected_gpu_hours(plan: Plan) -> float | None:
 
 def describe(plan: Plan, expected: float | None = None) -> dict[str, Any]:
     """Jobs, trials and GPU-hours are those of the most repeats, without retries."""
+    found = [asdict(each) for part in plan.parts for each in configs.differences(part, Pins())]
+    return _counted(plan) | {
+        "expected_gpu_hours": expected,
+        "set_aside": masked(set_aside(plan), plan.exposed),
+        "configs": found,
+        "notes": notes(plan),
+        "sweep": sweep_text.to_keep(plan) if plan.is_made else None,
+        "warnings": warnings(plan),
+    }
+
+
+def notes(plan: Plan) -> list[str]:
+    said = trees.sizes(plan)
+    if lines := masked(set_aside(plan), plan.exposed):
+        said.append(f"perfsweep sees to these lines of the header itself, and sets them aside: {' '.join(lines)}")
+    return said
+
+
+def warnings(plan: Plan) -> list[str]:
+    return [*plan.warnings(), *trees.left_out(plan)]
+
+
+def _counted(plan: Plan) -> dict[str, Any]:
     repeats, cases = plan.sweep.repeats, [(part, case) for part in plan.parts for case in part.cases]
     search = plan.sweep.searching
     screened = sum(search.tries_of(len(case.variants)) for _, case in cases) if search else 0
@@ -52,6 +79,7 @@ def describe(plan: Plan, expected: float | None = None) -> dict[str, Any]:
                 "case": labelled.label,
                 "params": _in_force(plan, case.params),
                 "variants": list(case.variants),
+                "derived": _derived(part, case),
                 "paired": not part.unpaired_because(case),
                 "sbatch": _requests(part, case),
             }
@@ -71,9 +99,7 @@ def describe(plan: Plan, expected: float | None = None) -> dict[str, Any]:
         "jobs": screened + len(plan.round) * repeats.max,
         "trials": screened + sum(len(job.variants) for job in plan.round) * repeats.max,
         "max_gpu_hours": plan.max_gpu_hours,
-        "expected_gpu_hours": expected,
         "budget_gpu_hours": plan.sweep.budget_gpu_hours,
-        "warnings": list(plan.warnings()),
     }
 
 
@@ -82,9 +108,13 @@ def render(plan: Plan, expected: float | None) -> RenderableType:
     for each in plan.parts:
         sections += [[Text.assemble((each.sweep.name, "bold"), f" on {each.cluster.name}")]]
         sections += [section for sheet in sheets(each) for section in draw(sheet)]
+    if plan.is_made:
+        keep = Text(f"To keep this sweep, save these lines in this folder, as {plan.sweep.name}.yaml:")
+        sections += [[keep], [Text(sweep_text.to_keep(plan).rstrip(), overflow="ignore", no_wrap=True)]]
     return spaced(
         *sections,
-        [Text(total(plan, expected)), *(Text(warning, "yellow") for warning in plan.warnings())],
+        [Text(note, "dim") for note in notes(plan)],
+        [Text(total(plan, expected)), *(Text(warning, "yellow") for warning in warnings(plan))],
     )
 
 
@@ -106,11 +136,17 @@ def sheets(plan: Plan) -> list[Sheet]:
         variants.rows.append([Cell("(every trial)", "baseline"), Cell(_written(common))])
     numeric = ["nodes", "GPUs", "time per trial", "variants"]
     cases = [list(map(Cell, _case_row(plan, case))) for case in plan.cases]
-    return [variants, Sheet(["case", *numeric, "jobs"], numeric, cases), *_sbatch_sheet(plan)]
+    of_configs = configs.sheet(configs.differences(plan, Pins()))
+    return [
+        variants,
+        Sheet(["case", *numeric, "jobs"], numeric, cases),
+        *_sbatch_sheet(plan),
+        *filter(None, [_derived_sheet(plan), of_configs]),
+    ]
 
 
 def total(plan: Plan, expected: float | None) -> str:
-    facts, repeats = describe(plan), plan.sweep.repeats
+    facts, repeats = _counted(plan), plan.sweep.repeats
     is_fixed = repeats.min == repeats.max or plan.sweep.aa
     blocks = count(repeats.max, "block") if is_fixed else f"{repeats.min} to {repeats.max} blocks"
     at_most = "" if is_fixed and not facts["search"] else "at most "
@@ -158,10 +194,32 @@ def _of_variant(plan: Plan, name: str) -> dict[str, str]:
     return _in_force(plan, plan.variants[name]) | dict(masked(plan.overrides_of(name), plan.exposed))
 
 
+def _derived(plan: Plan, case: Case) -> dict[str, dict[str, str]]:
+    """By the variant's name."""
+    names = plan.sweep.derived
+    every = {each.name: {name: each.params[name] for name in names} for each in case.variants.values() if names}
+    return dict(masked(every, plan.exposed))
+
+
+def _derived_sheet(plan: Plan) -> Sheet | None:
+    names = [*plan.sweep.derived]
+    rows = [
+        [*map(Cell, (case.label, variant, *own.values()))]
+        for case in plan.cases[:_MOST_DERIVED_SHOWN]
+        for variant, own in _derived(plan, case).items()
+    ]
+    sheet = Sheet(["case", "variant", *names], names, rows[:_MOST_DERIVED_SHOWN])
+    if len(plan.every_params) > _MOST_DERIVED_SHOWN:
+        sheet.caption = "`perfsweep plan --json` has the rest."
+    if not rows:
+        return None
+    return sheet if plan.cases[0].label else sheet.without("case")
+
+
 def _common(plan: Plan) -> dict[str, str]:
     """What the sweep's `params` and --set give every trial."""
     own = {name for layer in (*plan.variants.values(), *(case.params for case in plan.cases)) for name in layer}
-    written = _in_force(plan, plan.sweep.params | plan.overrides)
+    written = _in_force(plan, plan.implied | plan.sweep.params | plan.overrides)
     return {name: value for name, value in written.items() if name in plan.overrides or name not in own}
 
 

@@ -19,6 +19,7 @@ _MOST_SHOWN = 10
 _MOST_EXPLAINED = 200
 _MOVED = {
     "exclude": "matrix", "include": "matrix", "script": "workload", "launcher": "workload", "mounts": "workload",
+    "file": "workload", "args": "workload", "configs": "workload", "dir": "workload", "log": "workload",
     "repo": "workload", "prepare": "workload", "ref": "params",
     "image": "params", "gpus": "params", "time": "slurm", "partition": "slurm",
     "account": "slurm", "pattern": "measure",

@@ -1,7 +1,6 @@
 """The sweep file."""
 
 import re
-from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -35,6 +34,7 @@ from perfsweep.sweep.values import (
     check_variable,
     nearest,
 )
+from perfsweep.sweep.workload import Workload
 
 Values = Annotated[list[str], Listed, Field(min_length=1)]
 #: A variant's parameters, or in the short form a parameter's values.
@@ -59,62 +59,6 @@ def _check_axes(axes: dict[str, list[str]]) -> None:
             if value in seen:
                 raise Mistake(f"`{value}` is listed twice. Keep one, and use `repeats` to run it again", name, index)
             seen.add(value)
-
-
-@lru_cache(maxsize=8)
-def _variables_in(script: str) -> set[str]:
-    names = set(re.findall(r"\$\{?(\w+)", script))
-    return names | {"REF"} if names & {"PERFSWEEP_SOURCE_DIR", "PERFSWEEP_COMMIT"} else names
-
-
-class Prepare(Section):
-    script: str
-    where: Literal["login", "job"] = "login"
-    slurm: SlurmOptions = {}
-
-    @property
-    def reads(self) -> set[str]:
-        """The variables that the script names."""
-        return _variables_in(self.script)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _script_alone(cls, data: Any) -> Any:
-        return {"script": data} if isinstance(data, str) else data
-
-    @model_validator(mode="after")
-    def _options_need_a_job(self) -> Self:
-        if self.slurm and self.where != "job":
-            raise Mistake("these options are for a job. Add `where: job`", "slurm")
-        return self
-
-
-class Workload(Section):
-    launcher: Literal["script", "megatron-bridge", "llmb"] = "script"
-    script: str | None = None
-    image: Line | None = None
-    mounts: Annotated[list[Line], Listed] = []
-    repo: Line | None = None
-    prepare: Prepare | None = None
-    log: Line | None = None
-
-    @property
-    def submits_itself(self) -> bool:
-        """Whether a tool calls sbatch, and perfsweep adopts its job."""
-        return self.launcher != "script"
-
-    @property
-    def prepare_reads(self) -> set[str]:
-        """The variables that `prepare` names."""
-        return self.prepare.reads if self.prepare else set()
-
-    @model_validator(mode="after")
-    def _script_or_tool(self) -> Self:
-        if self.submits_itself and self.script:
-            raise Mistake(f"the {self.launcher} launcher runs no script. Remove one of the two", "script")
-        if not self.submits_itself and not self.script:
-            raise Mistake("`script` is missing. Add it, or choose a `launcher`: megatron-bridge or llmb")
-        return self
 
 
 class Matrix(Section):
@@ -164,6 +108,12 @@ class Sweep(Section):
 
     name: Line
     """Starts the run's id and the jobs' names."""
+    extends: Line | None = None
+    """Another sweep file. This one's keys are merged over its keys."""
+    description: str | None = None
+    """What the sweep is for."""
+    owner: Line | None = None
+    """The person or team to ask about it."""
     cluster: Clusters | None = None
     """A file in clusters/, a path, or a Prefect block. Or a list of them."""
     workload: Workload
@@ -174,6 +124,10 @@ class Sweep(Section):
     """Lists that multiply out into cases, which are never compared."""
     variants: dict[Line, Variant] = {}
     """What is compared: names with their parameters, or lists that multiply out."""
+    derived: Annotated[dict[str, str], Field(max_length=64)] = {}
+    """Parameters that are worked out from others, each by an expression."""
+    require: Annotated[list[str], Listed, Field(max_length=64)] = []
+    """Expressions that must be true. A variant is skipped in a case where one is not."""
     baseline: Line | None = None
     """The variant that the others are compared with. Default: the first."""
     only: Annotated[list[Line], Listed] = []

@@ -29,4 +29,7 @@ class _AsTyped(GenerateJsonSchema):
 
 
 def json_schema(model: type[BaseModel]) -> dict[str, Any]:
-    return {"$schema": _AsTyped.schema_dialect} | model.model_json_schema(schema_generator=_AsTyped)
+    schema = {"$schema": _AsTyped.schema_dialect} | model.model_json_schema(schema_generator=_AsTyped)
+    if "extends" in model.model_fields:
+        schema["anyOf"] = [{"required": schema.pop("required")}, {"required": ["extends"]}]
+    return schema

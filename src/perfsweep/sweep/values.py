@@ -84,6 +84,11 @@ def _read_percent(text: str) -> float:
     return float(found[1])
 
 
+def read_switch(text: str) -> bool | None:
+    """None for any other word."""
+    return {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}.get(text.lower())
+
+
 def read_gpus(text: str) -> int:
     if not re.fullmatch(r"\d{1,6}", text, re.ASCII):
         raise ValueError(f"`{text}` is not a number of GPUs. Write a whole number, such as 8")
@@ -96,9 +101,13 @@ def check_line(text: str) -> str:
     return text
 
 
+def can_be_variable(name: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name))
+
+
 def check_variable(name: str) -> str:
     """A name that becomes an environment variable."""
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+    if not can_be_variable(name):
         raise ValueError(f"`{name}` cannot be an environment variable. Use letters, digits and _, with no digit first")
     if name.upper() in _TAKEN or name.upper().startswith(_TAKEN_PREFIXES):
         raise ValueError(
@@ -116,7 +125,8 @@ def is_secret(name: str) -> bool:
 
 
 def check_param(name: str, value: str) -> None:
-    if not re.fullmatch(r"[a-z_]\w*(?:\.\w+)+", name, re.ASCII):
+    """Whether a name such as `train.batch-size` or `+seed` is a key of a config is for the plan to check."""
+    if can_be_variable(name) or not re.fullmatch(r"\+?[A-Za-z_][\w-]*(?:\.[\w-]+)*", name, re.ASCII):
         check_variable(name)
     if name == "ref" and (value.startswith("-") or re.search(r"\s", value)):
         raise ValueError(f"`{value}` is not a branch, tag or commit")

@@ -5,7 +5,7 @@ YAML's own typing would turn `on` into True, `010` into 8 and `20:00` into 1200,
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
@@ -28,6 +28,8 @@ class Document:
     name: str
     data: dict[str, Plain]
     lines: dict[Place, int]
+    #: For the places that come from a file which it extends, that file's name.
+    inherited: dict[Place, str] = field(default_factory=dict)
 
     def locate(self, place: Sequence[str | int]) -> Place:
         """As much of the place as is in the file. Pydantic's places have steps of their own in between."""
@@ -44,7 +46,10 @@ class Document:
             return f"{self.name}: {'.'.join(map(str, place))}{': ' if place else ''}{message}"
         found = self.locate(place)
         keys = ".".join(step for step in found if isinstance(step, str))
-        return f"{self.name}:{self.lines.get(found, 1)}: {keys + ': ' if keys else ''}{message}"
+        where = f"{self.name}:{self.lines.get(found, 1)}"
+        if base := self.inherited.get(found):
+            where = f"{base}:{self.lines[found]} (for {self.name})"
+        return f"{where}: {keys + ': ' if keys else ''}{message}"
 
 
 def read_file(path: Path) -> Document:

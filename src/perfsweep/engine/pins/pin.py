@@ -10,6 +10,7 @@ from functools import partial
 
 from perfsweep.bash import exports, quote_path
 from perfsweep.engine.driver import Driver
+from perfsweep.engine.pins import sending
 from perfsweep.engine.pins.prepare_job import PrepareJob
 from perfsweep.engine.policy.budget import Budget
 from perfsweep.errors import ClusterError, InputError, PinError
@@ -20,9 +21,11 @@ from perfsweep.remote import once
 from perfsweep.remote.scripts import source_exports
 from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import now
-from perfsweep.sweep.model import Prepare
-from perfsweep.sweep.values import check_param
+from perfsweep.sweep.mistakes import sentence
+from perfsweep.sweep.values import Mistake, can_be_variable, check_param
+from perfsweep.sweep.workload import Prepare
 from perfsweep.workloads.nvidia import checks, knobs
+from perfsweep.workloads.script.configs import Configs
 
 log = logging.getLogger(__name__)
 
@@ -63,18 +66,50 @@ def pin(driver: Driver) -> None:
     try:
         known = stored_pins(driver.run).commits
         if workload.repo and (refs := [ref for ref in dict.fromkeys(map(pins.ref_of, every)) if ref not in known]):
-            _check_out(driver, workload.repo, refs)
+            if workload.has_local_repo:
+                _send(driver, refs)
+            else:
+                _check_out(driver, workload.repo, refs)
         for params in every:
             inputs = label(inputs_of(workload.prepare, params))
             if workload.prepare and inputs not in stored_pins(driver.run).prepared:
                 _prepare(driver, workload.prepare, params, inputs)
     except _Stopped:
         return
+    _check_renderings(driver)
     # A run that has jobs goes on, so that it can always be resumed and cancelled.
     if not (driver.run.jobs or driver.is_cancelled()) and (why := driver.kind.why_not()):
         # It counts as a failure to pin, so that `bisect` skips this value.
         _store(driver, replace(stored_pins(driver.run), failures=stored_pins(driver.run).failures + 1))
         raise InputError(f"{why}\nNo trial was submitted.")
+
+
+def _check_renderings(driver: Driver) -> None:
+    """With what `prepare` printed, and with each ref's own configs."""
+    plan, pinned = driver.plan, stored_pins(driver.run)
+    workload = plan.sweep.workload
+    if not (workload.args or workload.configs):
+        return
+    begun = {trial.variant for job in driver.run.jobs for trial in job.trials}
+    for variant in (each for case in plan.cases for each in case.variants.values() if each.name not in begun):
+        params = variant.params | pinned.outputs(workload.prepare, variant)
+        try:
+            configs = Configs(workload, pinned.texts.get(pins.ref_of(params)))
+            configs.arguments(params)
+            configs.check(params, plan.implied)
+            if lost := [name for name in params if plan.configs.paths_for(name) and not configs.paths_for(name)]:
+                raise Mistake(f"the config of {pins.ref_of(params)} has no key `{lost[0]}`. Write `+{lost[0]}`")
+        except ValueError as error:
+            raise PinError(f"{variant.name} cannot be run: {sentence(str(error))}") from error
+
+
+def _send(driver: Driver, refs: list[str]) -> None:
+    try:
+        _store(driver, sending.send(driver, refs))
+    except InputError as error:
+        raise PinError(str(error)) from error
+    for ref in refs:
+        log.info("Pinned %s at %s", ref, stored_pins(driver.run).commits[ref][:12])
 
 
 def _check_out(driver: Driver, repo: str, refs: list[str]) -> None:
@@ -99,7 +134,7 @@ def _prepare(driver: Driver, prepare: Prepare, params: dict[str, str], inputs: s
     given = {
         name.upper(): value
         for name, value in params.items()
-        if "." not in name and (name not in plan.varied or name.upper() in named)
+        if can_be_variable(name) and (name not in plan.varied or name.upper() in named)
     }
     start = exports(given)
     start += source_exports(plan, driver.run, params) if "REF" in named or "ref" not in plan.varied else ""
@@ -129,7 +164,7 @@ def _check_outputs(driver: Driver, outputs: dict[str, str]) -> None:
             raise ValueError(f"`{name}` is settled before it runs. Set it in the sweep file")
         if "[secret " in value or name.upper() in driver.secrets.values:
             raise ValueError(f"`{name}` holds a secret, and parameters are stored. Print it to standard error")
-        if "\0" in value or ("." in name and not workload.submits_itself):
+        if "\0" in value or ("." in name and not driver.plan.may_use(name)):
             raise ValueError(f"`{name}` cannot be an environment variable. Print other output to standard error")
         check_param(name, value)
     if workload.submits_itself:

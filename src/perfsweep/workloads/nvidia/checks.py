@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from perfsweep.sweep.model import Sweep, Workload
+from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.values import Mistake
+from perfsweep.sweep.workload import Workload
 from perfsweep.workloads.nvidia import knobs, shapes
 
 _REQUIRED = {

@@ -1,11 +1,17 @@
 """The `script` launcher: the user's own bash, with the parameters as environment variables."""
 
+import re
+import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib import resources
 
 from perfsweep.bash import exports
 from perfsweep.sweep.cluster import Containers
-from perfsweep.sweep.model import Workload
+from perfsweep.sweep.values import can_be_variable
+from perfsweep.sweep.workload import Workload
+from perfsweep.workloads.script.configs import Configs
+from perfsweep.workloads.script.start import Start
 from perfsweep.workloads.script.steps import Steps
 
 NSYS_STATS = resources.files(__package__).joinpath("stats.sh").read_text()
@@ -16,8 +22,25 @@ mkdir -p profile
 ({command})
 status=$?
 bash bin/stats.sh profile{else_}
-exit "$status"
+exit "$status"\
 """
+
+
+@dataclass(frozen=True)
+class Source:
+    """The pinned checkout of a trial."""
+
+    commit: str
+    #: As a word of bash.
+    folder: str
+    #: Where in its repository the folder `workload.repo` is.
+    subfolder: str
+    #: By their paths, the script and the configs that this ref has in another form.
+    texts: Mapping[str, str]
+
+    @property
+    def exports(self) -> str:
+        return f"export PERFSWEEP_COMMIT={self.commit} PERFSWEEP_SOURCE_DIR={self.folder}\n"
 
 
 def trial_files(
@@ -26,28 +49,58 @@ def trial_files(
     variant: str,
     block: int,
     secrets: Sequence[str],
-    source: str = "",
+    source: Source | None = None,
     *,
+    implied: Mapping[str, str] = {},
     containers: Containers = "pyxis",
     is_profiled: bool = False,
 ) -> dict[str, str]:
     """The files of a trial's folder, by their paths in it. The job runs trial.sh there.
 
-    `source` is the line that exports the pinned checkout, if there is one.
+    `implied` are the parameters that nobody wrote.
     """
-    script, image = workload.script or "", params.get("image")
-    variables = {name.upper(): value for name, value in params.items()}
+    texts = source.texts if source else {}
+    script, image = texts.get(workload.file or "", workload.script or ""), params.get("image")
+    configs = Configs(workload, texts)
+    renderings = configs.rendered(params, implied)
+    start = Start(workload, [*renderings], bool(source), source.subfolder if source else "")
+    variables = _variables(script, params, implied) | _of_an_array(workload)
     variables |= {"PERFSWEEP_VARIANT": variant, "PERFSWEEP_BLOCK": str(block)}
+    folders = ["PERFSWEEP_SOURCE_DIR"] if source else []
+    folders += ["PERFSWEEP_DIR", "PERFSWEEP_TRIAL_DIR"] if workload.dir else ["PERFSWEEP_TRIAL_DIR"]
+    passed = [*variables, "PERFSWEEP_TRIAL_DIR"]
+    passed += ["PERFSWEEP_CONFIG"] if renderings else []
+    passed += ["PERFSWEEP_PROFILE_DIR"] if is_profiled else []
     mounts = [each for each in (*workload.mounts, params.get("mounts")) if each]
-    folders = ["PERFSWEEP_SOURCE_DIR", "PERFSWEEP_TRIAL_DIR"] if source else ["PERFSWEEP_TRIAL_DIR"]
-    passed = [*variables, "PERFSWEEP_TRIAL_DIR", *(["PERFSWEEP_PROFILE_DIR"] if is_profiled else []), *secrets]
-    steps = Steps(script, passed, image, containers, mounts, folders)
-    places = "export PERFSWEEP_TRIAL_DIR=$PWD PERFSWEEP_START_DIR=$PWD\n"
-    start = f"#!/bin/bash\n{exports(variables)}{source}{places}{steps.setup()}"
-    command = steps.start("bash workload.sh")
-    in_container = " || srun --nodes=1 --ntasks=1 --ntasks-per-node=1 bash bin/stats.sh profile" * bool(image)
+    steps = Steps(script, [*passed, *secrets], image, containers, mounts, folders)
+    words = shlex.join(workload.header.interpreter), '"$PERFSWEEP_TRIAL_DIR/workload.sh"'
+    command = _enter(workload) + steps.start(" ".join([*words, *map(shlex.quote, configs.arguments(params))]))
+    if is_profiled:
+        in_container = ' || srun --nodes=1 --ntasks=1 --ntasks-per-node=1 bash "$PWD/bin/stats.sh" "$PWD/profile"'
+        command = _PROFILED.format(command=command, else_=in_container if image else "")
+    lines = [exports(variables), source.exports if source else "", "export PERFSWEEP_TRIAL_DIR=$PWD\n"]
     return {
-        "trial.sh": start + (_PROFILED.format(command=command, else_=in_container) if is_profiled else f"{command}\n"),
+        "trial.sh": "".join(["#!/bin/bash\n", *lines, start.bash(), steps.setup(), command, "\n"]),
         "workload.sh": script,
+        **{Start.kept(at, path): text for at, (path, text) in enumerate(renderings.items(), 1)},
         **steps.files(),
     } | ({"bin/stats.sh": NSYS_STATS} if is_profiled else {})
+
+
+def _variables(script: str, params: Mapping[str, str], implied: Mapping[str, str]) -> dict[str, str]:
+    """A script that has a default of its own for GPUS keeps it, unless the sweep says otherwise."""
+    kept = {name for name, value in implied.items() if params.get(name) == value and f"{name.upper()}:-" in script}
+    return {name.upper(): value for name, value in params.items() if can_be_variable(name) and name not in kept}
+
+
+def _of_an_array(workload: Workload) -> dict[str, str]:
+    """A trial is the array's first task."""
+    first = re.match(r"\d+", workload.header.set_aside.get("array", ""))
+    return {"SLURM_ARRAY_TASK_ID": first[0], "SLURM_ARRAY_TASK_COUNT": "1"} if first else {}
+
+
+def _enter(workload: Workload) -> str:
+    lines = 'cd "$PERFSWEEP_START_DIR" || exit\n'
+    lines += '[ ! -e "$PERFSWEEP_TRIAL_DIR/bin/before.sh" ] || bash "$PERFSWEEP_TRIAL_DIR/bin/before.sh"\n'
+    folder = workload.header.set_aside.get("chdir", "/")
+    return lines if folder.startswith("/") else f"{lines}cd -- {shlex.quote(folder)} || exit\n"

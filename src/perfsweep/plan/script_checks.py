@@ -1,0 +1,154 @@
+"""What a user's own script would get wrong: mistakes that are refused, and doubts that `plan` tells of."""
+
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+from perfsweep.slurm.header import lines_that_do_not_count
+from perfsweep.slurm.options import as_argument
+from perfsweep.sweep.values import Mistake, can_be_variable, nearest
+from perfsweep.wording import listed
+from perfsweep.workloads.nvidia.knobs import OURS
+from perfsweep.workloads.script import reading
+from perfsweep.workloads.script.configs import TEMPLATE
+
+if TYPE_CHECKING:
+    from perfsweep.plan.plan import Plan
+
+_MOST_RENDERED = 200
+
+
+def check_script(plan: "Plan") -> None:
+    workload = plan.sweep.workload
+    if line := reading.only_submits(workload.script or "", has_header=bool(workload.header.options)):
+        raise Mistake(
+            f"it calls sbatch (line {line}), and that job would escape the run and its budget. "
+            "Name the batch script that it submits as `workload.file`",
+            "workload", "file" if workload.file else "script",
+        )  # fmt: skip
+    screen = plan.sweep.search.screen if plan.sweep.search else {}
+    of_the_sweep = {name for layer in (*plan.layers[1:], screen, plan.sweep.profile.params) for name in layer}
+    for name in sorted(of_the_sweep):
+        _check_name(plan, name)
+    every = [*plan.every_params, screen, plan.sweep.profile.params]
+    for name, value in dict.fromkeys(pair for params in every for pair in params.items()):
+        try:
+            if plan.implied.get(name) != value:
+                plan.configs.check_value(name, value)
+        except ValueError as error:
+            raise Mistake(str(error), *plan.place_of(name)) from error
+    for name in sorted(plan.varied - {*OURS}):
+        _check_it_survives(plan, name)
+    _check_renderings(plan)
+
+
+def _check_name(plan: "Plan", name: str) -> None:
+    keys = plan.configs.keys
+    if plan.may_use(name) or name in OURS:
+        return
+    if not keys and not can_be_variable(name):
+        cure = "Use _ for the dot" if "." in name else "Use letters, digits and _"
+        raise Mistake(
+            f"`{name}` cannot be an environment variable. {cure}, or list the config that has it under "
+            "`workload.configs`",
+            *plan.place_of(name),
+        )
+    meant = [key for key in keys if key.rpartition(".")[2] == name] or get_close_matches(name, keys, 1, 0.85)
+    if not can_be_variable(name):
+        cure = nearest(name, keys) if get_close_matches(name, keys) or len(keys) < 12 else "Check its name."
+        raise Mistake(f"no config has the key `{name}`. {cure} To add the key, write `+{name}`", *plan.place_of(name))
+    if meant and not name.isupper():
+        raise Mistake(
+            f"no config has the key `{name}`, and the script does not name ${name.upper()}. "
+            f"Did you mean `{'` or `'.join(meant[:3])}`? For an environment variable, write it in upper case",
+            *plan.place_of(name),
+        )
+
+
+def _check_it_survives(plan: "Plan", name: str) -> None:
+    """Every variant would run with the script's own value, and be found equivalent."""
+    if plan.configs.paths_for(name) or name in plan.configs.reads | plan.derivation.reads or not can_be_variable(name):
+        return
+    workload, variable = plan.sweep.workload, name.upper()
+    if variable not in workload.prepare_reads and (found := reading.overwrites(workload.script or "", variable)):
+        line, value = found
+        raise Mistake(
+            f"line {line} of the script sets {variable} itself, so every variant would run with {value}. "
+            f"Write it as {variable}=${{{variable}:-{value}}}",
+            *plan.place_of(name),
+        )
+
+
+def _check_renderings(plan: "Plan") -> None:
+    """One trial for each set of names, and as many more as is quick. The rest are rendered before the first job."""
+    workload = plan.sweep.workload
+    if workload.prepare:
+        return
+    by_names = {frozenset(params): params for params in plan.every_params}
+    has_template = any(path.endswith(TEMPLATE) for path in workload.configs)
+    for params in [*by_names.values(), *(plan.every_params if has_template else [])][:_MOST_RENDERED]:
+        plan.configs.arguments(params)
+        plan.configs.rendered(params, plan.implied)
+
+
+def script_warnings(plan: "Plan") -> Iterator[str]:
+    workload = plan.sweep.workload
+    script, header = workload.script or "", workload.header
+    if header.options and (lines := lines_that_do_not_count(script)):
+        yield (
+            f"sbatch ignores a #SBATCH line that is indented or comes after a command, and so does perfsweep: "
+            f"line {listed([*map(str, lines)], 6)}."
+        )
+    if header.options and not any(job.allocation.gpus for job in plan.round) and "gpus" not in plan.sweep.params:
+        yield (
+            "The script's header asks for no GPU, so no GPU-hours are counted. If its partition gives GPUs unasked, "
+            "write `request_gpus: false` in the cluster file."
+        )
+    yield from _about_configs(plan)
+    yield from _about_shared_folders(plan)
+
+
+def set_aside(plan: "Plan") -> list[str]:
+    """The header's options that perfsweep keeps to itself."""
+    return [as_argument(*each) for each in plan.sweep.workload.header.set_aside.items()]
+
+
+def _about_configs(plan: "Plan") -> Iterator[str]:
+    workload = plan.sweep.workload
+    if plan.configs.keys:
+        for name in sorted(plan.varied - {*OURS}):
+            if name.islower() and not plan.may_use(name):
+                yield (
+                    f"`{name}` is no key of a config, and the script does not name ${name.upper()}, so it is only in "
+                    f"the environment. To add it to the config, write `+{name}`."
+                )
+    for at, path in enumerate(plan.configs.originals):
+        words = "\n".join([workload.script or "", *workload.args])
+        if not (at == 0 and "PERFSWEEP_CONFIG" in words) and (how := reading.reaches_another(words, path)):
+            yield (
+                f"The script {how}, so it may read your own {path} and not the trial's. "
+                f"Name it as {'$PERFSWEEP_CONFIG' if at == 0 else f'$SLURM_SUBMIT_DIR/{path}'}."
+            )
+
+
+def _about_shared_folders(plan: "Plan") -> Iterator[str]:
+    workload = plan.sweep.workload
+    if not (workload.file or workload.configs or workload.dir or workload.header.options or plan.sweep.stop_after):
+        return
+    places = [f"{workload.dir} (`workload.dir`)"] if workload.dir else []
+    places += reading.shared_places("\n".join([workload.script or "", " ".join(workload.args)]), _variables(plan))
+    values = plan.configs.values | plan.every_params[0]
+    places += [
+        f"{value} (`{name}`)"
+        for name, value in values.items()
+        if name not in plan.varied and reading.is_shared_place(name, value)
+    ]
+    if places:
+        yield (
+            f"All trials share {listed([*dict.fromkeys(places)], 4)}, so one may resume from another's checkpoint. "
+            "Save to a relative path, or below $PERFSWEEP_TRIAL_DIR, which are each trial's own."
+        )
+
+
+def _variables(plan: "Plan") -> Mapping[str, str]:
+    return {name.upper(): value for name, value in plan.every_params[0].items()}

@@ -1,0 +1,69 @@
+"""What of a repository on this machine reaches a run's trials, and what does not. This reads the repository."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from perfsweep.plan.pins import ref_of
+from perfsweep.plan.plan import Plan
+from perfsweep.sweep.workload import WORKING_TREE
+from perfsweep.wording import count, in_bytes, listed
+from perfsweep.workloads.repository import Repository
+from perfsweep.workloads.script.reading import code_of
+
+_MOST_REFS = 8
+
+
+def refs_of(plan: Plan) -> list[str]:
+    return [*dict.fromkeys(ref_of(params) for part in plan.parts for params in part.every_params)]
+
+
+def sizes(plan: Plan) -> list[str]:
+    """A sentence for each ref. It refuses one that is not there, or is over the limit."""
+    if not plan.sweep.workload.has_local_repo:
+        return []
+    repository, said = Repository.of(plan.sweep.workload), []
+    for ref in refs_of(plan)[:_MOST_REFS]:
+        files, size = repository.measure(ref)
+        said.append(f"`{ref}` of {repository.top} goes to the cluster: {count(files, 'file')}, {in_bytes(size)}.")
+    return said
+
+
+def left_out(plan: Plan) -> Iterator[str]:
+    workload = plan.sweep.workload
+    if not workload.has_local_repo or not (repository := Repository.of(workload)).is_under_git:
+        return
+    refs = refs_of(plan)[:_MOST_REFS]
+    checked_out = [] if WORKING_TREE in refs else [ref for ref in refs if repository.is_checked_out(ref)]
+    if checked_out and (changed := repository.uncommitted()):
+        yield (
+            f"`ref: {checked_out[0]}` leaves out your uncommitted changes to {listed(changed, 5)}. "
+            f"To measure those, use `ref: {WORKING_TREE}`."
+        )
+    if workload.file and not workload.dir:
+        code = "\n".join([code_of(workload.script or ""), *workload.args, *plan.configs.values.values()])
+        # What the script makes itself, it does not need.
+        code = re.sub(r"(?m)\bmkdir\b.*|>+\s*\S+|--(?:output|error)[= ]\S+", "", code)
+        named = [
+            name
+            for name in repository.ignored()
+            if re.search(
+                rf"""(?:(?<![^\s=:"'])(?:\./)?|DIR\}}?/|PWD\}}?/){re.escape(name)}(?:/|\b(?<=\.\w{{3}}))""", code
+            )
+            and name not in workload.texts
+        ]
+        if named:
+            yield (
+                f"The script names {listed(sorted(named), 5)}, which git ignores, so the trials will not have that. "
+                "Keep it on the cluster, and name it by its full path."
+            )
+
+
+def own_texts(plan: Plan, repository: Repository, commit: str) -> dict[str, str]:
+    """The script and the configs that this commit has in another form than this machine."""
+    workload, texts = plan.sweep.workload, {}
+    for path, text in workload.texts.items():
+        theirs = repository.read(commit, Path(workload.relative_to or "", path))
+        if (theirs_text := theirs.decode("utf-8-sig", "replace").replace("\r\n", "\n")) not in ("", text):
+            texts[path] = theirs_text
+    return texts

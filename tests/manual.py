@@ -1,0 +1,15 @@
+"""The files that the manual's examples name."""
+
+import re
+from pathlib import Path
+
+from projects import commit
+
+ROOT = Path(__file__).parents[1]
+
+
+def write_its_files(folder):
+    readme, page = (ROOT / "README.md").read_text(), (ROOT / "docs/your-script.md").read_text()
+    [script], [config] = (re.findall(rf"```{kind}\n(.*?)```", readme, re.S) for kind in ("bash", "toml"))
+    [base] = re.findall(r"```yaml\n(name: base\n.*?)```", page, re.S)
+    commit(folder, {"train.slurm": script, "job.toml": config, "base.yaml": base})
