@@ -38,7 +38,9 @@ def directives(draw):
     if value is None:
         return name
     escaped = re.sub(r"""(["'\\])""", r"\\\1", value)
-    value = draw(st.sampled_from([f'"{escaped}"', f"'{escaped}'", re.sub(r"([ #])", r"\\\1", escaped)]))
+    # Slurm 22.05 takes no backslash before a space, and later versions do.
+    bare = escaped.replace(" ", "").replace("#", r"\#") or "a"
+    value = draw(st.sampled_from([f'"{escaped}"', f"'{escaped}'", bare]))
     return name + draw(st.sampled_from([" ", "\t", "=" if name.startswith("--") else ""])) + value
 
 
