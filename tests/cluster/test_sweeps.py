@@ -105,13 +105,59 @@ def test_a_script_that_exits_with_0_does_not_hide_that_its_step_was_cut_short(la
 def test_a_pipe_hides_no_crash_and_a_failing_pipe_is_no_crash(lab):
     script = """
         yes | head -n 1
-        train() { echo "took $TOOK"; [ $PERFSWEEP_VARIANT != crash ] || return 3; echo "took $TOOK"; }
-        [ $PERFSWEEP_VARIANT != inner ] || srun bash -c '{ echo took 0.7; echo Bus error; exit 135; } | tee out'
-        train | tee out; exit
+        case $PERFSWEEP_VARIANT in
+          step) srun bash -c 'echo took 0.7; exit 3' 2>&1 | grep took ;;
+          inner) srun bash -c '{ echo took 0.7; echo Bus error; exit 135; } | tee out' ;;
+          *) echo "took $TOOK" | tee out ;;
+        esac
+        exit
     """
-    results = lab.run(script, variants={"fine": {"took": 1}, "crash": {"took": 0.8}, "inner": {"took": 0.8}})
+    results = lab.run(script, variants={"fine": {"took": 1}, "step": {}, "inner": {}})
     assert endings(results) == ["ok", "exit_code", "exit_code"]
-    assert results.trials[1].detail.startswith("a command in the pipe on line 6 exited with 3, though the script")
+    assert results.trials[1].detail.startswith("an srun exited with 3, though the script")
+
+
+def test_a_script_may_stop_its_own_steps_and_allow_one_to_fail(lab):
+    script = """
+        serve() { until [ -s pid ]; do sleep 0.05; done; }
+        server=(bash -c 'echo $$ >pid; exec sleep 99')
+        case $PERFSWEEP_VARIANT in
+          kill) srun "${server[@]}" & serve; kill $!; wait $!; grep -s "State:.[RS]" /proc/$(<pid)/status && exit 9 ;;
+          timeout) timeout 60 srun "${server[@]}" & serve; kill -ALRM $!; wait $! ;;
+          allowed) srun false || true ;;
+          signalled) srun "${server[@]}" & serve; echo took 1; kill "$(<pid)"; wait; exit ;;
+        esac
+    """
+    variants = {name: {} for name in ("kill", "timeout", "allowed", "signalled")}
+    assert endings(lab.run(script, params={"took": 1}, variants=variants)) == ["ok"] * 4
+
+
+def test_no_script_submits_a_job(lab):
+    script = """
+        slurm=$(dirname "$(type -aP sbatch | tail -n 1)")
+        PATH=$slurm:$PATH
+        case $PERFSWEEP_VARIANT in
+          plain) sbatch --wrap true ;;
+          by-path) "$slurm/sbatch" --mem-bind=none --wrap true ;;
+          from-sh) sh -c 'salloc --no-shell' ;;
+          continues) sbatch --dependency=afterany:$SLURM_JOB_ID "$0"; scontrol requeue $SLURM_JOB_ID ;;
+        esac
+    """
+    variants = {name: {} for name in ("continues", "plain", "by-path", "from-sh")}
+    results = lab.run(script, params={"took": 1}, variants=variants)
+    continues, *others = results.trials
+    assert (continues.status, continues.warnings[0].endswith("No such job was queued.")) == ("ok", True)
+    assert ["`workload.file`" in trial.detail for trial in others] == [True] * 3
+    jobs = lab.sandbox.slurm("squeue", "--noheader", "--states=all", "--format=%i").split()
+    assert max(map(int, jobs)) == int(continues.job_id)
+
+
+def test_the_noted_outputs_are_where_srun_writes(lab):
+    script = "mkdir sub; SLURM_STDERRMODE=errors srun -D sub -o shared true; srun -D sub -lo task.%t true"
+    lab.run(script, variants={"a": {"took": 1}})
+    [noted] = lab.folder.glob("work/*/c1-b1-a1/1-a/srun-outputs")
+    files = noted.read_text().replace("%t", "0").split("\0")[:-1]
+    assert [Path(file).is_file() for file in files] == [True] * 3
 
 
 def test_an_nvidia_smi_that_ignores_term_does_not_hold_the_job(lab):

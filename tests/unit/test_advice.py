@@ -35,9 +35,10 @@ def megatron(ms, steps=40, *, stall=0, batch=8, length=4_096, loss=2.0, total=Tr
     return "".join(lines)
 
 
-def titan(tps):
+def titan(tps, steps=40):
     return "".join(
-        f"step: {step}  loss: 2.0  memory: 1GiB(1%)  tps: {tps:,.0f}  tflops: 9.0  mfu: 1%\n" for step in range(1, 41)
+        f"step: {step}  loss: 2.0  memory: 1GiB(1%)  tps: {tps:,.0f}  tflops: 9.0  mfu: 1%\n"
+        for step in range(1, steps + 1)
     )
 
 
@@ -88,6 +89,10 @@ def essence(results):
 
 def takes(ms, **how):
     return lambda x, **_: megatron(ms * x, **how)
+
+
+def titans(tps, steps=40, blocks=range(9)):
+    return lambda x, block, **_: titan(tps * x, steps if block in blocks else 40)
 
 
 def fails(failure, ms=950, blocks=range(9)):
@@ -172,6 +177,13 @@ def case(name, logs, verdicts, choice, words, **keys):
             measure=PATTERN,
         ),
         case("a short baseline", [takes(1_000, steps=4), takes(800)], "faster unequal_steps", "", "No choice"),
+        case("it dies late", [titans(9_000), titans(9_900, 36)], "faster unequal_steps", "a", "only 26 steps"),
+        case(
+            "it dies late once", [titans(9_000), titans(9_900, 30, [2])], "faster unequal_steps", "a", "only 20 steps"
+        ),
+        case("a fixed time", [titans(9_000, 34), titans(10_800)], "faster", "b", "Use b"),
+        case("a fixed time ends a step sooner", [titans(9_000), titans(9_200, 39)], "faster", "b", "Use b"),
+        case("fewer and larger steps", [A, takes(1_400, steps=27, batch=12)], "faster", "b", "Use b"),
         case("as many steps as fit the time", [takes(1_000, steps=24), takes(400, steps=60)], "faster", "b", "Use b"),
         case("a longer sequence", [A, takes(1_500, length=8_192)], "faster", "b", "is 33.5% faster"),
         case(

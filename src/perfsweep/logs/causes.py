@@ -5,6 +5,7 @@ import signal
 
 from perfsweep.logs.steps import line_at
 from perfsweep.outcomes import Failure
+from perfsweep.workloads.script.steps import REFUSAL_MARK
 
 _SLURMS_NODE_FAILURE = (r"Node failure on \S", r"DUE TO NODE FAILURE")
 # Causes come before their echoes: when one rank runs out of memory, the others report an NCCL time-out, and
@@ -72,6 +73,7 @@ _SIGNS = {
         r"srun: error: \S+ tasks? [\d,-]+: ",
         r"srun: error: Unable to create step",
         r"srun: (?:unrecognized|invalid) option",
+        REFUSAL_MARK,
     ),
     Failure.CANCELLED: (
         r"\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ (?:DUE to SIGNAL \w+ )?\*\*\*",
@@ -81,7 +83,19 @@ _SIGNS = {
 }
 _PATTERNS = {failure: [re.compile(sign) for sign in signs] for failure, signs in _SIGNS.items()}
 #: Whatever these patterns find has one of these, which logs/sieve.py looks for. Its engine has no look-behind.
-WORDS = [*(sign.partition("(?<")[0] for signs in _SIGNS.values() for sign in signs), "pyxis: "]
+WORDS = [
+    *(sign.partition("(?<")[0] for signs in _SIGNS.values() for sign in signs),
+    *("pyxis: ", "FATAL:   ", "ERROR  : ", r"execve\(\): ", "srun: forcing"),
+]
+#: srun has been sent a signal, as by `kill` or `timeout`. When Slurm ends a step, these two come the other way round.
+_SRUN_WAS_STOPPED = re.compile(r"srun: forcing job termination\n(?:.*\n){0,9}?.*srun: Job step aborted.*(?:\n.*){0,99}")
+_ITS_ECHOES = re.compile(
+    r"\*\*\* STEP \S+ ON \S+ CANCELLED AT \S+ (?:DUE to SIGNAL \w+ )?\*\*\*|: tasks? [\d,-]+: Killed"
+)
+#: Other programs begin a line with FATAL or ERROR too.
+_OF_STARTING = r"(?i:container|image|apptainer|singularity|namespace|capabilit|setuid|mount|bind|executable file|\.sif)"
+_OF_APPTAINER = re.compile(rf"(?m)^(?: *\d+: )?(?:FATAL:   |ERROR  : )(?=.*(?:{_OF_STARTING}))(\S.{{0,399}})")
+_NO_APPTAINER = re.compile(r"execve\(\): (?:apptainer|singularity): No such file")
 _NO_PYXIS = re.compile(r"srun: unrecognized option .--container-")
 _OF_PYXIS = re.compile(r"error: pyxis: (?!ignoring|printing|child|failed to export)(\S.{0,399})")
 _OF_ENROOT = re.compile(r"error: pyxis: {2,}(\S.{0,399})")
@@ -108,6 +122,7 @@ ECHOES = {Failure.CUDA_OOM: Failure.NODE_FAILURE, Failure.NCCL_TIMEOUT: Failure.
 
 def find(text: str) -> dict[Failure, str]:
     """Each kind of failure that the text shows, with its first line, in the text's order."""
+    text = _SRUN_WAS_STOPPED.sub(lambda after: _ITS_ECHOES.sub("", after[0]), text)
     firsts = []
     for failure, patterns in _PATTERNS.items():
         if positions := [found.start() for pattern in patterns if (found := pattern.search(text))]:
@@ -128,6 +143,15 @@ def say(failure: Failure, line: str = "") -> str:
 
 
 def container_error(text: str) -> str | None:
+    """The container tool's own line, if it could not start one."""
+    if _NO_APPTAINER.search(text):
+        return "the node has neither apptainer nor singularity on its PATH. Load it in the cluster's `setup`"
+    if ("FATAL:   " in text or "ERROR  : " in text) and (found := _OF_APPTAINER.search(text)):
+        return found[1]
+    return _pyxis_error(text)
+
+
+def _pyxis_error(text: str) -> str | None:
     """enroot's own words, which pyxis prints indented. What the other tasks say after that is only an echo."""
     if "pyxis: " not in text:
         return "srun does not know --container-image: the cluster has no pyxis" if _NO_PYXIS.search(text) else None

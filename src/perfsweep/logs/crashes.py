@@ -10,12 +10,14 @@ from perfsweep.logs.formats import FORMATS
 from perfsweep.logs.steps import Findings, line_at
 
 #: What a Python program says when `head` or a signal has ended it.
-ENDED_ON_PURPOSE = re.compile(r"BrokenPipeError|KeyboardInterrupt")
+_ENDED_ON_PURPOSE = re.compile(r"BrokenPipeError|KeyboardInterrupt")
 
 _TRACEBACK = "Traceback (most recent call last):"
 _CRASH = re.compile(
     rf"{re.escape(_TRACEBACK)}|Fatal Python error|Segmentation fault|Bus error|Illegal instruction|terminate called "
     r"|\(core dumped\)|: line \d+: +\d+ (?:Killed|Aborted)"
+    # What dash and tcsh say.
+    r"|\nKilled\n"
     r"|terminated with exception: |what\(\):  |Memory access fault by"
 )
 _EXCEPTION = re.compile(r"(?m)(?:^|(?<=[ :\]]))(?<!except )[\w.]*(?:Error|Exception|Interrupt|Exit)(?:: |:?$)")
@@ -30,10 +32,10 @@ _SECOND_HAND = re.compile(
     r"|CalledProcessError|Connection (?:reset|closed) by peer"
     r"|terminate called after|Fatal Python error: Aborted|Aborted +\(core"
     # The script itself, or the watchdog of a trial that hangs, may have sent these signals.
-    r"|: line \d+: +\d+ Killed|killed by signal: Terminated"
+    r"|: line \d+: +\d+ Killed|^Killed$|killed by signal: Terminated"
 )
 #: Other ranks may still print a step or two after one has crashed. More than that, and the run got over it.
-_STEPS_AFTER = 2
+STEPS_AFTER = 2
 _MOST_READ = 20_000
 
 
@@ -48,14 +50,14 @@ class FirstCrash:
     def read(self, text: str, steps: int, *, until: int) -> None:
         """`steps` is how many measurements the text has. A crash after the place `until` is not the first failure."""
         self._steps_after += steps
-        if self.line and self._steps_after <= _STEPS_AFTER:
+        if self.line and self._steps_after <= STEPS_AFTER:
             return
         own = [(at, line) for at, line in _crashes(text) if at < until and not _SECOND_HAND.search(line)]
 
         def steps_after(crash: tuple[int, str]) -> int:
             return count_measurements(text[crash[0] :], self.pattern) if steps else 0
 
-        fatal = own[bisect_left(own, True, key=lambda crash: steps_after(crash) <= _STEPS_AFTER) :]
+        fatal = own[bisect_left(own, True, key=lambda crash: steps_after(crash) <= STEPS_AFTER) :]
         first = next((crash for crash in fatal if not causes.find(crash[1])), None)
         self.line, self._steps_after = (first[1], steps_after(first)) if first else (None, 0)
 
@@ -80,10 +82,10 @@ def _crashes(text: str) -> Iterator[tuple[int, str]]:
     for found in _CRASH.finditer(text):
         before = text[max(0, found.start() - 500) : found.start()].split("\n")[-3:]
         if found[0] != _TRACEBACK:
-            yield found.start(), line_at(text, found.start())
+            yield found.start(), line_at(text, found.start() + 1)
         elif not _NOT_FATAL.search("".join(before)) and not _OF_A_WARNING.search(before[-1]):
             line = _last_line(text[found.end() : found.end() + _MOST_READ], before[-1])
-            if not ENDED_ON_PURPOSE.search(line or ""):
+            if not _ENDED_ON_PURPOSE.search(line or ""):
                 yield found.start(), line or line_at(text, found.start())
 
 

@@ -1,21 +1,29 @@
-"""Finds a failure that a script hid by going on, as `python train.py | tee out` does. Such a script exits with 0."""
+"""Finds a failure that a script hid by going on, as `python train.py | tee out` does. Such a script exits with 0.
+
+The script's commands are not watched, since that would slow them. The evidence is the log, and the file `calls`, in
+which workloads/script notes each srun, and each time that the script went to stop a process.
+"""
 
 import re
 import signal
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
 
 from perfsweep.logs.causes import say_status
-from perfsweep.logs.crashes import ENDED_ON_PURPOSE, count_measurements
-from perfsweep.logs.reader import Log
+from perfsweep.logs.crashes import STEPS_AFTER, count_measurements
+from perfsweep.logs.reader import Log, as_text
 
-_TIMED_OUT = 124
-#: The statuses of a command that `timeout`, `kill`, or a reader such as `head` has ended.
-_STOPPED = {_TIMED_OUT, *(128 + each for each in (signal.SIGINT, signal.SIGPIPE, signal.SIGTERM))}
-_NOTE = re.compile(r"(pipe|command|excused) (\d{1,18}) (\d{1,3}(?:,\d{1,3})*) ([01]) (\d{1,9}) (.*)\n", re.ASCII)
-_KILL = re.compile(r"\x1ekill\n([^\x1e]*)")
-_OR_TRUE = re.compile(r"\|\|\s*(?:true|:)\s*(?:#.*)?$")
-#: A script that only prints its result is over sooner than this, whatever fails in it.
-_SECONDS_OF_WORK = 2
+#: The statuses of a command that `kill`, or a reader such as `head`, has ended.
+_STOPPED = {128 + each for each in (signal.SIGINT, signal.SIGPIPE, signal.SIGTERM)}
+_SRUN = re.compile(r"\x1esrun (\d{1,3}) +(\d{1,18}) +(\d{1,18}) (log|nowhere|elsewhere)\n([^\x1e]*)", re.ASCII)
+_STOP = re.compile(r"\x1estop +(\d{1,18})\n", re.ASCII)
+_OR_TRUE = re.compile(r"\|\|\s*(?:true|:)(?![\w-])")
+_OF_BASH = re.compile(r"workload\.sh: line (\d{1,9}): ", re.ASCII)
+_BY_TIMEOUT = re.compile(r": line \d+: +\d+ Killed +timeout ")
+_NOT_FOUND = re.compile(r"(?m)^.{0,200}(?:: command not found|: \d+: \S+: not found)$")
+_FRAME = re.compile(r'File "([^"<\n]+)", line')
+_MOST_READ = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -26,83 +34,113 @@ class Hidden:
 
 
 @dataclass(frozen=True)
-class _Failed:
-    """A command, as launchers/watch.sh noted it."""
-
-    kind: str
-    seconds: float
-    share_of_time: float
-    statuses: list[int]
-    #: None when it cannot be told from what others printed.
-    output: str | None
-    place: str
-
-
-def hidden_failure(notes: str, log: Log, script: str, pattern: str | None) -> Hidden | None:
-    """From the trial's file `failed` and its log. A `grep` that finds nothing, or `yes | head`, is no failure."""
-    failed, doubt = _read_notes(notes, script), None
-    for each in failed:
-        stopped = _STOPPED.intersection(each.statuses) or ENDED_ON_PURPOSE.search(each.output or "\n".join(log.tail))
-        if not stopped and _is_workload(each, pattern, crashed=bool(log.crash)):
-            what = "a command in the pipe" if len(each.statuses) > 1 else "the command"
-            words = f"{what} {each.place} {say_status(max(each.statuses))}"
-            found = Hidden(f"{words} ({log.crash})" if log.crash else words, _is_certain(each, log))
-            if found.spoils_trial:
-                return found
-            doubt = doubt or found
-    if not log.crash:
-        return doubt
-    is_harmless = any(
-        each.kind == "excused" if each.output is None else log.crash in each.output and _is_allowed(each, pattern)
-        for each in failed
-    )
-    # A server that the script stops at its end may well leave a traceback.
-    was_stopped = any(_TIMED_OUT in each.statuses for each in failed) or any(
-        count_measurements(before, pattern) and log.crash not in before for before in _KILL.findall(notes)
-    )
-    spoils_trial = log.ends_in_crash and not (is_harmless or was_stopped)
-    return doubt if doubt and not spoils_trial else Hidden(f"a program crashed ({log.crash})", spoils_trial)
+class _Srun:
+    status: int
+    #: The log's size before and after it.
+    began: int
+    ended: int
+    #: Where its standard output went: log, nowhere or elsewhere.
+    output: str
+    #: Whether `|| true` follows it.
+    is_allowed: bool
 
 
-def _is_workload(failed: _Failed, pattern: str | None, *, crashed: bool) -> bool:
-    """It printed the measurements, or it took most of the trial's time. In a container, neither may be known."""
-    if failed.kind == "command":
-        # The status may belong to a later subshell, so it counts only with a signal or a crash in the log.
-        return (crashed or failed.statuses[0] > 128) and count_measurements(failed.output or "", pattern) > 0
-    if failed.output is None and crashed and len(failed.statuses) > 1:
-        return True
-    was_long = failed.share_of_time > 0.5 and (crashed or failed.seconds >= _SECONDS_OF_WORK)
-    return was_long or count_measurements(failed.output or "", pattern) > 0
+class Aftermath:
+    """What a trial left, whose script exited with 0."""
+
+    def __init__(self, file: Path, calls: str, script: str, pattern: str | None) -> None:
+        self._file, self._script, self._pattern = file, script, pattern
+        self._size = file.stat().st_size
+        self._sruns = [
+            _Srun(int(status), int(began), int(ended), output, bool(_OR_TRUE.search(_commands(lines)[0])))
+            for status, began, ended, output, lines in _SRUN.findall(calls)
+        ]
+        self._over_at = self._find_end_of_work([int(size) for size in _STOP.findall(calls)])
+
+    def failure(self, log: Log) -> Hidden | None:
+        found = [*self._failed_sruns(log), *self._crash(log), *self._missing_command()]
+        return next((each for each in found if each.spoils_trial), next(iter(found), None))
+
+    def excuses(self, line: str) -> bool:
+        """Whether a step that failed with this line of srun's did no harm."""
+        if self._came_after_the_work(line):
+            return True
+        failed = [each for each in self._sruns if each.status]
+        is_theirs = any(line in self._text(each.began, each.ended) for each in failed)
+        # The measurements may be in a file, and something else must then have made them.
+        has_other_work = len(failed) < len(self._sruns) or self._measured(0, self._size)
+        are_allowed = all(each.is_allowed and not self._measured(each.began, each.ended) for each in failed)
+        return is_theirs and has_other_work and are_allowed
+
+    def _find_end_of_work(self, stops: list[int]) -> int | None:
+        """The log's size when all had been measured: when the last srun ended well, or the script stopped things."""
+        ends = [last.ended for last in self._sruns[-1:] if not last.status and last.output == "log"]
+        # Each look reads the log, and a script may stop processes in a loop.
+        sizes = sorted({*stops, *ends})[-20:]
+        over_at = None
+        for size in reversed(sizes):
+            if self._measured(size, self._size):
+                break
+            over_at = size
+        return over_at if over_at and self._measured(0, over_at) else None
+
+    def _came_after_the_work(self, line: str) -> bool:
+        if self._over_at is None:
+            return False
+        return line in self._text(self._over_at, self._size) and line not in self._text(0, self._over_at)
+
+    def _failed_sruns(self, log: Log) -> Iterator[Hidden]:
+        """A pipe can hide srun's own line too. One whose output went nowhere was a test."""
+        for each in self._sruns:
+            if not each.status or each.status in _STOPPED or (self._over_at and each.ended > self._over_at):
+                continue
+            is_hidden = each.output == "elsewhere"
+            if is_hidden or (each.output == "log" and self._measured(each.began, each.ended)):
+                words = f"an srun {say_status(each.status)}"
+                yield Hidden(f"{words} ({log.crash})" if log.crash else words, not (is_hidden and each.is_allowed))
+
+    def _crash(self, log: Log) -> Iterator[Hidden]:
+        if not log.crash:
+            return
+        before, _, after = self._text(0, self._size).rpartition(log.crash)
+        earlier, later = (count_measurements(each, self._pattern) for each in (before, after))
+        is_last = log.ends_in_crash or 0 < later <= min(earlier, STEPS_AFTER)
+        is_harmless = self._came_after_the_work(log.crash) or self._is_allowed(log.crash, before)
+        yield Hidden(f"a program crashed ({log.crash})", is_last and not is_harmless)
+
+    def _is_allowed(self, crash: str, before: str) -> bool:
+        """Whether `timeout` ended the program, or `|| true` follows it wherever the script names it."""
+        if _BY_TIMEOUT.search(crash):
+            return True
+        if of_bash := _OF_BASH.search(crash):
+            lines = self._script.split("\n")[int(of_bash[1]) - 1 :]
+            return bool(_OR_TRUE.search(_commands("\n".join(lines))[0]))
+        _, is_python, frames = before.rpartition("Traceback (most recent call last):")
+        programs = [PurePosixPath(path).stem for path in _FRAME.findall(frames) if not path.endswith("runpy.py")]
+        if not (is_python and programs):
+            return False
+        commands = [each for each in _commands(self._script) if re.search(rf"\b{re.escape(programs[0])}\b", each)]
+        return bool(commands) and all(map(_OR_TRUE.search, commands))
+
+    def _missing_command(self) -> Iterator[Hidden]:
+        """It measured nothing, so it can only explain why measurements are missing."""
+        end = self._text(0, self._size)
+        for found in [*_NOT_FOUND.finditer(end)][-1:]:
+            if not count_measurements(end[found.end() :], self._pattern):
+                yield Hidden(f"a command is missing ({found[0]})", spoils_trial=False)
+
+    def _measured(self, start: int, end: int) -> bool:
+        return count_measurements(self._text(start, end), self._pattern) > 0
+
+    def _text(self, start: int, end: int) -> str:
+        """The log between these places, or the last of that."""
+        start = max(start, end - _MOST_READ)
+        with self._file.open("rb") as stream:
+            stream.seek(min(start, self._size))
+            return as_text(stream.read(max(0, end - start)))
 
 
-def _is_certain(failed: _Failed, log: Log) -> bool:
-    """A pipe whose last command alone exits with 1 may only end in a `grep` or a test."""
-    *earlier, last = failed.statuses
-    may_be_filter = last == 1 and bool(earlier) and not any(earlier) and not log.crash
-    return failed.kind != "excused" and not may_be_filter
-
-
-def _is_allowed(failed: _Failed, pattern: str | None) -> bool:
-    """The script excuses it, or it is beside the point, such as a plot that is drawn after training."""
-    is_aside = failed.share_of_time <= 0.5 and not count_measurements(failed.output or "", pattern)
-    return failed.kind == "excused" or is_aside
-
-
-def _read_notes(text: str, script: str) -> list[_Failed]:
-    """The job adds the last note, which has the trial's length."""
-    whole = re.search(r"\x1etrial (\d{1,18})\n", text, re.ASCII)
-    found: list[_Failed] = []
-    for note in text.split("\x1e")[1:]:
-        if note == "unhandled\n" and found and found[-1].kind == "command":
-            found[-1] = replace(found[-1], kind="unhandled")
-        elif head := _NOTE.match(note):
-            kind, microseconds, statuses, seen, line, file = head.groups()
-            # In `a | b || true`, bash skips `true` when only `a` fails. The author still meant to allow that.
-            if file == "workload.sh" and _OR_TRUE.search("".join(script.split("\n")[int(line) - 1 : int(line)])):
-                kind = "excused"
-            share = int(microseconds) / max(1, int(whole[1])) if whole else 0
-            places = {"workload.sh": f"on line {line}", "bash": "of `bash -c`"}
-            place = places.get(file, f"on line {line} of {file}")
-            output = note[head.end() :] if seen == "1" else None
-            found.append(_Failed(kind, int(microseconds) / 1e6, share, [*map(int, statuses.split(","))], output, place))
-    return found
+def _commands(script: str) -> list[str]:
+    """Without comments. A pipe is one command, on however many lines."""
+    code = re.sub(r"(?m)(^|[ \t])#.*", "", script)
+    return re.split(r"[;\n]", re.sub(r"\\\n|(?<=\|)[ \t]*\n", " ", code))

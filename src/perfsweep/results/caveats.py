@@ -13,6 +13,7 @@ from perfsweep.stats import loss
 from perfsweep.stats.compare import Comparison, Contest, Verdict
 from perfsweep.stats.model import TINY, pooled
 from perfsweep.stats.order import Dependence
+from perfsweep.sweep.built_in import BUILT_IN, SPEEDS
 from perfsweep.tables.rows import BATCH, LENGTH, Row
 from perfsweep.wording import count, listed, percent
 
@@ -118,7 +119,11 @@ def about_steps(baseline: Side, variant: Side) -> Iterator[Caveat]:
             sorted((row for row in each.measured if row.steps), key=lambda row: row.steps or 0)
             for each in (side, other)
         )
-        if own and theirs and _is_short(short := own[0], usual := theirs[len(theirs) // 2]):
+        if not (own and theirs):
+            continue
+        short, usual = own[0], theirs[len(theirs) // 2]
+        is_fixed = len(theirs) > 1 and theirs[0].steps == theirs[-1].steps
+        if _is_short(short, usual) or (is_fixed and _stopped_early(short, usual)):
             words = f"measured only {count(short.steps or 0, 'step')} where {other.name} measured {usual.steps:,}"
             yield Caveat(
                 f"{side.name} {words}. Check its log for a crash. With `measure.steps`, a trial that ends early fails.",
@@ -131,10 +136,29 @@ def _is_short(row: Row, usual: Row) -> bool:
     """Fewer steps are no sign of a crash if they hold the same samples, or took the same time."""
     steps = (row.steps or 0) / (usual.steps or 1)
     batch = row.sizes[BATCH] / usual.sizes[BATCH] if BATCH in row.sizes and BATCH in usual.sizes else 1
-    slowness = (row.value or 1) / (usual.value or 1) if row.metric == usual.metric else 1
-    weight = max(batch, 1 / slowness if row.metric.higher_is_better else slowness)
+    weight = max(batch, _slowness(row, usual))
     # The first few steps are slow anyway.
     return steps * (weight if weight > 1.5 and (row.steps or 0) >= WARMUP_STEPS else 1) < 0.5
+
+
+def _stopped_early(row: Row, usual: Row) -> bool:
+    """`usual` is of a side that takes the same number of steps in every trial. A program that died without a word
+    has fewer. So has one whose steps are another size, or one that runs for a fixed time and is slower."""
+    # A server's steps are its requests, and its log says how many of them failed.
+    has_steps = row.metric.name in SPEEDS or row.metric.name not in BUILT_IN
+    if not has_steps or row.throughput_unit or row.sizes != usual.sizes:
+        return False
+    # With the warm-up, which was not measured.
+    own, theirs = (steps + min(steps, WARMUP_STEPS) for steps in (row.steps or 0, usual.steps or 0))
+    slowness = _slowness(row, usual)
+    took_as_long = slowness > 1.05 and own * slowness > 0.9 * theirs
+    # A fixed time may end just before a step, or just after it.
+    return (usual.steps or 0) - (row.steps or 0) > 1 and not took_as_long
+
+
+def _slowness(row: Row, usual: Row) -> float:
+    ratio = (row.value or 1) / (usual.value or 1) if row.metric == usual.metric else 1
+    return 1 / ratio if row.metric.higher_is_better else ratio
 
 
 def about_mean(baseline: Side, variant: Side, usual: Comparison, by_mean: Contest) -> Iterator[Caveat]:

@@ -15,6 +15,7 @@ from perfsweep.slurm.queue import BY_NOBODY
 from perfsweep.slurm.times import say_time
 from perfsweep.store.tables import Job, Run, Trial
 from perfsweep.sweep.model import Sweep
+from perfsweep.workloads.script.steps import REFUSAL_MARK
 
 _SLURM_ENDINGS = {
     "BOOT_FAIL": Failure.NODE_FAILURE,
@@ -28,6 +29,8 @@ _SLURM_ENDINGS = {
 }
 #: What the workload did to itself, whatever happened to the job afterwards.
 _OWN = (Failure.CUDA_OOM, Failure.HOST_OOM, Failure.NAN)
+#: Signs of one step that failed or was cancelled, which need not be the step that was measured.
+OF_ONE_STEP = (Failure.EXIT_CODE, Failure.CANCELLED)
 _THEN_HUNG = "it crashed, and then hung"
 
 
@@ -65,15 +68,15 @@ def of_job(run: Run, job: Job, marks: Marks, output: Log, *, cancelled: bool) ->
 
 def finished(trial: Trial, record: Exit, log: Log, ending: Failure | None, sweep: Sweep, measured: Outcome) -> Outcome:
     # A script can catch an error of its own and go on. Any other sign means that a step was cut short.
-    failed_step = any(sign not in _OWN for sign in log.signs)
+    cut_short = {sign for sign in log.signs if sign not in _OWN}
     ended_well = record.status == 0 and not record.stopped
+    if REFUSAL_MARK in (line := log.signs.get(Failure.EXIT_CODE, "")):
+        return submitted_itself("salloc" if "salloc" in line else "sbatch", log)
     if measured.failure == Failure.NAN:
         return measured
     # When the script hid a step's status, only a log that shows its own end is still evidence.
-    if ended_well and not measured.failure and (not failed_step or shows_its_end(log, sweep.measure)):
-        sign = sign_failure(log, *causes.RANKING)
-        told = [f"The script ended well, but its log says: {sign.evidence[0]}"] if sign else []
-        return replace(measured, warnings=(*measured.warnings, *told))
+    if ended_well and not measured.failure and (not cut_short or shows_its_end(log, sweep.measure)):
+        return _with_its_sign(log, measured)
     if cause := own_fault(log):
         return cause
     if log.first_crash and (record.stopped or ending == Failure.TIME_LIMIT):
@@ -100,13 +103,34 @@ def finished(trial: Trial, record: Exit, log: Log, ending: Failure | None, sweep
         return container
     if record.status:
         return crash_failure(log, f"the script {causes.say_status(record.status)}")
-    if failed_step:
-        crash = log.first_crash or log.crash
-        detail = f"an srun failed{f' ({crash})' if crash else ''}, though the script went on and exited with 0"
-        cure = "" if measured.failure or crash else ". If that does no harm, name the steps in `measure.steps`"
-        lines = [line for line in log.signs.values() if line not in log.tail]
-        return Outcome(None, Failure.EXIT_CODE, detail + cure, (*lines, *log.tail))
-    return measured
+    if not cut_short:
+        return measured
+    # A script's sruns are on record, so trials/hidden.py can tell whether it was the measured one that failed.
+    if sweep.workload.launcher == "script" and not measured.failure:
+        return _with_its_sign(log, measured)
+    return failed_step(log, measured)
+
+
+def failed_step(log: Log, measured: Outcome) -> Outcome:
+    crash = log.first_crash or log.crash
+    detail = f"an srun failed{f' ({crash})' if crash else ''}, though the script went on and exited with 0"
+    cure = "" if measured.failure or crash else ". If that does no harm, name the steps in `measure.steps`"
+    lines = [line for line in log.signs.values() if line not in log.tail]
+    return Outcome(None, Failure.EXIT_CODE, detail + cure, (*lines, *log.tail))
+
+
+def submitted_itself(command: str, log: Log) -> Outcome:
+    detail = (
+        f"the script called {command}, and no job was submitted, because it would be outside the budget. "
+        "Name the batch script that trains in `workload.file`, and perfsweep submits it"
+    )
+    return Outcome(None, Failure.EXIT_CODE, detail, tuple(log.tail))
+
+
+def _with_its_sign(log: Log, measured: Outcome) -> Outcome:
+    sign = sign_failure(log, *causes.RANKING)
+    told = [f"The script ended well, but its log says: {sign.evidence[0]}"] if sign else []
+    return replace(measured, warnings=(*measured.warnings, *told))
 
 
 def unfinished(job: Job, marks: Marks, log: Log, ending: Failure | None, output: Log, lacking: str) -> Outcome:

@@ -1,68 +1,131 @@
 
-# Whether the trial has changed this variable since the job began. If that cannot be read, it has not.
-declare -A at_first=()
+# The environment that srun was called with, and the one that the job began with.
+declare -A now=() at_first=()
+while IFS= read -rd '' each; do now[${each%%=*}]=${each#*=}; done <"/proc/$$/environ"
 while IFS= read -rd '' each; do
   at_first[${each%%=*}]=${each#*=}
-done 2>/dev/null <"/proc/${PERFSWEEP_JOB_PID-}/environ"
-is_changed() { ((${#at_first[@]})) && [[ ${at_first[$1]-unset} != "${!1-unset}" ]]; }
+done 2>/dev/null <"/proc/${now[PERFSWEEP_JOB_PID]-}/environ"
+trial=${0%/bin/srun}
+# The names of the variables in which others travel into a container.
+carriers=
 
-for name in $(compgen -e); do
-  case $name in
-    PATH | PWD | OLDPWD | SHLVL | _ | BASH_* | SLURM_* | SRUN_* | PERFSWEEP_*) continue ;;
-  esac
-  [[ ,$variables, != *,$name,* ]] || continue
-  if [[ ,$assigned, != *,$name,* ]]; then
-    is_changed "$name" || continue
-    # A module or a conda environment points to the host's libraries, which must not replace an image's.
-    [[ ${!name} != /* ]] || ! { is_changed LOADEDMODULES || is_changed CONDA_PREFIX; } || continue
-  fi
-  variables+=,$name
-done
+# Whether the trial has changed this variable since the job began. If that cannot be read, it has not.
+is_changed() { ((${#at_first[@]})) && [[ ${at_first[$1]-unset} != "${now[$1]-unset}" ]]; }
+
+add_the_scripts_variables() {
+  local name
+  for name in $exported; do
+    case $name in
+      PATH | PWD | OLDPWD | SHLVL | _ | BASH_* | SLURM_* | SRUN_* | SBATCH_* | SALLOC_* | PERFSWEEP_*) continue ;;
+      APPTAINERENV_* | SINGULARITYENV_*) [[ ,$assigned, == *,$name,* ]] || continue ;;
+    esac
+    [[ ,$variables, != *,$name,* ]] || continue
+    if [[ ,$assigned, != *,$name,* ]]; then
+      is_changed "$name" || continue
+      # A module or a conda environment points to the host's libraries, which must not replace an image's.
+      [[ ${now[$name]} != /* ]] || ! { is_changed LOADEDMODULES || is_changed CONDA_PREFIX; } || continue
+    fi
+    variables+=,$name
+  done
+}
 
 # What --export must be for the variables to reach the tasks.
 widened() {
   case ,${1^^}, in
     *,ALL,*) printf %s "$1" ;;
-    ,NONE, | ,NIL, | ,,) printf %s "$variables" ;;
-    *) printf %s "$variables,$1" ;;
+    ,NONE, | ,NIL, | ,,) printf %s "$variables$carriers" ;;
+    *) printf %s "$variables$carriers,$1" ;;
   esac
 }
-for name in SLURM_EXPORT_ENV SRUN_EXPORT_ENV; do
-  [ -z "${!name-}" ] || export "$name=$(widened "${!name}")"
-done
 
-# srun's own options end at the program, which may have an --export of its own.
-alone='^(-[EHIKkOQsuvVXZl].*|-[^-].+|--(no-.*|contiguous|exact|exclusive|immediate|kill-on-bad-exit|label|multi-prog'
-alone+='|overcommit|overlap|oversubscribe|preserve-env|pty|quiet|unbuffered|verbose|whole'
+# The options that take no value, or one that must be joined to them.
+alone='^(-[EHhlOQsuvVXZ]*([IKk].*)?|--(no-.*|bcast|compress|contiguous|disable-status|exact|exclusive|external-launcher'
+alone+='|help|hold|immediate|kill-on-bad-exit|label|multi-prog|nice|oom-kill-step|overcommit|overlap|oversubscribe'
+alone+='|preserve-env|propagate|pty|quiet|quit-on-interrupt|reboot|send-libs|spread-job|stepmgr|test-only|unbuffered'
+alone+='|usage|use-min-nodes|verbose|version|wait-for-children|whole|x11'
 alone+='|container-(entrypoint|entrypoint-log|mount-home|readonly|remap-root|writable)))$'
-options=() in_container=$image${PYXIS_CONTAINER_IMAGE-}${PYXIS_CONTAINER_NAME-} workdir=${image:+$PERFSWEEP_TRIAL_DIR}
-while [[ ${1-} == -* && $1 != -- ]]; do
-  if [[ $1 == --*=* || $1 =~ $alone || $# = 1 ]]; then option=("$1"); else option=("$1" "$2"); fi
-  shift ${#option[@]}
-  value=${option[1]-${option[0]#*=}}
-  case ${option[0]%%=*} in
-    --export)
-      option=("--export=$(widened "$value")")
-      while [[ $value =~ (^|,)([A-Za-z_][A-Za-z0-9_]*)=(.*) ]]; do
-        variables+=,${BASH_REMATCH[2]} value=${BASH_REMATCH[3]}
-      done
-      ;;
-    --container-image | --container-name) in_container=yes ;;
-    # Of an option that is given twice, only the last reaches pyxis on the node. So the script's join ours.
-    --container-env) variables+=,$value option=() ;;
-    --container-mounts) mounts+=${mounts:+,}$value option=() ;;
-    --container-workdir) workdir=$value option=() ;;
-  esac
-  options+=("${option[@]}")
-done
 
-# Without --container-env, a variable that the image also sets keeps the image's value.
-container=(
-  ${image:+"--container-image=$image"} ${mounts:+"--container-mounts=$mounts"}
-  ${in_container:+"--container-env=$variables"} ${workdir:+"--container-workdir=$workdir"}
-)
-others=:$PATH:
-while [[ $others == *":${0%/*}:"* ]]; do others=${others/":${0%/*}:"/:}; done
+# Splits a step's words into `options` and `program`, which may have an --export of its own.
+# It also sets `output`, `error` and `step_folder`.
+read_step() {
+  local words name value
+  options=() step_folder=$PWD
+  output=${now[SRUN_OUTPUT]-${now[SLURM_STDOUTMODE]-}} error=${now[SRUN_ERROR]-${now[SLURM_STDERRMODE]-}}
+  while [[ ${1-} == -?* && $1 != -- ]]; do
+    words=("$1") name=$1 value=
+    if [[ $1 == --*=* ]]; then
+      name=${1%%=*} value=${1#*=}
+    elif [[ ! $1 =~ $alone ]]; then
+      [[ ! $1 =~ ^-[EHhlOQsuvVXZ]*([^-])(.*) ]] || name=-${BASH_REMATCH[1]} value=${BASH_REMATCH[2]}
+      [[ $value || $# = 1 ]] || words+=("$2") value=$2
+    fi
+    shift ${#words[@]}
+    case $name in
+      -o | --ou | --out | --outp | --outpu | --output) output=$value ;;
+      -e | --er | --err | --erro | --error) error=$value ;;
+      -D | --chdir) [[ $value == /* ]] && step_folder=$value || step_folder=$PWD/$value ;;
+      --container-* | --environment | --edf) [ ${#words[@]} = 1 ] || words=("$name=$value") ;;
+      --export)
+        words=("--export=$value")
+        while [[ $value =~ (^|,)([A-Za-z_][A-Za-z0-9_]*)=([^,]*)(.*) ]]; do
+          now[${BASH_REMATCH[2]}]=${BASH_REMATCH[3]} given_here+=,${BASH_REMATCH[2]} value=${BASH_REMATCH[4]}
+        done
+        ;;
+    esac
+    options+=("${words[@]}")
+  done
+  end_of_options=()
+  [ "${1-}" != -- ] || { end_of_options=(--) && shift; }
+  program=("$@")
+}
+
+# Writes down a pattern of --output or --error, if it names a file. srun opens a file that all tasks share in its own
+# folder. One for each task or node is opened in the step's.
+note_output() {
+  local folder=$PWD
+  [[ $1 && ! ${1,,} =~ ^(all.*|none|-.*|[0-9]+|/dev/(null|std(out|err)|fd/.*))$ ]] || return 0
+  [[ ! ${1//%%/} =~ %[0-9]*[tnNu] ]] || folder=$step_folder
+  [[ $1 == /* ]] && folder= || folder=${folder//%/%%}/
+  printf '%s\0' "$folder$1" >>"$trial/srun-outputs"
+}
+
+# Adds a step to `arguments`. A heterogeneous one has several parts, with `:` between them.
+add_part() {
+  local each given_here=
+  read_step "$@"
+  note_output "$output"
+  note_output "$error"
+  ((!${#program[@]})) || variables=$variables$given_here contain || exit
+  for each in "${options[@]}"; do
+    [[ $each != --export=* ]] || each=--export=$(widened "${each#*=}")
+    arguments+=("$each")
+  done
+  arguments+=("${end_of_options[@]}" "${program[@]}")
+}
+
+add_the_scripts_variables
+arguments=() part=()
+for word; do
+  if [ "$word" = : ]; then
+    add_part "${part[@]}"
+    arguments+=(:) part=()
+  else
+    part+=("$word")
+  fi
+done
+add_part "${part[@]}"
+
+for name in SLURM_EXPORT_ENV SRUN_EXPORT_ENV; do
+  [ -z "${now[$name]-}" ] || printf 'export %s=%q\n' "$name" "$(widened "${now[$name]}")"
+done
+others=:${now[PATH]-$PATH}:
+while [[ $others == *":$trial/bin:"* ]]; do others=${others/":$trial/bin:"/:}; done
 others=${others#:}
-# A site's own srun may be a bash script, which the trial's exported function would lead back here.
-exec env -u 'BASH_FUNC_srun%%' PATH="${others%:}" srun "${container[@]}" "${options[@]}" "$@"
+# A site's own srun may be a bash script, which the trial's exported functions would lead back here.
+printf 'exec env'
+printf ' -u BASH_FUNC_%s%%%%' srun kill pkill killall scancel _perfsweep_stopping
+# This bash has changed these for itself.
+for name in SHELLOPTS BASHOPTS IFS PS1 PS4 OPTIND; do
+  [ -z "${now[$name]+set}" ] || printf ' %q' "$name=${now[$name]}"
+done
+printf ' %q' "PATH=${others%:}" srun "${arguments[@]}"

@@ -1,4 +1,5 @@
-"""Stands between a script and Slurm's commands, so that its steps get the trial's variables and its container."""
+"""Stands between a script and Slurm's commands: its steps get the trial's variables and its container, and it submits
+no job."""
 
 import re
 import shlex
@@ -7,27 +8,36 @@ from dataclasses import dataclass
 from importlib import resources
 
 from perfsweep.sweep.cluster import Containers
+from perfsweep.workloads.containers import tools
 
-_SRUN, _WATCH = (resources.files(__package__).joinpath(f"{name}.sh").read_text() for name in ("srun", "watch"))
-_ASSIGNED = r"(?<![\w$-])([A-Za-z_][A-Za-z0-9_]*)\+?="
+#: What sbatch and salloc print when they have been kept from submitting. guard.sh prints it too.
+REFUSAL_MARK = "perfsweep-submits-no-job"
 
-# A wrapper on PATH also catches `exec srun`, `timeout 60 srun` and an srun in a script that this one calls.
-_START = """\
+_SRUN, _CALL, _GUARD, _FUNCTIONS = (
+    resources.files(__package__).joinpath(f"{name}.sh").read_text() for name in ("srun", "call", "guard", "functions")
+)
+_ASSIGNMENT = re.compile(r"""(?<![\w$-])([A-Za-z_][A-Za-z0-9_]*)\+?=(?=((?:"[^"\n]*"|\(\([^\n]*\)\)|[^\s;])*))""")
+
+# A wrapper on PATH also catches `exec srun`, `timeout 60 srun`, and a call from a program that is not bash.
+_START = f"""\
 export PERFSWEEP_JOB_PID=$PPID
 # sbatch's --export, or a profile, would otherwise keep srun from passing the parameters on.
 export SLURM_EXPORT_ENV=ALL
 unset SRUN_EXPORT_ENV
-chmod +x bin/srun
-export PATH=$PWD/bin:$PATH
+# Called by its full path, Slurm's own command refuses this value before it submits. No option overrides that.
+export SBATCH_MEM_BIND={REFUSAL_MARK} SALLOC_MEM_BIND={REFUSAL_MARK}
+chmod +x bin/srun bin/guards/*
+export PATH=$PWD/bin:$PWD/bin/guards:$PATH
 """
-# A function still wins when the script puts Slurm first on PATH, as `module load slurm` does.
-# It is defined only for containers, because it has a drawback: after `srun ... &`, $! is a subshell's pid.
-_SRUN_FUNCTION = """\
-srun() { bash -p "$PERFSWEEP_TRIAL_DIR/bin/srun" "$@"; }
-export -f srun
+_WRAPPER = """\
+#!/bin/bash -p
+# srun, made to pass the trial's variables on to its tasks, and to start the trial's container if there is one.
+# This prints the bash that becomes srun. It runs in a subshell, so that none of its variables can replace the script's.
+command_line() {{
+exported=$(compgen -e)
+{body}}}
+eval "$( (command_line "$@") || echo "exit 1")"
 """
-# Bash expands the value of BASH_ENV, so the folder's name, which is users' text, must not stand in it.
-_WATCHED = r"PERFSWEEP_BASH_ENV=$BASH_ENV BASH_ENV=\$PERFSWEEP_TRIAL_DIR/bin/watch.sh exec "
 
 
 @dataclass(frozen=True)
@@ -46,23 +56,54 @@ class Steps:
         """By their paths in the trial's folder."""
         own = "".join(f"{mount}," for mount in self.mounts)
         mounts = shlex.quote(own) + ",".join(f'"${name}:${name}"' for name in self.folders)
-        srun = f"""#!/bin/bash -p
-# srun, made to pass the trial's variables on to its tasks, and to start the trial's container if there is one.
-image={shlex.quote(self.image or "")}
-mounts={mounts if self.image else ""}
-variables={",".join(self.variables)}
-assigned={",".join(dict.fromkeys(re.findall(_ASSIGNED, self._code)))}
-{_SRUN}"""
-        return {"bin/srun": srun, "bin/watch.sh": _WATCH}
+        may_use_apptainer = self.containers == "apptainer" or tools.calls_apptainer(self._code)
+        settings = {
+            "image": shlex.quote(self._image or ""),
+            "mounts": mounts if self._image else "",
+            "variables": ",".join(self.variables),
+            "assigned": ",".join(dict.fromkeys(name for name, _ in self._assignments)),
+            "of_variant": ",".join(self._of_variant()),
+            "may_use_apptainer": "yes" if may_use_apptainer else "",
+        }
+        body = "".join(f"{name}={value}\n" for name, value in settings.items()) + tools.functions(self.containers)
+        guards = {f"bin/guards/{name}": _GUARD for name in ("sbatch", "salloc", "scontrol")}
+        return {"bin/srun": _WRAPPER.format(body=body + _SRUN), "bin/call.sh": _CALL, **guards}
 
     def setup(self) -> str:
         """Lines of bash that run in the trial's folder, before the script."""
-        return _START + (_SRUN_FUNCTION if self.image else "")
+        if not tools.calls_apptainer(self._code):
+            return _START + _FUNCTIONS
+        # A value that is taken now would win over the one that the script gives it later.
+        changed = {
+            re.sub("^(APPTAINER|SINGULARITY)ENV_", "", name)
+            for name, value in self._assignments
+            if not re.match(rf'"?\$\{{{name}:?[-=]', value)
+        }
+        kept = [name for name in self.variables if name not in changed and not name.startswith("PERFSWEEP_")]
+        return _START + _FUNCTIONS + tools.winning_in_apptainer(kept)
 
     def start(self, command: str) -> str:
         """Bash that becomes `command`, which runs the script, in the folder where the script starts."""
-        runs_inside = self.image and not re.search(r"(?<![\w./-])srun(?![\w./-])", self._code)
-        return f"srun bash -c {shlex.quote(_WATCHED + command)}" if runs_inside else _WATCHED + command
+        runs_inside = self._image and not re.search(r"(?<![\w./-])srun(?![\w./-])", self._code)
+        return f'exec "$BASH" -p "$PERFSWEEP_TRIAL_DIR/bin/srun" {command}' if runs_inside else f"exec {command}"
+
+    def _of_variant(self) -> list[str]:
+        """The trial's variables, and those that the script makes of them, as in `export NCCL_ALGO=$ALGO`."""
+        names = [*self.variables]
+        for name, value in self._assignments:
+            used = {each for each in re.findall(r"\w+", value) if not each.startswith("PERFSWEEP_")}
+            if name not in (*names, "PATH") and "$" in value and used.intersection(names):
+                names.append(name)
+        return names
+
+    @property
+    def _image(self) -> str | None:
+        """A script that calls Apptainer starts its image itself."""
+        return None if tools.calls_apptainer(self._code) else self.image
+
+    @property
+    def _assignments(self) -> list[tuple[str, str]]:
+        return _ASSIGNMENT.findall(self._code)
 
     @property
     def _code(self) -> str:
