@@ -1,9 +1,20 @@
 """Result files, samples of the GPUs and `show --watch`, on the sandbox."""
 
+import os
+import re
+import shutil
+from importlib import resources
+from pathlib import Path
+
 import pytest
+import yaml
+from event_files import write_events
 from lab import HOLD, endings, until
 
 from perfsweep import api
+from perfsweep.logs.event_files import read_events
+from perfsweep.remote.job_script import SAMPLER
+from perfsweep.trials import gpu_samples
 
 #: GPU 1 of the node n2 is too hot. Memory is as the trial has noted it.
 NVIDIA_SMI = """#!/bin/bash
@@ -45,6 +56,60 @@ def test_result_files_are_read_and_a_bad_one_fails_its_trial(login):
     assert found["other"].detail.endswith("has no `p99`. Its keys are rate.mean and p95")
     assert found["missing"].detail.endswith("It left elsewhere.json")
     assert "over the limit of 32 MiB" in found["huge"].detail
+
+
+def test_event_files_are_read_and_come_home_without_their_secret(login, monkeypatch):
+    monkeypatch.setenv("HUB_TOKEN", "a-secret-of-some-length")
+    for variant, rate in (("a", 100), ("b", 125)):
+        steps = dict.fromkeys(range(0, 50, 10), rate)
+        write_events(login.folder / variant, steps, text="token: a-secret-of-some-length")
+    script = 'mkdir -p runs/$RANDOM && cat "$LAB/$PERFSWEEP_VARIANT" >"$(echo runs/*)/events.out.tfevents.$$"'
+    measure = {"file": "runs/*/events.*", "key": "rate", "better": "higher"}
+    results = login.run(script, measure=measure, secrets=["HUB_TOKEN"], artifacts=["runs"])
+    assert sorted((each.variant, each.value) for each in results.trials) == [("a", 100), ("b", 125)]
+    at_home = [*Path(results.folder).rglob("*tfevents*")]
+    assert [b"a-secret" in each.read_bytes() for each in at_home] == [False] * 4
+    assert all(read_events(each, each.name).is_whole for each in at_home)
+
+
+def test_a_run_offers_a_measure_that_works_and_says_once_that_it_has_no_samples(login):
+    script = 'for step in 1 2 3; do echo "iter $step: loss 3.$step, time ${TOOK}ms"; done'
+    login.write(script, measure={}, params={"gpus": 1})
+    offered = re.search(r"`(measure: .*)`", login.run().trials[0].detail)[1]
+    shutil.rmtree(os.environ["PERFSWEEP_HOME"])
+    results = login.run(script, **yaml.safe_load(offered), params={"gpus": 1})
+    assert sorted(each.value for each in results.trials) == [1.0, 1.5]
+    assert [each.startswith("The GPUs were not sampled in 2 trials") for each in results.notes] == [True]
+
+
+@pytest.mark.parametrize(
+    ("options", "gpus"),
+    [
+        ("--nodes=1 --ntasks-per-node=4 --gpus-per-task=1", 4),
+        ("--nodes=1 --gpus=4 --ntasks-per-gpu=1", 4),
+        ("--nodes=2 --ntasks-per-node=4 --gpus-per-task=1", 8),
+        ("--nodes=2 --gpus-per-node=4 --ntasks-per-gpu=2", 8),
+        ("--nodes=2 --ntasks=3 --gpus-per-task=2", 6),
+        ("--nodes=2 --gpus=11 --cpus-per-gpu=2 --mem-per-gpu=100", 11),
+        ("--nodes=2 --gpus=16", 16),
+    ],
+)
+def test_all_of_a_jobs_gpus_are_sampled_however_it_asks_for_them(login, options, gpus):
+    (tool := login.folder / "bin/nvidia-smi").write_text("#!/bin/bash\nprintf '%s, 9, 92, Active, Active\\n' {0..7}\n")
+    tool.chmod(0o755)
+    (login.folder / "sample.sh").write_text(SAMPLER)
+    (job := login.folder / "job.sh").write_text(f"""#!/bin/bash
+        PATH={login.folder}/bin:$PATH sample_seconds=1
+        scontrol --details show job "$SLURM_JOB_ID" >scontrol-start.txt
+        {resources.files("perfsweep.remote").joinpath("sampler.sh").read_text()}
+        sample_gpus >samples &
+        for _ in {{1..100}}; do
+          sleep 0.2
+          [ "$(cut -d'|' -f1 samples | sort -u | wc -l)" != "$SLURM_JOB_NUM_NODES" ] || break
+        done""")
+    login.sandbox.slurm("sbatch", f"--chdir={login.folder}", *options.split(), str(job))
+    until(lambda: not login.queue())
+    assert len(gpu_samples.read(login.folder / "samples").hot) == gpus
 
 
 def test_every_node_is_sampled_beside_the_trials_own_steps(login, nvidia_smi):

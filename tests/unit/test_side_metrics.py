@@ -236,7 +236,7 @@ def test_the_gate_lets_only_a_harmless_branch_pass(branch, fails_on):
         ("metrics: {p99_ttft_ms: {max: 500ms}}", "expected a plain number"),
         ("metrics: {p99_ttft_ms: {max: 1, min: 2}}", "Swap them"),
         ("measure: {file: ../r.json, key: x, better: lower}", "below the trial's folder"),
-        ("measure: {file: '*.json', key: x, better: lower}", "no wildcard"),
+        ("measure: {file: '$OUT/r.json', key: x, better: lower}", "no variable"),
         ("measure: {file: r.json, better: lower}", "add its `key`"),
         ("measure: {by: batch}", "write `size`"),
         ("reference: {metric: tflops, value: 1}", "Did you mean `tflops_per_gpu`|Use one of"),

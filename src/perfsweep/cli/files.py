@@ -30,6 +30,7 @@ def parse(
 
     from perfsweep.logs.metrics import PEAK_TFLOPS, Setting
     from perfsweep.logs.reader import read_log
+    from perfsweep.logs.suggestions import suggest
     from perfsweep.report.log import describe, render
     from perfsweep.sweep.measure import Measure
     from perfsweep.sweep.mistakes import validate
@@ -49,10 +50,16 @@ def parse(
         raise InputError(f"The peak of {gpu_type} at {dtype} is not known. Use one of: {known}.")
     with _readable(log):
         facts = describe(read_log(log, measure.pattern), measure, setting)
+        found = [] if facts["format"] or pattern else suggest(log)
     if as_json:
-        print_json(facts)
-    else:
-        print_answer(render(facts))
+        print_json(facts | {"suggestions": [asdict(each) for each in found]})
+        return
+    print_answer(render(facts))
+    if found:
+        print("\nThese figures repeat in the log, the likeliest first. Paste one into the sweep:")
+    # A line that rich had wrapped could not be pasted.
+    for each in found:
+        print(f"\n# {each.example} ({each.count:,} times, with a median of {each.value:g})\n{each.to_paste}")
 
 
 def job(

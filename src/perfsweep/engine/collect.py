@@ -9,12 +9,15 @@ from typing import IO
 
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.lifecycle import Event, after_fetch, move
-from perfsweep.outcomes import Status
+from perfsweep.logs.suggestions import suggest
+from perfsweep.outcomes import Failure, Status
 from perfsweep.remote import folders, records
 from perfsweep.remote.artifacts import MOST_BYTES, MOST_FILES, Artifacts, bring_home
-from perfsweep.remote.fetch import fetch
+from perfsweep.remote.fetch import fetch, write_blotted
+from perfsweep.remote.job_script import sample_seconds
 from perfsweep.store.tables import Job, Phase, Trial
 from perfsweep.sweep.search import SCREENING
+from perfsweep.trials import gpu_samples, result_files
 from perfsweep.trials.ended import EndedJob
 from perfsweep.wording import in_bytes, job_log, listed
 
@@ -44,13 +47,18 @@ def _fetch(driver: Driver, jobs: list[Job]) -> list[EndedJob]:
     of_logs, of_the_rest = driver.secrets.redactor(), driver.secrets.redactor(guess=kind.ended.has_tools_files)
 
     def keep(name: str, source: IO[bytes]) -> None:
-        (target := driver.jobs_folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (of_logs if target.name == "log" else of_the_rest).copy(source, target)
+        target = driver.jobs_folder / name
+        write_blotted(source, target, of_logs if target.name == "log" else of_the_rest)
 
     names = dict.fromkeys(f"{job.folder}/{name}" for job in jobs for name in kind.ended.files_of(job))
     trials = [f"{job.folder}/{trial.folder}" for job in jobs for trial in job.trials]
-    results = [f"{trial}/{name}" for trial in trials for name in driver.plan.sweep.result_files]
-    sizes = fetch(driver.shell, run_folder, names, keep, results)
+    sizes = fetch(driver.shell, run_folder, names, keep)
+    # Only now is it known which files the wildcards stand for.
+    sweep = driver.plan.sweep
+    if results := [
+        f"{trial}/{name}" for trial in trials for name in result_files.due(driver.jobs_folder / trial, sweep)
+    ]:
+        sizes |= fetch(driver.shell, run_folder, [], keep, results)
     return [kind.ended(driver.plan, driver.run, job, marks[job.token], sizes) for job in jobs]
 
 
@@ -63,6 +71,8 @@ def _take(driver: Driver, ended: EndedJob) -> None:
         ended.conclude(cancelled=driver.is_cancelled())
         for trial, each in zip(job.trials, artifacts, strict=True):
             _note(trial, each)
+            _note_no_samples(ended, trial)
+            _suggest_measures(ended, trial)
         _report(job)
     elif event == Event.TWIN_ENDED:
         job.slurm_id = ended.marks.claimant
@@ -82,10 +92,9 @@ def _artifacts(driver: Driver, ended: EndedJob, trial: Trial) -> Artifacts | Non
         return None
 
     def keep(name: str, source: IO[bytes]) -> None:
-        (target := ended.folder / trial.folder / "artifacts" / name).parent.mkdir(parents=True, exist_ok=True)
-        driver.secrets.redactor().copy(source, target)
+        write_blotted(source, ended.folder / trial.folder / "artifacts" / name, driver.secrets.redactor())
 
-    reports = ["**/*.nsys-rep"] * bool(driver.run.profile_of)
+    reports = ["**/*.nsys-rep"] if driver.run.profile_of else []
     patterns = ([], [*wanted, *reports]) if driver.is_cancelled() and not driver.run.profile_of else (wanted, reports)
     folder = f"{driver.cluster_folder}/{job.folder}/{ended.artifacts_folder(trial)}"
     return bring_home(driver.shell, folder, *patterns, keep)
@@ -98,6 +107,21 @@ def _note(trial: Trial, artifacts: Artifacts | None) -> None:
     if left := [f"{artifacts.folder}/{name} ({in_bytes(size)})" for name, size in artifacts.too_large.items()]:
         limit = f"{in_bytes(MOST_BYTES)} and {MOST_FILES:,} files a trial"
         trial.warnings = [*trial.warnings, f"Artifacts over the limit of {limit} stay on the cluster: {listed(left)}."]
+
+
+def _note_no_samples(ended: EndedJob, trial: Trial) -> None:
+    is_expected = trial.status == Status.OK and sample_seconds(ended.plan, ended.job)
+    if is_expected and not gpu_samples.has_any(ended.folder / trial.folder / gpu_samples.FILE):
+        trial.facts = trial.facts | {"unsampled": True}
+
+
+def _suggest_measures(ended: EndedJob, trial: Trial) -> None:
+    """For a trial that ended well, with a log in no known format."""
+    file = ended.folder / trial.folder / "log"
+    is_unread = trial.failure == Failure.INCOMPLETE and not trial.facts["format"]
+    if is_unread and not ended.plan.sweep.measure.is_users_own and file.exists() and (found := suggest(file)):
+        lines = "".join(f"\n    `{each.to_paste}`" for each in found)
+        trial.detail += f". These figures repeat in it, the likeliest first. Paste one into the sweep:{lines}"
 
 
 def _report(job: Job) -> None:

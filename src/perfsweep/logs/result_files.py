@@ -1,143 +1,140 @@
-"""The files in which a trial leaves its results: JSON, JSON Lines or CSV."""
+"""The files in which a trial leaves its results, and which of them a `file` and a `key` mean."""
 
-import csv
-import io
-import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from perfsweep.logs.event_files import EventFile, cut_short, is_event_file, one_series, read_events
+from perfsweep.logs.records import MOST_KEYS, keys_of, number_of, numbers_in, read_records, values_at
 from perfsweep.outcomes import Failure, NoValue
+from perfsweep.sweep.patterns import matches_file
 from perfsweep.wording import listed
 
-MOST_BYTES = 32 << 20
-_MOST_KEYS = 60
-_BETWEEN_DOCUMENTS = re.compile(r"\s*")
+#: For the files of one pattern together.
+MOST_BYTES, MOST_FILES = 32 << 20, 1_000
+#: Below the trial's folder: the copies of what its script wrote where it started, if that was elsewhere.
+TAKEN = ".taken/"
 
 
 class ResultFiles:
-    def __init__(self, folder: Path, sizes: Mapping[str, int]) -> None:
-        """`sizes` are those of the trial's files when it ended, by name. One that is too large was not fetched."""
-        self._folder, self._sizes = folder, sizes
+    def __init__(self, folder: Path, sizes: Mapping[str, int], others: Sequence[str] = ()) -> None:
+        """`sizes` are those of the trial's files when it ended, by path. Those that are too large were not fetched.
+
+        `others` are more files that it wrote, which may have been meant.
+        """
+        self._folder, self._sizes, self._others = folder, sizes, others
         self._records: dict[str, list[Any]] = {}
+        self._events: dict[str, EventFile] = {}
+        #: By the pattern, the file whose numbers were taken.
+        self._chosen: dict[str, str] = {}
+        #: By the pattern and key, what is to be said of how their numbers were had.
+        self.warnings: dict[tuple[str, str], str] = {}
 
-    def numbers(self, name: str, key: str) -> list[float]:
-        """One for each record that has the key."""
-        values = [value for _, own in self._having(name, key) for value in own]
-        if values[-1] is None:
-            raise NoValue(Failure.INCOMPLETE, f"{name} ends with no number under `{key}`")
-        return [_number(name, key, value) for value in values if value is not None]
+    def steps(self, pattern: str, key: str) -> dict[int, float]:
+        """A number for each record that has the key, from 1 on. An event has its own step."""
+        paths = self._paths(pattern)
+        events = [self._events_of(path) for path in paths if is_event_file(path)]
+        if any(key in each.scalars for each in events):
+            series, self.warnings[pattern, key] = one_series(events, key)
+            return series
+        found = {path: numbers_in(_shown(path), key, own) for path, own in self._having(pattern, key).items()}
+        self._chosen[pattern], numbers = next(iter(found.items()))
+        if any(each != numbers for each in found.values() if each is not numbers):
+            raise _ambiguous([*found], key)
+        return dict(enumerate(numbers, 1))
 
-    def numbers_by(self, name: str, key: str, by: str) -> dict[str, list[float]]:
-        """By the value that their records have under `by`."""
+    def numbers_by(self, pattern: str, key: str, by: str) -> dict[str, list[float]]:
+        """By the value that their records have under `by`. Each file may have rows of its own."""
         found: dict[str, list[float]] = {}
-        for record, values in self._having(name, key):
-            labels = [*_at(record, by)]
-            if len(labels) not in (1, len(values)):
-                raise self._lacking(name, by)
-            for label, value in zip(labels * len(values), values, strict=False):
-                found.setdefault(re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(str(label).split())[:80]), []).append(
-                    _number(name, key, value)
-                )
+        having = self._having(pattern, key)
+        for path, records in having.items():
+            own: dict[str, list[float]] = {}
+            for record, values in records:
+                labels = [*values_at(record, by)]
+                if len(labels) not in (1, len(values)):
+                    raise self._lacking(_shown(path), [path], by)
+                for label, value in zip(labels * len(values), values, strict=False):
+                    row = re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(str(label).split())[:80])
+                    own.setdefault(row, []).append(number_of(_shown(path), key, value))
+            if any(found.get(row, numbers) != numbers for row, numbers in own.items()):
+                raise _ambiguous([*having], key)
+            found |= own
+        if len(having) == 1:
+            self._chosen[pattern] = next(iter(having))
         return found
 
-    def is_one_document(self, name: str) -> bool:
+    def is_one_document(self, pattern: str) -> bool:
         """A program writes such a file at its end. It may add lines to the others as it goes."""
-        return len(self._records.get(name, ())) == 1 and name.endswith(".json")
+        path = self._chosen.get(pattern, "")
+        return path.endswith(".json") and len(self._records[path]) == 1
 
-    def _having(self, name: str, key: str) -> list[tuple[Any, list[Any]]]:
-        if name not in self._records:
-            self._records[name] = self._read(name)
-        if not (found := [(each, values) for each in self._records[name] if (values := [*_at(each, key)])]):
-            raise self._lacking(name, key)
+    def _paths(self, pattern: str) -> list[str]:
+        sizes = of_pattern(pattern, self._sizes)
+        for path in (pattern, TAKEN + pattern):
+            if (file := self._folder / path).is_file():
+                sizes.setdefault(path, file.stat().st_size)
+        if len(sizes) > MOST_FILES:
+            raise NoValue(Failure.INCOMPLETE, f"{pattern} matches over {MOST_FILES:,} files. Narrow it")
+        if not is_within_limits(sizes):
+            detail = f"{pattern} is over the limit of {MOST_BYTES >> 20} MiB. Write the results to a smaller file"
+            raise NoValue(Failure.INCOMPLETE, detail)
+        if not sizes or not all((self._folder / path).is_file() for path in sizes):
+            left = [*dict.fromkeys([*map(_shown, self._sizes), *self._others])]
+            cure = (
+                f"It left {listed(left, 8)}" if left else "Write it where the script starts, or to $PERFSWEEP_TRIAL_DIR"
+            )
+            raise NoValue(Failure.INCOMPLETE, f"the trial left no {pattern} in its folder. {cure}")
+        return sorted(sizes)
+
+    def _events_of(self, path: str) -> EventFile:
+        if path not in self._events:
+            self._events[path] = read_events(self._folder / path, _shown(path))
+        return self._events[path]
+
+    def _having(self, pattern: str, key: str) -> dict[str, list[tuple[Any, list[Any]]]]:
+        """Of each file that is text, the records that have the key, each with its values."""
+        paths, found = self._paths(pattern), {}
+        for path in (each for each in paths if not is_event_file(each)):
+            if path not in self._records:
+                self._records[path] = read_records(self._folder / path, _shown(path))
+            if own := [(each, values) for each in self._records[path] if (values := [*values_at(each, key)])]:
+                found[path] = own
+        if not found:
+            raise self._lacking(_shown(paths[0]) if len(paths) == 1 else pattern, paths, key)
         return found
 
-    def _lacking(self, name: str, key: str) -> NoValue:
-        keys = [*dict.fromkeys(each for record in self._records[name][:1_000] for each in islice(_keys(record), 1_000))]
+    def _lacking(self, name: str, paths: Sequence[str], key: str) -> NoValue:
+        events = [self._events_of(path) for path in paths if is_event_file(path)]
+        if cut := next((each for each in events if not each.is_whole), None):
+            return cut_short(cut)
+        tags = [tag for each in events for tag in each.scalars]
+        if key in tags:
+            return NoValue(Failure.INCOMPLETE, "an event file has steps, and no rows. Remove `measure.by`")
+        records = [record for path in paths for record in self._records.get(path, [])[:1_000]]
+        keys = [*dict.fromkeys([*tags, *(each for record in records for each in islice(keys_of(record), 1_000))])]
         if key in keys:
             return NoValue(Failure.INCOMPLETE, f"{name} has no number under `{key}`")
-        known = listed([each[:80] for each in keys], _MOST_KEYS) or "none"
+        known = listed([each[:80] for each in keys], MOST_KEYS) or "none"
         return NoValue(Failure.INCOMPLETE, f"{name} has no `{key}`. Its keys are {known}")
 
-    def _read(self, name: str) -> list[Any]:
-        file = self._folder / name
-        if max(self._sizes.get(name, 0), file.stat().st_size if file.is_file() else 0) > MOST_BYTES:
-            detail = f"{name} is over the limit of {MOST_BYTES >> 20} MiB. Write the results to a smaller file"
-            raise NoValue(Failure.INCOMPLETE, detail)
-        if not file.is_file():
-            others = f"It left {listed([*self._sizes], 8)}" if self._sizes else "Write it to $PERFSWEEP_TRIAL_DIR"
-            raise NoValue(Failure.INCOMPLETE, f"the trial left no {name} in its folder. {others}")
-        if not (text := file.read_text(encoding="utf-8-sig", errors="replace").strip()):
-            raise NoValue(Failure.INCOMPLETE, f"{name} is empty")
-        is_json = text[0] in "{[" or name.endswith((".json", ".jsonl"))
-        try:
-            return [*(_documents(text) if is_json else _rows(text))]
-        except (ValueError, RecursionError, csv.Error) as error:
-            kind = "JSON" if is_json else "CSV"
-            raise NoValue(Failure.INCOMPLETE, f"{name} is cut short, or is not {kind} in UTF-8 ({error})") from None
+
+def of_pattern(pattern: str, sizes: Mapping[str, int]) -> dict[str, int]:
+    return {path: size for path, size in sizes.items() if matches_file(pattern, _shown(path))}
 
 
-def _documents(text: str) -> Iterator[Any]:
-    decoder, at = json.JSONDecoder(), 0
-    while at < len(text):
-        document, at = decoder.raw_decode(text, at)
-        at = gap.end() if (gap := _BETWEEN_DOCUMENTS.match(text, at)) else at
-        yield document
+def is_within_limits(sizes: Mapping[str, int]) -> bool:
+    return len(sizes) <= MOST_FILES and sum(sizes.values()) <= MOST_BYTES
 
 
-def _rows(text: str) -> Iterator[dict[str, str]]:
-    text = re.sub(r"\A(?:#[^\n]*\n)+(?=[^\n]*\n)", "", text)
-    delimiter = max(",;\t", key=text.partition("\n")[0].count)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    names = [name.strip() for name in next(reader)]
-    rows = [(reader.line_num, cells) for row in reader if any(cells := [*map(str.strip, row)]) and cells != names]
-    if len({*filter(None, names)}) < len([*filter(None, names)]):
-        raise ValueError("two columns have one name")
-    if not rows:
-        raise ValueError("it has only a heading")
-    for line, cells in rows:
-        if len(cells) < len(names) or any(cells[len(names) :]):
-            raise ValueError(f"line {line} has {len(cells)} cells, and the heading has {len(names)}")
-        yield dict(zip(names, cells, strict=False))
+def _shown(path: str) -> str:
+    return path.removeprefix(TAKEN)
 
 
-def _at(part: Any, key: str, depth: int = 0) -> Iterator[Any]:
-    """A name may itself hold a dot, as p99.9 does. A list is passed through, unless the key gives a place in it."""
-    if depth > 20:
-        return
-    if isinstance(part, list):
-        place, _, rest = key.partition(".")
-        if re.fullmatch(r"-?\d{1,9}", place, re.ASCII):
-            part, key = part[int(place) :][:1] if int(place) >= -len(part) else [], rest
-        for each in part:
-            yield from _at(each, key, depth + 1)
-    elif not key:
-        yield from [part] if part != "" else []
-    elif isinstance(part, dict):
-        starts = [key[: dot.start()] for dot in re.finditer(r"\.|$", key)]
-        names = {each.lower(): each for each in part} if not any(each in part for each in starts) else {}
-        if start := next((each for each in reversed(starts) if each in part or each.lower() in names), None):
-            yield from _at(part[names.get(start.lower(), start)], key[len(start) + 1 :], depth + 1)
-
-
-def _keys(part: Any, path: str = "", depth: int = 0) -> Iterator[str]:
-    if isinstance(part, dict) and depth < 6:
-        for name, each in part.items():
-            yield from _keys(each, f"{path}.{name}" if path else name, depth + 1)
-    elif isinstance(part, list) and part and depth < 6:
-        for each in (part[0], part[-1]):
-            yield from _keys(each, path, depth + 1)
-    elif path:
-        yield path
-
-
-def _number(name: str, key: str, value: Any) -> float:
-    try:
-        return float(str(value))
-    except ValueError:
-        has = (
-            f"holds {listed([*map(str, value)], _MOST_KEYS)}" if isinstance(value, dict) else f"is {str(value)[:80]!r}"
-        )
-        raise NoValue(Failure.INCOMPLETE, f"`{key}` in {name} {has}, and is not a number") from None
+def _ambiguous(paths: Sequence[str], key: str) -> NoValue:
+    names = [*map(_shown, paths)]
+    if len({*names}) == 1:
+        detail = f"there is one {names[0]} where the script starts and one in $PERFSWEEP_TRIAL_DIR, and they differ"
+        return NoValue(Failure.INCOMPLETE, f"{detail} in `{key}`. Write only one")
+    return NoValue(Failure.INCOMPLETE, f"{listed(names, 4)} differ in `{key}`. Narrow `file` to the one that counts")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from perfsweep.logs.metrics import Setting
 from perfsweep.logs.reader import Log
-from perfsweep.logs.value import values_of
+from perfsweep.logs.value import about_the_files, values_of
 from perfsweep.outcomes import Failure, NoValue, Outcome
 from perfsweep.sweep.built_in import MEMORY
 from perfsweep.sweep.measure import SideMetric
@@ -27,6 +27,8 @@ def measure_beside(
             if not all(map(math.isfinite, values)):
                 raise NoValue(Failure.NAN, "it is not finite")
             found[name] = (min if each.higher_is_better else max)(values) if is_the_worst else each.reduce(values)
+            if told := [warning for warning in about_the_files(log, each) if warning not in measured.warnings]:
+                measured = replace(measured, warnings=(*measured.warnings, *told))
         except NoValue as reason:
             why = reason.outcome.detail.replace("`measure.", f"`metrics.{name}.")
             if measured.failure:

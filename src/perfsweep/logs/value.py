@@ -1,6 +1,7 @@
 """Reduces a log to the trial's one number, or to the reason why there is none."""
 
 import math
+import re
 import statistics
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,7 +21,7 @@ _CURES = {
     "tokens_per_s": "Give the sweep a `seq_length` parameter",
     "tokens_per_s_per_gpu": "Give the sweep the parameters `seq_length` and `gpus`",
     "mfu_pct": "It needs TFLOPS in the log, the cluster's `gpu_type` and a `dtype` parameter",
-} | dict.fromkeys(MEMORY, "It needs memory in the log, or `gpus` and nvidia-smi on the nodes")
+} | dict.fromkeys(MEMORY, "It needs memory in the log, or `gpus` and nvidia-smi or rocm-smi on the nodes")
 #: Above this share of failed requests, a serving benchmark's figures are only those of the survivors.
 _MOST_FAILED = 0.01
 
@@ -52,6 +53,7 @@ def measure_log(log: Log, measure: Measure, setting: Setting | None = None, tole
         return reason.outcome
     warnings = [*doubts(values, tolerance_pct)] if min(values) > 0 and not measure.by else []
     warnings += [] if measure.is_users_own else _about_the_format(log, measure, value)
+    warnings += about_the_files(log, measure)
     return Outcome(
         value=statistics.geometric_mean(values) if values[1:] and measure.by else value, warnings=(*warnings,)
     )
@@ -84,6 +86,11 @@ def curve(log: Log, measure: Measure, setting: Setting) -> dict[int, float]:
     field = "step_time_s" if metric == "step_time" else metric
     steps = full_steps(log, setting)
     return {number: value for number, step in steps.items() if (value := getattr(step, field, None)) is not None}
+
+
+def about_the_files(log: Log, measure: Measure) -> list[str]:
+    warning = log.files and log.files.warnings.get((measure.file or "", measure.key or ""))
+    return [warning] if warning else []
 
 
 def _about_the_format(log: Log, measure: Measure, value: float) -> Iterator[str]:
@@ -175,10 +182,18 @@ def _cut_short(log: Log) -> NoValue:
 
 def _users_own(log: Log, measure: Measure) -> dict[int, float]:
     if measure.file and measure.key and log.files:
-        return dict(enumerate(log.files.numbers(measure.file, measure.key), 1))
+        return log.files.steps(measure.file, measure.key)
     if not (matches := log.side_matches.get(measure.pattern or "", log.matches)):
         raise NoValue(Failure.INCOMPLETE, "`measure.pattern` matches nothing in the log", *log.tail)
-    return dict(enumerate(map(as_number, matches), 1))
+    return dict(enumerate(map(_figure, matches), 1))
+
+
+def _figure(captured: str) -> float:
+    """tqdm turns its rate over when it falls below 1. Captured with its unit, it is read as a rate either way."""
+    if not (found := re.fullmatch(r"\s*([\d.]+) ?(?:[A-Za-z]+/s|(?P<inverse>s/[A-Za-z]+))", captured)):
+        return as_number(captured)
+    number = as_number(found[1])
+    return 1 / number if found["inverse"] and number else number
 
 
 def _window(values: dict[int, float], measure: Measure) -> list[float]:

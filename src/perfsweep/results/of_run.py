@@ -46,6 +46,7 @@ from perfsweep.store.snapshot import stored_limits, stored_node_sizes, stored_pi
 from perfsweep.store.tables import Job, Phase, Run
 from perfsweep.sweep.search import SCREENING
 from perfsweep.tables.rows import own_failure
+from perfsweep.wording import count
 
 _FACTS = ("hot_gpus", "llmb", "gpu_model", "driver", "image", "commit", "prepared", "resolved")
 
@@ -95,6 +96,7 @@ def _of_one(run: Run) -> Results:
             *([] if run.imported_from else plan.warnings(stored_limits(run).seconds, stored_node_sizes(run))),
             *_about_options(plan),
             *run.notes,
+            *_about_samples(run),
         ],
         trials=trials,
         jobs=[_job(job, job.slurm_id) for job in run.jobs if job.slurm_id],
@@ -137,6 +139,15 @@ def _of_children(parent: Run) -> Results:
 def _about_options(plan: Plan) -> Iterator[str]:
     if options := {name: value for each in plan.extensions for name, value in each.slurm.items()}:
         yield f"Since it was extended, its jobs have {' '.join(as_argument(*each) for each in options.items())}."
+
+
+def _about_samples(run: Run) -> Iterator[str]:
+    if number := sum(bool(trial.facts.get("unsampled")) for job in run.jobs for trial in job.trials):
+        yield (
+            f"The GPUs were not sampled in {count(number, 'trial')}, so their memory in use and their heat are not "
+            "known. That takes a trial of over a second, and nvidia-smi on the nodes' PATH, or rocm-smi on nodes that "
+            "show only the job's GPUs. To do without, set `sample_gpus: off`."
+        )
 
 
 def _job(job: Job, job_id: str) -> JobResult:

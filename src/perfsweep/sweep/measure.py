@@ -2,7 +2,9 @@
 
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from importlib.util import find_spec
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -20,6 +22,9 @@ _WITHOUT_STEP_TIME: dict[str | None, str] = {
 }
 #: What perfsweep itself keeps in a trial's folder.
 _OURS = r"log|exit|failed|stopped|trial\.sh|workload\.sh|gpu-samples\.txt|bin/.*"
+
+_NAME = r"[\w*?][\w .,=+@*?-]{0,200}"
+NEEDS_TENSORBOARD = "TensorBoard's event files need an extra. Install it with `pip install 'perfsweep[tensorboard]'`"
 
 
 class Measure(Section):
@@ -78,10 +83,10 @@ class Measure(Section):
     @classmethod
     def _in_the_trials_folder(cls, file: str | None) -> str | None:
         file = file and file.removeprefix("./")
-        if file and not re.fullmatch(r"(?:\w[\w .,=+@-]{0,200}/){0,8}\w[\w .,=+@-]{0,200}", file):
+        if file and not re.fullmatch(f"(?:{_NAME}/){{0,8}}{_NAME}", file):
             raise ValueError(
-                "name one file below the trial's folder, with no wildcard or variable, such as result.json. "
-                "The script starts in that folder, which is $PERFSWEEP_TRIAL_DIR"
+                "name a file below the trial's folder or the one in which the script starts, with no variable, "
+                "such as result.json or runs/*/events.*. The wildcards are *, ? and **"
             )
         if file and re.fullmatch(_OURS, file):
             raise ValueError(f"perfsweep keeps its own `{file}` there. Choose another name")
@@ -182,6 +187,16 @@ class SideMetric(Measure):
         if self.by:
             raise Mistake("put `by` under `measure`. It then holds for the metrics too", "by")
         return self
+
+
+def check_readers(measure: Measure, metrics: Mapping[str, SideMetric]) -> None:
+    """Refuses files that could not be read once their jobs have run."""
+    places = {("measure",): measure} | {("metrics", name): each for name, each in metrics.items()}
+    for place, each in places.items():
+        name = (each.file or "").rpartition("/")[2]
+        may_be_events = "tfevents" in name or fnmatchcase("events.out.tfevents.1700000000.host.1.0", name)
+        if may_be_events and not find_spec("tensorboard"):
+            raise Mistake(f"{NEEDS_TENSORBOARD}. For other files, name their ending, as in *.json", *place, "file")
 
 
 def with_their_names(metrics: Any) -> Any:

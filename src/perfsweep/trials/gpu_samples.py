@@ -1,4 +1,4 @@
-"""What nvidia-smi saw during a trial, as remote/sample.sh wrote it down."""
+"""What nvidia-smi or rocm-smi saw during a trial, as remote/sample.sh wrote it down."""
 
 import re
 from collections import defaultdict
@@ -25,10 +25,13 @@ class GpuSamples:
         return [f"{gpu} slowed down for heat: {how}." for gpu, how in self.hot.items()]
 
 
+def has_any(file: Path) -> bool:
+    return bool(_SAMPLE.search(_text(file)))
+
+
 def read(file: Path) -> GpuSamples:
-    text = file.read_text(encoding="utf-8", errors="replace") if file.exists() else ""
     by_gpu = defaultdict(list)
-    for sample in _SAMPLE.finditer(text):
+    for sample in _SAMPLE.finditer(_text(file)):
         # Where Slurm does not hide the GPUs of other jobs, nvidia-smi shows those too.
         if not re.fullmatch(r"[\d,]+", sample["visible"]) or sample["index"] in sample["visible"].split(","):
             by_gpu[f"GPU {sample['index']} of {sample['node']}"].append(sample)
@@ -39,6 +42,10 @@ def read(file: Path) -> GpuSamples:
             hot[gpu] = f"in {len(slowed)} of {len(own)} samples" + (f", at up to {degrees} \u00b0C" if degrees else "")
     mebibytes = _largest([each for own in by_gpu.values() for each in own], "mebibytes")
     return GpuSamples(mebibytes * 2**20 / 1e9 or None, hot)
+
+
+def _text(file: Path) -> str:
+    return file.read_text(encoding="utf-8", errors="replace") if file.exists() else ""
 
 
 def _largest(samples: list[re.Match[str]], field: str) -> int:
