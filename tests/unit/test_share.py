@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from perfsweep.plan.allocation import Allocation
+from perfsweep.plan.share import starves_tasks
 from perfsweep.report.plan import describe
 from perfsweep.slurm.nodes import NodeSize, read_sizes
 from perfsweep.slurm.options import as_argument
@@ -38,6 +40,13 @@ DGX = NodeSize(gpus=8, cpus=224, memory=2_000_000, threads_per_core=2)
         (8, "", [replace(DGX, max_cpus=200)], "--mincpus=200 --mem=0"),
         (2, "", [replace(DGX, has_cpus_per_gpu=True, has_memory_per_gpu=True)], ""),
         (8, "", None, ""),
+        (2, "ntasks-per-socket: 1", [DGX], "--mem=500000M"),
+        (8, "cpus-per-task: 4", [DGX], "--mem=0"),
+        (16, "cpus-per-gpu: 12", [DGX], "--mem=0"),
+        (8, "cpus-per-task: ''", [DGX], "--exclusive --mem=0"),
+        (8, "cpus-per-task: 4, ntasks-per-node: 8", [DGX], "--exclusive --mem=0"),
+        (8, "cpus-per-task: 4", [replace(DGX, max_memory_per_cpu=1_000)], ""),
+        (4, "ntasks-per-node: 4, hint: nomultithread", [DGX], "--cpus-per-task=14 --mem=1000000M"),
     ],
 )
 def test_what_is_added(load, gpus, slurm, sizes, added):
@@ -63,11 +72,25 @@ def test_plan_shows_the_options_as_far_as_it_knows_them(load):
         (4, "cpus-per-task: 2", True),
         (4, "cpus-per-task: 2, ntasks-per-node: 4", False),
         (4, "cpus-per-task: 32", False),
-        (8, "cpus-per-task: 2", False),
+        (8, "cpus-per-task: 2", True),
+        (8, "cpus-per-task: 2, exclusive: true", False),
     ],
 )
 def test_plan_warns_when_several_gpus_would_get_the_cpus_of_one_task(load, gpus, slurm, warns):
     assert ("only one task" in " ".join(load(f"params: {{gpus: {gpus}}}\nslurm: {{{slurm}}}").warnings())) == warns
+
+
+@pytest.mark.parametrize(
+    ("script", "is_starved"),
+    [
+        ("srun --ntasks-per-node=8 train", True),
+        ('srun -n "$GPUS" train', True),
+        ("srun -n16 train", True),
+        ("head=$(srun -N1 -n1 hostname); srun --ntasks=1 true; srun torchrun --nnodes=2 train", False),
+    ],
+)
+def test_an_srun_of_several_tasks_needs_more_than_the_cpus_of_one(script, is_starved):
+    assert starves_tasks(Allocation(1, 8, ()), {"cpus-per-task": "32"}, 8, script) == is_starved
 
 
 NODES = """\

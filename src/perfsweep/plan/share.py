@@ -1,5 +1,6 @@
 """The CPUs and memory that go with a job's GPUs. Left to itself, Slurm gives a job one CPU a node."""
 
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
@@ -12,6 +13,8 @@ from perfsweep.slurm.options import in_force
 _SHARING = ("exclusive", "oversubscribe")
 _CPUS = ("cpus-per-task", "cpus-per-gpu", "mincpus", "tres-per-task")
 _MEMORY = ("mem", "mem-per-cpu", "mem-per-gpu")
+#: An srun that asks for a number of tasks other than 1.
+_SEVERAL_TASKS = re.compile(r"""\bsrun\b.* (?:--ntasks(?:-per-\w+)?[= ]|-n ?)(?!1\b)[\d"$]""")
 
 
 def cpus_and_memory(
@@ -29,15 +32,25 @@ def cpus_and_memory(
     shares = [(size, Fraction(1) if is_whole else _part(gpus, size.gpus or gpus_per_node)) for size in sizes]
     # Slurm refuses --exclusive where a job may not have all of a node's CPUs.
     may_take_all = all(size.cpus <= (size.max_cpus or size.cpus) for size in sizes)
-    added = {"exclusive": ""} if is_whole and may_take_all and not _has(written, _SHARING) else {}
+    tasks = count_tasks(options, allocation.nodes, allocation.gpus)
+    # Where a job does not name its tasks, `srun -c N` starts as many as fit. So one more CPU may be one more task.
+    cpus_count_tasks = _has(options, _CPUS) and not tasks
+    added = {}
+    if is_whole and may_take_all and not _has(written, _SHARING) and not cpus_count_tasks:
+        added["exclusive"] = ""
     is_exclusive = (options | added).get("exclusive") == ""
-    cpus = min((_cpus(size, share) for size, share in shares), default=0)
+    cpus = min((_usable(_cpus(size, share), size, options) for size, share in shares), default=0)
     if cpus and not (is_exclusive or _has(written, _CPUS) or any(size.has_cpus_per_gpu for size in sizes)):
         # Once a job names its tasks, Slurm gives it a CPU for each and no more, whatever --mincpus says.
-        tasks = count_tasks(options, allocation.nodes, allocation.gpus)
-        per_node = tasks and -(-tasks // allocation.nodes)
-        added |= {"cpus-per-task": str(max(1, cpus // per_node))} if per_node else {"mincpus": str(cpus)}
+        if tasks:
+            added["cpus-per-task"] = str(max(1, cpus // math.ceil(tasks / allocation.nodes)))
+        # With --ntasks-per-socket, Slurm 24.11 leaves a job pending for ever if --mincpus is more than those tasks.
+        elif "ntasks-per-socket" not in options:
+            added["mincpus"] = str(cpus)
     if _has(written, _MEMORY) or any(size.memory is None for size in sizes):
+        return added
+    # Under MaxMemPerCPU, Slurm adds CPUs until they cover the memory that is asked for.
+    if _has(options, _CPUS) and not is_exclusive and any(size.max_memory_per_cpu for size in sizes):
         return added
     # Where memory is limited, --mem=0 is refused or waits for ever.
     if is_whole and not any(size.max_memory or size.max_memory_per_cpu for size in sizes):
@@ -68,8 +81,7 @@ def starves_tasks(allocation: Allocation, written: Mapping[str, str], gpus_per_n
     cpus = options.get("cpus-per-task", "")
     if not cpus.isdecimal() or gpus < 2 or count_tasks(options, allocation.nodes, allocation.gpus):
         return False
-    is_exclusive = (options | cpus_and_memory(allocation, written, gpus_per_node)).get("exclusive") == ""
-    return not is_exclusive and (int(cpus) < gpus or bool(re.search(r"\bsrun\b.* (?:--ntasks|-n)", script)))
+    return options.get("exclusive") != "" and (int(cpus) < gpus or bool(_SEVERAL_TASKS.search(script)))
 
 
 def _part(gpus: int, of: int) -> Fraction:
@@ -84,6 +96,13 @@ def _cpus(size: NodeSize, share: Fraction) -> int:
     """Whole cores, so that the other GPUs' shares are still there."""
     cores = max(1, int(size.cpus * share) // size.threads_per_core)
     return min(cores * size.threads_per_core, size.cpus, size.max_cpus or size.cpus)
+
+
+def _usable(cpus: int, size: NodeSize, options: Mapping[str, str]) -> int:
+    """A job that uses one thread of each core counts its CPUs in cores."""
+    if options.get("threads-per-core") == "1" or options.get("hint") in ("nomultithread", "memory_bound"):
+        return max(1, cpus // size.threads_per_core)
+    return cpus
 
 
 def _memory(size: NodeSize, share: Fraction) -> int:
