@@ -1,8 +1,10 @@
 import json
+import os
 import re
 
 import pytest
 
+from perfsweep.admin.affinity import Task, why_starved
 from perfsweep.admin.doctor import examine
 from perfsweep.sandbox.cluster import running
 
@@ -46,6 +48,36 @@ def test_the_test_job_runs_in_the_image_and_an_sacct_that_only_complains_is_noti
     checks = {each.name: each for each in examine(login.loaded_cluster(), 60) if each.status != "ok"}
     assert [(name, each.status) for name, each in checks.items()] == [("accounting", "warning"), ("test job", "failed")]
     assert "[ERROR] No such file or directory: /absent.sqsh" in checks["test job"].detail
+
+
+@pytest.mark.parametrize(
+    ("tasks", "cpus", "job_cpus", "threads_per_core", "cure"),
+    [
+        (1, 1, 56, 1, "--cpus-per-task=56"),
+        (8, 2, 112, 2, "--cpus-per-task=14"),
+        (4, 2, 100, 2, "--cpus-per-task=24"),
+        (1, 56, 112, 2, None),
+        (8, 7, 56, 1, None),
+        (8, 1, 8, 1, None),
+        (1, 0, 56, 1, None),
+        (0, 0, 56, 1, None),
+    ],
+)
+def test_a_task_is_starved_on_one_core_of_a_job_that_has_many(tasks, cpus, job_cpus, threads_per_core, cure):
+    why = why_starved([Task("n1", "doctor", cpus)] * tasks, job_cpus, threads_per_core)
+    assert cure in why if cure else not why
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core is all that this machine has")
+def test_a_site_that_binds_a_task_to_one_core_is_a_warning_and_the_cure_works(make_lab):
+    with running(accounting=False, slurm_conf="TaskPlugin=task/affinity\nTaskPluginParam=threads") as sandbox:
+        lab = make_lab(sandbox)
+        lab.cluster["slurm"] = {"mincpus": 16}
+        *_, starved = examine(lab.loaded_cluster(), 60)
+        assert (starved.status, "could use only 1 of the job's" in starved.detail) == ("warning", True), starved.detail
+        lab.cluster["setup"] += "\n" + re.search(r"`(export .*?)`", starved.detail)[1]
+        *_, cured = examine(lab.loaded_cluster(), 60)
+        assert (cured.status, "ran 1 task" in cured.detail) == ("ok", True), cured.detail
 
 
 def test_a_work_folder_that_the_nodes_do_not_see(login):

@@ -1,6 +1,5 @@
 """Checks each link between this machine and a running job, and stops at the first that fails."""
 
-import re
 import secrets
 import shlex
 import time
@@ -9,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from perfsweep.admin import affinity
 from perfsweep.bash import quote_path, write_file
 from perfsweep.errors import ClusterError, InputError, PerfsweepError
 from perfsweep.logs.causes import container_error
@@ -24,11 +24,10 @@ from perfsweep.sweep.workload import Workload
 from perfsweep.wording import count
 from perfsweep.workloads.script.trial import trial_files
 
-_RUN = """|| exit
+_RUN = f"""|| exit
 bash trial.sh >log 2>&1
-echo "$? $SLURM_CPUS_ON_NODE" >status.new && mv status.new status
+echo "$? $SLURM_CPUS_ON_NODE $({affinity.NPROC})" >status.new && mv status.new status
 """
-_TASK = 'echo "task on $SLURMD_NODENAME of $PERFSWEEP_VARIANT"'
 
 
 @dataclass(frozen=True)
@@ -198,17 +197,31 @@ class _Doctor:
                 self.shell.run_each([queue.scancel_named(self.name, self.slurm_cluster), f"rm -rf {self.folder}"])
 
     def _judge_job(self, job: str, status: str, log: str) -> str:
-        code, _, cpus = status.strip().partition(" ")
-        tasks = re.findall(r"(?m)^task on (\S*) of (\S*)$", log)
+        code, _, sizes = status.rstrip("\n").partition(" ")
+        cpus, _, usable = sizes.partition(" ")
+        bare, for_gpus = affinity.tasks_of("bare", log), affinity.tasks_of("gpu", log)
+        tasks = for_gpus or bare
         if said := container_error(log):
             raise ClusterError(f"{job} could not start {self.image}: {said}. Check the cluster file's `params`.")
-        if code != "0" or len(tasks) < max(1, self.gpus):
+        if code != "0" or not bare or len(for_gpus) < self._tasks_for_gpus():
             said = "; ".join(log.strip().splitlines()[-3:]) or f"exit status {code}"
             raise ClusterError(f"{job} failed: {said}. Check `slurm` and `gpus_per_node` in the cluster file.")
-        if any(variant != "doctor" for _, variant in tasks):
+        if any(task.variant != "doctor" for task in tasks):
             raise ClusterError(f"The tasks of {job} did not get its variables. Ask the site what srun's plug-ins drop.")
-        ran = f"{job} ran {count(len(tasks), 'task')} on {tasks[0][0]}, with {count(self.gpus, 'GPU')} and {cpus} CPUs"
-        return f"{ran}{f', inside {self.image}' if self.image else ''}, and sees the work folder"
+        ran = f"{job} ran {count(len(tasks), 'task')} on {tasks[0].node}"
+        ran += f", with {count(self.gpus, 'GPU')} and {cpus} CPUs"
+        ran += f"{f', inside {self.image}' if self.image else ''}, and sees the work folder"
+        # Slurm may count more CPUs than the machine has. Without cgroups, a job may run on more than it was given.
+        job_cpus = min((int(each) for each in (cpus, usable) if each.isdecimal()), default=0)
+        threads = max((size.threads_per_core for size in self.sizes), default=1)
+        for step in (bare, for_gpus):
+            if why := affinity.why_starved(step, job_cpus, threads):
+                raise _Caveat(f"{ran}. {why}")
+        return ran
+
+    def _tasks_for_gpus(self) -> int:
+        """0 where the cluster file sizes the tasks, so that one for each GPU may not fit."""
+        return 0 if self.options.keys() & {"cpus-per-task", "mincpus", "tres-per-task"} else self.gpus
 
     def _why_unseen(self, job: str, job_id: str) -> str:
         if said := self.shell.run(f"cd {self.folder} && tail -qn 3 log slurm-{job_id}.out").stdout.strip():
@@ -225,8 +238,10 @@ class _Doctor:
         return "\n".join(["#!/bin/bash", *(directive(*each) for each in options.items()), f"cd {self.folder} {_RUN}"])
 
     def _job_files(self) -> dict[str, str]:
-        """A trial like any other, with a task for each GPU."""
-        step = f"srun --ntasks-per-node={max(1, self.gpus)} sh -c {shlex.quote(_TASK)}"
+        """A trial like any other, with a bare srun, and then one that starts a task for each GPU."""
+        script = affinity.step("bare")
+        if tasks := self._tasks_for_gpus():
+            script += " && " + affinity.step("gpu", f"--ntasks-per-node={tasks}")
         params = {name: value for name, value in self.cluster.params.items() if name in ("image", "mounts")}
-        files = trial_files(Workload(script=step), params, "doctor", 1, [], containers=self.cluster.containers)
+        files = trial_files(Workload(script=script), params, "doctor", 1, [], containers=self.cluster.containers)
         return files | {"job.sh": self._job_script()}
