@@ -28,8 +28,8 @@ def bridge(version=6):
         return not found or (version >= int(found[2])) == (found[1] == "from")
 
     files = {"src/megatron/bridge/version": str(version)}
-    for file in (STANDINS / "Megatron-Bridge/scripts/performance").glob("*.py"):
-        files[f"scripts/performance/{file.name}"] = "".join(filter(is_there, file.read_text().splitlines(True)))
+    for file in (root := STANDINS / "Megatron-Bridge").rglob("*.py"):
+        files[str(file.relative_to(root))] = "".join(filter(is_there, file.read_text().splitlines(True)))
     return files
 
 

@@ -30,7 +30,7 @@ def test_the_8b_fine_tuning_example_runs_to_a_verdict(site, lab, monkeypatch):
     write_files(site.bridge_dir, bridge(3))
     monkeypatch.setenv("HF_TOKEN", "hf_example")
     site.before_training('[ "$HF_TOKEN $TRANSFORMERS_OFFLINE" = "hf_example 0" ]')
-    lab.cluster["gpus_per_node"] = 4
+    lab.cluster |= {"gpus_per_node": 4, "slurm": lab.cluster["slurm"] | {"segment": ""}}
     results = run_example(lab, "llama3-8b-sft-gb200.yaml", "--set", "image=/images/nvidia+nemo+26.04.sqsh")
     [comparison] = results["comparisons"]
     assert (comparison["verdict"], comparison["n"], comparison["paired"], comparison["warnings"]) == (
@@ -98,6 +98,37 @@ def test_a_variable_reaches_the_ranks_despite_the_recipe_the_image_and_slurm(sit
     results = site.run(launcher, variants={"ours": GRAPHS["on"] | variables}, slurm=slurm)
     assert (endings(results), results.trials[0].warnings, lab.lines("seen")) == (["ok"], [], ["Tree,NVLS 1"])
     assert "Comment=a; b's" in (Path(results.trials[0].log).parents[1] / "scontrol-end.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("launcher", "slurm", "given"),
+    [
+        ("megatron-bridge", {}, ["OverSubscribe=NO", "cpu=16,mem=62.50G"]),
+        ("megatron-bridge", {"exclusive": False, "mem": ""}, ["OverSubscribe=OK", "cpu=16,mem=4G"]),
+        ("llmb", {"mem-per-cpu": "1G"}, ["OverSubscribe=NO", "cpu=16,mem=16G"]),
+    ],
+)
+def test_what_the_user_declines_is_not_asked_for_by_the_tool_either(site, lab, launcher, slurm, given):
+    wanted = r"\b(Alloc)?TRES=\Kcpu=\d+,mem=[\w.]+|OverSubscribe=\w+"
+    site.before_training(f"scontrol show job $SLURM_JOB_ID | grep -oP '{wanted}' >$LAB/given")
+    assert endings(site.run(launcher, variants={}, slurm=slurm)) == ["ok"]
+    assert sorted(lab.lines("given")) == given
+
+
+def test_an_sbatch_recipe_keeps_its_directives_other_than_those_declined(site):
+    recipe, slurm = {"recipe": "pretrain_deepseek-v3-torchtitan"}, {"exclusive": False, "mem": ""}
+    [trial] = site.run("llmb", variants={}, params=recipe, measure=TOOK, slurm=slurm).trials
+    record = (Path(trial.log).parents[1] / "scontrol-end.txt").read_text().split()
+    assert {"OverSubscribe=OK", "MinMemoryCPU=256M", "Comment=titan", "JobState=COMPLETED"} <= set(record)
+
+
+def test_bridge_on_four_gpus_a_node_is_refused_on_an_old_slurm_and_the_cure_works(site, lab):
+    lab.wrap("sbatch", '[ "$1" != --version ] || { echo "slurm 23.11.10"; exit; }')
+    site.write(params={"gpus": 4}, variants={})
+    with pytest.raises(InputError, match=r'needs Slurm 24\.05, and this cluster has 23\.11\. Write `segment: ""`'):
+        launch(str(lab.sweep_file), "", [], "refused")
+    assert lab.lines("sbatch.calls") == ["--version"]
+    assert endings(site.run(params={"gpus": 4}, variants={}, slurm={"segment": ""})) == ["ok"]
 
 
 def test_an_sbatch_recipe_gets_the_time_that_the_budget_counts_and_is_checked(site, lab):

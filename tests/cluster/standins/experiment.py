@@ -22,7 +22,7 @@ def submit(name, log_dir, options, image, mounts, variables, forced, command):
     (script := workdir.with_name(f"{name}_sbatch.sh")).write_text(
         "\n".join(["#!/bin/bash", *directives, "set -x", *(f"export {key}={variables[key]}" for key in variables)])
         + f"""
-srun --ntasks=1 --nodes=1 --output {workdir}/log-{job}_%j_${{SLURM_RESTART_COUNT:-0}}.out \\
+srun --ntasks=1 --nodes=1 --ntasks-per-node=1 --output {workdir}/log-{job}_%j_${{SLURM_RESTART_COUNT:-0}}.out \\
   --container-image {image} --container-mounts {",".join([*mounts, f"{workdir}:/nemo_run"])} \\
   {f"--container-env {','.join(forced)}" * bool(forced)} bash {workdir}/task.sh
 exitcode=$?

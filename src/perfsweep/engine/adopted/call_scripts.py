@@ -5,11 +5,14 @@ from collections.abc import Iterable, Mapping
 from importlib import resources
 
 from perfsweep.bash import quote_path
+from perfsweep.plan import share
 from perfsweep.plan.plan import Plan
 from perfsweep.remote.job_script import SAMPLER, sample_seconds, sbatch_options
 from perfsweep.remote.scripts import source_exports, trial_params, variant_name
+from perfsweep.store.snapshot import stored_node_sizes
 from perfsweep.store.tables import Job, Run
 from perfsweep.workloads.nvidia import bridge, knobs, llmb
+from perfsweep.workloads.nvidia.allocation import declined, whole_nodes
 from perfsweep.workloads.nvidia.checkout import Checkout
 from perfsweep.workloads.nvidia.request import Request
 from perfsweep.workloads.script.trial import NSYS_STATS
@@ -37,6 +40,8 @@ def call_files(plan: Plan, run: Run, job: Job, checkout: Checkout) -> dict[str, 
     workload, [trial] = plan.sweep.workload, job.trials
     params, options = trial_params(plan, run, job, trial), _options(plan, job)
     per_node = int(params["gpus"]) // int(options.pop("nodes"))
+    if options.get("exclusive") != "":
+        options |= _cpus(plan, run, job, per_node)
     source = source_exports(plan, run, params)
     mounts = [*workload.mounts, *filter(None, [params.get("mounts")])]
     request = Request(params, options, per_node, mounts, plan.sweep.secrets, job.token, bool(source), checkout)
@@ -59,7 +64,7 @@ mkdir -p "$PERFSWEEP_TRIAL_DIR" || exit
     return {
         "sample.sh": SAMPLER,
         "run.sh": script,
-        "sbatch.sh": _script(_SBATCH, options=_joined(options, "--")),
+        "sbatch.sh": _script(_SBATCH, options=_joined(options, "--"), declined=declined(plan.written_options)),
         "srun.sh": _script(
             _SRUN, variables=_joined(variables), watched=watched, stats=[NSYS_STATS] * bool(run.profile_of)
         ),
@@ -77,12 +82,17 @@ def _options(plan: Plan, job: Job) -> dict[str, str]:
         options["nodelist"] = ",".join(job.tied_to)
     elif job.paired and len(plan.cases[job.case_number - 1].variants) > 1:
         options["nice"] = options.get("nice") or str(_LEADER_NICE)
-    # NeMo-Run asks for whole nodes, and llmb's sbatch recipes do not.
-    whole = {} if "oversubscribe" in options else {"exclusive": ""}
-    whole |= {} if options.keys() & {"mem-per-cpu", "mem-per-gpu"} else {"mem": "0"}
     # The tools hand the variant and the secrets to their job in its environment.
     assigned = [each for each in options.get("export", "").split(",") if "=" in each]
-    return whole | options | {"export": ",".join(["ALL", *assigned]), "no-requeue": ""}
+    return whole_nodes(plan.written_options) | options | {"export": ",".join(["ALL", *assigned]), "no-requeue": ""}
+
+
+def _cpus(plan: Plan, run: Run, job: Job, gpus_per_node: int) -> dict[str, str]:
+    """On a node that is shared, the tools' task for each GPU would otherwise get one CPU."""
+    allocation = plan.cases[job.case_number - 1].variants[job.trials[0].variant].allocation
+    written = {"ntasks-per-node": str(gpus_per_node)} | plan.written_options
+    added = share.cpus_and_memory(allocation, written, plan.cluster.gpus_per_node, stored_node_sizes(run) or ())
+    return {name: value for name, value in added.items() if name == "cpus-per-task"}
 
 
 def _joined(values: Mapping[str, str], prefix: str = "") -> list[str]:

@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 from perfsweep.bash import quote_path
+from perfsweep.plan.allocation import Allocation
 from perfsweep.plan.plan import Plan
 from perfsweep.remote.scripts import source_folder
 from perfsweep.ssh.shell import Reply
 from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Run
+from perfsweep.workloads.nvidia.allocation import why_no_segment
 from perfsweep.workloads.nvidia.checkout import Checkout, flags_for
 from perfsweep.workloads.nvidia.recipe import Recipe
 
@@ -37,8 +39,11 @@ class Tools:
         for variant in (variant for case in self._plan.cases for variant in case.variants.values()):
             params = variant.params | (prepared := pins.outputs(workload.prepare, variant))
             checkout, commit = self.checkout_of(params), pins.commit(params)
-            against = self._against_recipe if workload.launcher == "llmb" else self._against_bridge
-            if why := against(params, checkout):
+            if workload.launcher == "llmb":
+                why = self._against_recipe(params, checkout)
+            else:
+                why = self._against_bridge(params, checkout, variant.allocation)
+            if why:
                 return why
             if checkout.replaces_the_images_bridge and "image" in prepared and not commit:
                 self._note(
@@ -47,11 +52,19 @@ class Tools:
                 )
         return None
 
-    def _against_bridge(self, params: Mapping[str, str], checkout: Checkout) -> str | None:
+    def _against_slurm(self, checkout: Checkout, gpus_per_node: int) -> str | None:
+        if not checkout.segment or gpus_per_node != 4:
+            return None
+        [version] = self._ask("sbatch --version")
+        return why_no_segment(version, self._plan.written_options)
+
+    def _against_bridge(self, params: Mapping[str, str], checkout: Checkout, allocation: Allocation) -> str | None:
+        why: str | None
         if not checkout.launcher:
             why = "it has no scripts/performance/setup_experiment.py. Name a checkout of v0.3.0 or later"
         else:
-            why = checkout.why_too_old(flags_for(params, "megatron-bridge")) or checkout.why_no_recipe(params) or ""
+            why = checkout.why_too_old(flags_for(params, "megatron-bridge")) or checkout.why_no_recipe(params)
+            why = why or self._against_slurm(checkout, int(params["gpus"]) // allocation.nodes)
         commit = stored_pins(self._run).commit(params)
         where = f"at {commit[:12]}" if commit else f"in {params.get('bridge_dir')}"
         return why and f"Megatron-Bridge {where} cannot run this sweep: {why}."
@@ -75,4 +88,6 @@ class Tools:
         if plan.sweep.workload.repo and checkout.launcher and recipe.words and "Megatron-Bridge" not in recipe.words:
             return f"{name} does not use Megatron-Bridge, so pinning that would do nothing. Remove `workload.repo`."
         why = checkout.launcher and checkout.why_too_old([*recipe.flags, *flags_for(params, "llmb")])
+        if not why and "Megatron-Bridge" in recipe.words:
+            why = self._against_slurm(checkout, plan.cluster.gpus_per_node)
         return why and f"The Megatron-Bridge of {name} cannot run this sweep: {why}."

@@ -24,6 +24,8 @@ class Checkout:
     parser: str = ""
     #: The names of its recipes, in the versions that look one up only once the job runs.
     recipes: str = ""
+    #: The line with which it gives sbatch --segment where a node has 4 GPUs.
+    segment: str = ""
 
     @staticmethod
     def commands(folder: str) -> list[str]:
@@ -34,6 +36,7 @@ class Checkout:
             f"cat {scripts}/argument_parser.py",
             f"ls {scripts}/configs/*/*.py >/dev/null ||"
             rf" grep -rhoE --include='*.py' '\w+_[0-9]+gpu_\w+_config\b' {folder}/src/megatron/bridge/perf_recipes",
+            rf"grep -m 1 -E '\bsegment ?= ?segment\b' {scripts}/utils/executors.py",
         ]
 
     def has(self, word: str) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import experiment
 from argument_parser import parser
+from utils import executors
 
 HERE = Path(__file__).resolve().parent
 given = vars(parser.parse_known_args()[0])
@@ -27,7 +28,8 @@ mounts.append(f"{BRIDGE_SOURCE_DIR}:{BRIDGE_SOURCE_DIR}")  # from v0.6
 arguments = sys.argv[1:]
 arguments = [each for each in arguments if not each.startswith("--additional_slurm_params=")]  # from v0.5
 options = {name: given[name] for name in ("account", "partition", "gres") if given[name]}
-options |= {"time": given["time_limit"], "nodes": -(-given["num_gpus"] // given["gpus_per_node"])}
+options |= {"time": given["time_limit"]}
+options |= executors.shape(-(-given["num_gpus"] // given["gpus_per_node"]), given["gpus_per_node"])
 experiment.submit(
     given["wandb_experiment_name"],
     given["log_dir"],
