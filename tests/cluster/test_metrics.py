@@ -10,6 +10,7 @@ import pytest
 import yaml
 from event_files import write_events
 from lab import HOLD, endings, until
+from projects import commit
 
 from perfsweep import api
 from perfsweep.logs.event_files import read_events
@@ -70,6 +71,29 @@ def test_event_files_are_read_and_come_home_without_their_secret(login, monkeypa
     at_home = [*Path(results.folder).rglob("*tfevents*")]
     assert [b"a-secret" in each.read_bytes() for each in at_home] == [False] * 4
     assert all(read_events(each, each.name).is_whole for each in at_home)
+
+
+@pytest.mark.parametrize("place", ["copy", "shared", "links"])
+def test_a_result_that_was_there_before_is_not_the_trials(login, place):
+    script = """#!/bin/bash
+[ "$PERFSWEEP_VARIANT" = idle ] || echo "{\\"rate\\": $RATE}" | tee out/r.json >"out/$RATE.txt"
+"""
+    project = login.folder / "project"
+    commit(project, {"train.slurm": script, "job.yaml": "a: 1", "out/r.json": '{"rate": 9}', "out/old.txt": "old"})
+    workload = {"script": "", "file": "project/train.slurm"}
+    workload |= {"repo": "./project"} if place == "copy" else {"dir": str(project)}
+    workload |= {"configs": ["project/job.yaml"]} if place == "links" else {}
+    results = login.run(
+        workload=workload,
+        variants={"a": {"rate": 1}, "b": {"rate": 2}, "idle": {"rate": 3}},
+        measure={"file": "out/*.json", "key": "rate", "better": "higher"},
+        artifacts=["**/*.txt"],
+    )
+    found = {each.variant: each for each in results.trials}
+    assert [found[name].value for name in ("a", "b", "idle")] == [1, 2, None]
+    assert found["idle"].detail.startswith("the trial left no out/*.json")
+    at_home = [each.partition("/artifacts/")[2] for name in ("a", "b", "idle") for each in found[name].artifacts]
+    assert at_home == ["out/1.txt", "out/2.txt"]
 
 
 def test_a_run_offers_a_measure_that_works_and_says_once_that_it_has_no_samples(login):

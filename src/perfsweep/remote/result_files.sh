@@ -107,7 +107,7 @@ note_sizes() {
 }
 
 most_result_bytes=$((32 << 20))
-not_results='log|exit|failed|stopped|trial\.sh|workload\.sh|gpu-samples\.txt|bin/.*'
+not_results='log|exit|failed|stopped|trial\.sh|workload\.sh|gpu-samples\.txt|(bin|copied)/.*'
 if ((${#result_files[@]})); then
   # A trial runs this once it has made its `start`.
   { declare -p result_files; declare -f matching sum_up_to note_earlier; echo note_earlier; } >note-earlier.sh
