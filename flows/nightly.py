@@ -10,9 +10,11 @@ from prefect.exceptions import PrefectException
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Failed
 
+from perfsweep.engine.allowances import open_night
 from perfsweep.errors import InputError
 from perfsweep.flows.sweep import run_sweep
 from perfsweep.report import message, news
+from perfsweep.store.database import open_store
 from perfsweep.tasks import channels, clock
 from perfsweep.tasks.artifacts import show_history
 from perfsweep.tasks.children import children_of, sweeps_of
@@ -62,6 +64,9 @@ def nightly(
         if why and not children_of(root.id):
             notifier.tell_not_run("skipped", why)
             return Completed(name="Skipped", message=why)
+        if budget_gpu_hours:
+            with open_store() as store:
+                open_night(store, root.id, budget_gpu_hours)
         sources = enumerate(dict.fromkeys(sweeps), 1)
         earlier = {source: child for child, source in sweeps_of(root.id).items()} if budget_gpu_hours else {}
         night = [NightSweep(root, run_sweep, source, cluster, place, name, earlier) for place, source in sources]

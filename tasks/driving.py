@@ -131,6 +131,7 @@ def holding(
     options = replace(
         asked,
         flow_run_id=str(flow_run.id),
+        started_by=_parent_flow_run() if asked.allowance else None,
         by_a_person=root.by_a_person,
         asked_at=root.started_at,
         connections=root.connections,
@@ -157,6 +158,12 @@ def holding(
             raise
     del root.open_runs[run_id]
     watch.progress.show()
+
+
+def _parent_flow_run() -> str | None:
+    """After a Retry of its own, only the server knows."""
+    *above, _ = lineage.get()
+    return above[-1] if above else flow_run.parent_flow_run_id
 
 
 @contextmanager

@@ -32,6 +32,8 @@ jobs:
           persist-credentials: false
 
       - name: Compare the branch with the commit of main that it starts from
+        # Sooner than the job, so that the last step has time to cancel.
+        timeout-minutes: 450
         run: |
           perfsweep run sweeps/pull-request.yaml --run-id "$RUN_ID" \
             --set "main:ref=$(git merge-base "$BASE_SHA" "$HEAD_SHA")" --set "branch:ref=$HEAD_SHA" \

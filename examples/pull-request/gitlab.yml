@@ -10,6 +10,9 @@ perfsweep:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" && $CI_MERGE_REQUEST_SOURCE_PROJECT_ID == $CI_MERGE_REQUEST_PROJECT_ID
   variables:
     GIT_DEPTH: "0"
+    # When the job itself times out, GitLab skips after_script. These two must together stay well under `timeout`.
+    RUNNER_SCRIPT_TIMEOUT: 450m
+    RUNNER_AFTER_SCRIPT_TIMEOUT: 15m
   script:
     # The sweep file is main's, so that a branch does not loosen its own gate by accident.
     - git checkout --quiet "$CI_MERGE_REQUEST_DIFF_BASE_SHA"

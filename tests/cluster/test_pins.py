@@ -1,5 +1,6 @@
 """What is under test stays the same for the whole of a run."""
 
+import html
 import json
 import re
 import shutil
@@ -9,6 +10,7 @@ import pytest
 from lab import endings, until
 from nvidia import bridge, commit
 
+from perfsweep import api
 from perfsweep.cli.launch import launch
 from perfsweep.errors import InputError
 
@@ -160,3 +162,27 @@ def test_pinned_recipes_replace_those_of_the_install(site, lab):
     [trial] = site.run("llmb", workload={"repo": str(lab.folder / "repo")}, variants={}).trials
     assert f"/source/{pinned}\n" in Path(trial.log).with_name(f"llmb-config_{trial.job_id}.yaml").read_text()
     assert list(lab.folder.glob("work/**/cluster_config.yaml")) == []
+
+
+@pytest.mark.parametrize("is_local", [False, True])
+def test_the_reports_sweep_runs_with_the_same_pins(lab, is_local):
+    commit(repo := lab.folder / "repo", {"took": "1"})
+    (repo / "took").write_text("3")
+    (lab.folder / "tag").write_text("monday")
+    workload = {"repo": "repo" if is_local else str(repo), "prepare": 'echo "tag=$(cat "$LAB/tag")"'}
+    first = lab.run(FROM_SOURCE, workload=workload)
+    commit(repo, {"took": "9"})
+    (lab.folder / "tag").write_text("tuesday")
+    [text] = re.findall(r'(?s)<pre id="sweep">(.*?)</pre>', Path(first.folder, "report.html").read_text())
+    lab.sweep_file.write_text(html.unescape(text))
+    again = api.run(api.load(lab.sweep_file))
+    assert again.commits == first.commits
+    assert [(each.value, each.prepared) for each in again.trials] == [(3 if is_local else 1, {"tag": "monday"})] * 2
+
+
+def test_the_budget_goes_by_the_gpus_that_slurm_says_the_nodes_have(lab):
+    """A block can cost 0.2 GPU-hours by the cluster file, and 1.6 on a whole node of 8."""
+    lab.cluster["gpus_per_node"] = 1
+    results = lab.run(params={"gpus": 1}, slurm={"exclusive": "true"}, budget_gpu_hours=1)
+    assert (results.over_budget, lab.ran()) == (True, [])
+    assert any("Slurm says that these nodes have 8 GPUs" in note for note in results.notes)

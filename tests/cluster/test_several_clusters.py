@@ -7,12 +7,15 @@ from pathlib import Path
 import pytest
 import yaml
 from lab import HOLD, Lab, until
-from nvidia import Site
+from nvidia import Site, commit
 from receiver import receiving
 
 from perfsweep import api
 from perfsweep.flows.nightly import nightly
+from perfsweep.flows.sweep import run_sweep
 from perfsweep.sandbox.cluster import running
+from perfsweep.store.database import open_store
+from perfsweep.store.tables import Run
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.xdist_group("several")
@@ -103,3 +106,33 @@ def test_a_night_spends_its_budget_in_order_and_sends_one_message(labs):
     assert (dear.over_budget, len(eos.ran()), lyris.ran()) == (True, 4, [])
     [message] = messages
     assert "both on eos, lyris (refused):\n  cluster=eos: Keep a" in message["body"]
+
+
+def test_a_cluster_that_was_away_gets_the_commit_that_the_other_measured(labs):
+    eos, lyris = labs
+    old = commit(repo := eos.folder / "repo", {"took": "1"})
+    eos.write('TOOK=$(cat "$PERFSWEEP_SOURCE_DIR/took")', cluster=["eos", "lyris"], workload={"repo": str(repo)})
+    write_clusters(eos.folder, eos=eos, lyris=lyris)
+    (eos.folder / "clusters/lyris.yaml").write_text(yaml.safe_dump(lyris.cluster | {"port": 1, "outage_wait": "1s"}))
+    assert [each.state for each in api.run(api.load(eos.sweep_file), run_id="r").runs] == ["done", "interrupted"]
+    assert eos.json("clean", "--older-than", "0s", "--yes")["runs"] == []
+    commit(repo, {"took": "2"})
+    write_clusters(eos.folder, lyris=lyris)
+    assert eos.cli().returncode == 0
+    results = api.results("r")
+    assert (results.commits, [each.value for each in results.trials]) == ({"HEAD": old}, [1] * 4)
+
+
+def test_a_retry_gets_only_what_the_night_has_left(lab):
+    """A block can cost 1.6 GPU-hours. The second sweep's is taken to have cost that, so the cap has no room left."""
+    sweeps = []
+    for name, script in (("broken", '[ -e "$LAB/go" ] || exit 1'), ("sound", "")):
+        lab.write(script, name=name, params={"gpus": 8})
+        sweeps.append(str(lab.sweep_file.rename(lab.folder / f"{name}.yaml")))
+    nightly(sweeps, budget_gpu_hours=2.5, return_state=True)
+    sound, broken = api.runs()
+    with open_store() as store, store.alone() as session:
+        session.get(Run, sound.run_id).jobs[0].elapsed_s = 720
+    lab.touch("go")
+    run_sweep(run_id=broken.run_id, retry_failed=True, budget_gpu_hours=2.5, return_state=True)
+    assert (api.results(broken.run_id).over_budget, len(lab.ran())) == (True, 4)

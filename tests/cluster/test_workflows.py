@@ -10,6 +10,8 @@ import yaml
 from lab import PERFSWEEP
 from nvidia import commit
 
+from perfsweep.sweep.values import read_time_limit
+
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples/pull-request"
 TRAIN = 'echo " iteration 1/ 1 | elapsed time per iteration (ms): {}.$PERFSWEEP_BLOCK |"\n'
@@ -69,3 +71,15 @@ def test_a_workflow_gates_on_the_branch_and_posts_the_result(lab, name, millisec
     assert [each.returncode for each in ended] == statuses
     assert ("Keep main: branch is 20.0% slower" if name == "github" else "Use branch, which is 20.0% faster") in posted
     assert [each[:12] in posted for each in (base, head)] == [True, True]
+
+
+def test_each_workflow_leaves_time_to_cancel_its_jobs():
+    gitlab, github = (
+        yaml.safe_load((ROOT / f"examples/pull-request/{name}.yml").read_text()) for name in ("gitlab", "github")
+    )
+    job = gitlab["perfsweep"]
+    stages = (read_time_limit(job["variables"][f"RUNNER_{name}_TIMEOUT"]) for name in ("SCRIPT", "AFTER_SCRIPT"))
+    assert sum(stages) < read_time_limit(job["timeout"])
+    [job] = github["jobs"].values()
+    [step] = [each for each in job["steps"] if "perfsweep run" in each.get("run", "")]
+    assert step["timeout-minutes"] < job["timeout-minutes"]

@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from sqlalchemy import select, update
+from sqlalchemy.orm import Session
 
 from perfsweep import home
 from perfsweep.bash import quote_path
@@ -18,7 +19,8 @@ from perfsweep.ssh.shell import Shell
 from perfsweep.stats.night import Finding
 from perfsweep.store import history
 from perfsweep.store.database import Store
-from perfsweep.store.tables import Point, Run, now
+from perfsweep.store.snapshot import stored_pins
+from perfsweep.store.tables import Bisection, Point, Run, now
 from perfsweep.sweep.cluster import Cluster
 
 
@@ -41,7 +43,8 @@ def old_runs(store: Store, before: datetime, *, here_only: bool = False) -> tupl
     """Those that can go, and the ids of those that stay because they hold a series' last good pins."""
     with store.session() as session:
         ended = select(Run).where(Run.finished_at < before, Run.cleaned_at.is_(None)).order_by(Run.finished_at)
-        runs = list(session.scalars(ended))
+        needed = _still_needed(session, before)
+        runs = [run for run in session.scalars(ended) if run.id not in needed]
         last_good = {
             each.series_id: each.cause.get("last_good_run") for each in reversed(history.open_regressions(session))
         }
@@ -49,6 +52,25 @@ def old_runs(store: Store, before: datetime, *, here_only: bool = False) -> tupl
         kept = set(({key: points[-1].run_id for key, points in good.items()} | last_good).values())
         held = [run.id for run in runs if run.id in kept and not run.imported_from]
         return [_old(run, here_only) for run in runs if run.id not in held], held
+
+
+def _still_needed(session: Session, before: datetime) -> set[str]:
+    """The runs that have not ended before then, and all that belong with one.
+
+    A sweep's clusters, its profiles and a bisection's steps belong together, and a profile uses another run's checkout.
+    """
+    links = session.execute(select(Run.id, Run.parent_id, Run.profile_of, Run.finished_at)).all()
+    above = {run_id: parent_id or profile_of for run_id, parent_id, profile_of, _ in links}
+    for row in session.scalars(select(Bisection)):
+        above |= {row.step_id(number): row.id for number in range(1, len(row.tried) + 1)}
+
+    def top(run_id: str) -> str:
+        return top(parent) if (parent := above.get(run_id)) else run_id
+
+    live = {top(run_id) for run_id, _, _, finished_at in links if not finished_at or finished_at >= before}
+    profiles = session.scalars(select(Run).where(Run.profile_of.is_not(None), Run.finished_at.is_(None)))
+    used = {Path(folder).name.rpartition(".")[0] for each in profiles for folder in stored_pins(each).folders.values()}
+    return {run_id for run_id in above if top(run_id) in live} | used
 
 
 def remove(store: Store, runs: Sequence[OldRun]) -> Iterator[str]:
@@ -70,7 +92,7 @@ def remove(store: Store, runs: Sequence[OldRun]) -> Iterator[str]:
 def _remove(store: Store, shell: Shell, run: OldRun) -> Iterator[str]:
     with store.session() as session:
         # Someone may have resumed it since the list was shown.
-        if not session.scalar(select(Run.finished_at).filter_by(id=run.run_id)):
+        if run.run_id in _still_needed(session, now()):
             yield f"{run.run_id} has been resumed, and is kept."
             return
     # A line for each file keeps a long removal from being taken for a login node that has gone silent.

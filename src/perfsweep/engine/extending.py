@@ -115,7 +115,9 @@ def _add(run: Run, request: Request, extension: Extension) -> None:
         if cases or only_goes_on or part.id in blamed:
             part.finished_at = None
     if run.is_parent:
-        run.finished_at, run.allowance = None, None if request.budget_gpu_hours else run.allowance
+        run.finished_at = None
+        if request.budget_gpu_hours:
+            run.allowance = run.night_id = None
     else:
         _check_budget(run)
 
@@ -136,7 +138,7 @@ def _blame(run: Run, left_out: str) -> bool:
 def _store(run: Run, extension: Extension) -> None:
     run.extensions = [*(run.extensions or ()), extension.model_dump(mode="json")]
     if extension.budget_gpu_hours:
-        run.allowance = None
+        run.allowance = run.night_id = None
 
 
 def _more_blocks(run: Run, plan: Plan, request: Request, added: Mapping[str, object]) -> dict[str, MoreBlocks]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.policy.blocks import Block
+from perfsweep.engine.policy.budget import gpus_paid
 from perfsweep.outcomes import INFRASTRUCTURE, Failure, Status
 from perfsweep.plan.plan import JobShape, Plan
 from perfsweep.remote import folders
@@ -59,7 +60,7 @@ def _new_job(plan: Plan, run: Run, block: Block, shape: JobShape, before: Sequen
         paired=shape.paired,
         confirms=block.confirms,
         node_count=shape.allocation.nodes,
-        gpus=shape.allocation.gpus,
+        gpus=gpus_paid(plan, run, shape.allocation),
         limit_s=shape.seconds,
         avoid=_nodes_to_avoid(plan, run, block, shape, before),
         calls=int(is_adopted),

@@ -11,24 +11,26 @@ import yaml
 
 from perfsweep import home
 from perfsweep.bash import quote_path
+from perfsweep.engine import allowances
 from perfsweep.engine.adopted.jobs import AdoptedJobs
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.extending import take_back
 from perfsweep.engine.own import OwnJobs
 from perfsweep.engine.run_ids import store_run
-from perfsweep.errors import ClusterError, InputError, Outage, PinError, StoreError
+from perfsweep.errors import ClusterError, InputError, PinError, StoreError
 from perfsweep.history import expectations
 from perfsweep.outcomes import Status
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import fingerprints, folders
 from perfsweep.remote.secrets import fingerprints_of
+from perfsweep.remote.site import ask_slurm
 from perfsweep.results.case import cases_of, unscored
-from perfsweep.slurm import nodes, partitions, sbatch
+from perfsweep.slurm import nodes, partitions
 from perfsweep.ssh.shell import Connections, Shell
 from perfsweep.store.database import open_store
 from perfsweep.store.lease import HeldRun, Lease
 from perfsweep.store.snapshot import stored_limits, stored_node_sizes, stored_plan
-from perfsweep.store.tables import IN_FLIGHT, Phase, Run, now
+from perfsweep.store.tables import IN_FLIGHT, Phase, now
 from perfsweep.sweep.search import SCREENING
 from perfsweep.wording import count
 
@@ -52,6 +54,8 @@ class DriveOptions:
     stop: threading.Event = field(default_factory=threading.Event)
     #: Its part of a budget that it shares with other runs. None leaves that as it was.
     allowance: float | None = None
+    #: The id of the flow run that gave it that part.
+    started_by: str | None = None
 
 
 @contextmanager
@@ -71,7 +75,8 @@ def drive(plan: Plan, run_id: str, secrets: Mapping[str, str], options: DriveOpt
                 if (old.cluster.host, old.cluster.port) != (plan.cluster.host, plan.cluster.port):
                     driver.patiently(lambda: _check_same_cluster(driver))
                 run.cluster = plan.cluster.model_dump(mode="json")
-                if run.limits is None:
+                has_moved = any(each.slurm.keys() & {"partition"} for each in driver.plan.extensions[-1:])
+                if run.limits is None or has_moved:
                     driver.patiently(lambda: _learn_limits(driver))
                 if options.retry_failed:
                     _retry_failed(driver)
@@ -123,13 +128,15 @@ def _reopen(driver: Driver, options: DriveOptions) -> None:
             given_up = any(trial.status in (Status.CANCELLED, Status.SKIPPED) for trial in job.trials)
             if given_up or (run.cancelled_at and job.phase not in (Phase.PLANNED, Phase.COLLECTED)):
                 job.reopened = True
-    take_up(run, options)
+    take_up(driver.held, options)
     driver.save()
 
 
-def take_up(run: Run, options: DriveOptions) -> None:
+def take_up(held: HeldRun, options: DriveOptions) -> None:
+    run = held.run
+    allowances.claim(held.store, run, options.allowance, options.started_by)
     run.flow_run_id, run.recorded = options.flow_run_id, run.recorded or options.record
-    run.error, run.allowance = None, options.allowance or run.allowance
+    run.error = None
     # A child may have been cancelled with its parent before anything had driven it.
     if (run.lease_epoch > 1 or run.parent_id) and options.by_a_person:
         # A resume clears an earlier cancel, but not one that came while this process waited for the lease.
@@ -165,21 +172,11 @@ def _check_same_cluster(driver: Driver) -> None:
 
 def _learn_limits(driver: Driver) -> None:
     cluster, wanted = (driver.plan.options.get(name, "") for name in ("clusters", "partition"))
-    asks = [partitions.show_partitions(cluster), partitions.show_config(cluster), nodes.show_nodes(cluster)]
-    found, shown, config, listed = driver.shell.run_each(["command -v sbatch squeue scancel", *asks])
-    if len(found.stdout.split()) < 3:
-        said = driver.shell.chatter.strip()[-300:]
-        raise ClusterError(
-            "Slurm's commands are not on the login node's PATH. Add what makes them available to the cluster file, "
-            "as in `setup: module load slurm`." + (f" The shell said: {said}" if said else "")
-        )
-    for reply in (shown, config, listed):
-        if reply.status and sbatch.NO_ANSWER.search(reply.words):
-            raise Outage(f"Slurm does not answer: {reply.words}")
-    limits = partitions.widest(partitions.read_partitions(shown.stdout), wanted)
-    sizes = nodes.read_sizes(listed.stdout, shown.stdout, config.stdout, wanted)
+    config, listed, shown = ask_slurm(driver.shell, cluster)
+    limits = partitions.widest(partitions.read_partitions(listed), wanted)
+    sizes = nodes.read_sizes(shown, listed, config, wanted)
     driver.run.limits = asdict(limits) | {"node_sizes": list(map(asdict, sizes))}
-    driver.run.charges = asdict(partitions.read_charges(config.stdout, shown.stdout, wanted))
+    driver.run.charges = asdict(partitions.read_charges(config, listed, wanted))
 
 
 def _write_resolved(driver: Driver) -> None:

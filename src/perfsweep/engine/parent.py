@@ -21,7 +21,7 @@ def lead(plan: Plan, run_id: str, options: DriveOptions) -> Iterator[HeldRun]:
         store_run(store, run_id, plan)
         with Lease(store, run_id) as lease, store.session() as session:
             held = HeldRun(store, session, lease, run_id)
-            take_up(held.run, options)
+            take_up(held, options)
             held.run.news, held.run.finished_at = {}, None
             held.save()
             yield held

@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from perfsweep.slurm.nodes import NodeSize
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.values import Mistake, read_gpus
 
@@ -21,6 +22,17 @@ class Allocation:
     options: tuple[tuple[str, str], ...]
     #: The options of the script's header that the sweep's `gpus` has changed.
     resized: tuple[tuple[str, str], ...] = ()
+
+    def paid_for(
+        self, options: Mapping[str, str], cluster: Cluster, sizes: Sequence[NodeSize], *, comes_whole: bool
+    ) -> int:
+        """The most GPUs that a job with these options holds, by what Slurm says that the nodes have.
+
+        `comes_whole` is for a partition or a launcher that never shares a node.
+        """
+        is_whole = comes_whole or "exclusive" in options or "gpus-per-socket" in options or not cluster.request_gpus
+        largest = max((size.gpus for size in sizes), default=0) or (cluster.gpus_per_node if self.gpus else 0)
+        return max(self.gpus, self.nodes * largest) if is_whole else self.gpus
 
 
 def allocate(params: Mapping[str, str], options: Mapping[str, str], cluster: Cluster) -> Allocation:

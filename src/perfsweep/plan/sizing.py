@@ -49,8 +49,10 @@ class HeaderSize:
         allocation = allocate({}, {**self._options, "nodes": str(self.nodes)}, cluster)
         if self.gpus and not cluster.request_gpus:
             return replace(allocation, gpus=self.nodes * cluster.gpus_per_node)
-        # Only Slurm knows how many nodes the tasks need, and with no GPU the budget does not depend on it.
-        return allocation if allocation.gpus or "nodes" in self._options else replace(allocation, options=())
+        # Only Slurm knows how many nodes these tasks need, and they hold no GPU.
+        if "ntasks" in self._options and "nodes" not in self._options and not allocation.gpus:
+            return replace(allocation, options=())
+        return allocation
 
     def _resized(self, gpus: int) -> Allocation:
         """Tasks that went with the GPUs, or with the nodes, still do."""

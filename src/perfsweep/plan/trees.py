@@ -15,7 +15,9 @@ _MOST_REFS = 8
 
 
 def refs_of(plan: Plan) -> list[str]:
-    return [*dict.fromkeys(ref_of(params) for part in plan.parts for params in part.every_params)]
+    """In place of a ref that the sweep has pinned, its commit."""
+    refs = (ref_of(params) for part in plan.parts for params in part.every_params)
+    return [*dict.fromkeys(plan.sweep.workload.pins.commits.get(ref, ref) for ref in refs)]
 
 
 def sizes(plan: Plan) -> list[str]:
@@ -34,7 +36,9 @@ def left_out(plan: Plan) -> Iterator[str]:
     if not workload.has_local_repo or not (repository := Repository.of(workload)).is_under_git:
         return
     refs = refs_of(plan)[:_MOST_REFS]
-    checked_out = [] if WORKING_TREE in refs else [ref for ref in refs if repository.is_checked_out(ref)]
+    checked_out = (
+        [] if WORKING_TREE in refs or workload.pins.commits else [ref for ref in refs if repository.is_checked_out(ref)]
+    )
     if checked_out and (changed := repository.uncommitted()):
         yield (
             f"`ref: {checked_out[0]}` leaves out your uncommitted changes to {listed(changed, 5)}. "

@@ -87,6 +87,12 @@ def warnings_of(plan: "Plan", longest_job: int | None, sizes: Sequence[NodeSize]
             "`cpus-per-task` is set and the number of tasks is not, so a job gets the CPUs of only one task. "
             "Add `ntasks-per-node` under `slurm`, or use `cpus-per-gpu`."
         )
+    counts = sorted({size.gpus for size in sizes or () if size.gpus})
+    if counts and plan.cluster.gpus_per_node not in counts and any(job.allocation.gpus for job in plan.round):
+        yield (
+            f"Slurm says that these nodes have {' or '.join(map(str, counts))} GPUs, and the cluster file's "
+            f"`gpus_per_node` is {plan.cluster.gpus_per_node}. The budget goes by Slurm. Correct the file."
+        )
     for each in plan.skipped[:_MOST_SKIPS_TOLD]:
         yield f"Skipped {', '.join(filter(None, [each.case, each.variant]))}: {each.reason}."
     if (more := len(plan.skipped) - _MOST_SKIPS_TOLD) > 0:

@@ -8,7 +8,9 @@ from perfsweep.plan.plan import Plan
 from perfsweep.remote.folders import slug
 from perfsweep.report.sweep_text import as_yaml, keys_of
 from perfsweep.slurm.options import as_argument
+from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Run
+from perfsweep.sweep.workload import GivenPins
 from perfsweep.wording import count, listed
 
 #: Not its `setup`, which may export a token, nor where its keys are: a report gets passed around.
@@ -38,11 +40,21 @@ def extensions(plan: Plan) -> list[str]:
 
 
 def sweep_text(plan: Plan, run: Run) -> str:
-    """It has the texts of its script and configs, so it does not depend on what has become of those files."""
+    """With its pins, and the texts of its script and configs, so that it runs the same thing whatever has changed."""
     keys = keys_of(plan)
+    keys["workload"].pop("pins", None)
+    if pins := _pins(run).model_dump(exclude_defaults=True):
+        keys["workload"]["pins"] = pins
     # 0.1.0 stored the file's cluster even where the run was given another.
     keys["cluster"] = (run.version and plan.sweep.cluster) or plan.cluster.name
     return as_yaml(keys, plan)
+
+
+def _pins(run: Run) -> GivenPins:
+    """What `prepare` made is in the run's folder, and goes when that is cleaned."""
+    commits = {ref: commit for part in run.parts for ref, commit in stored_pins(part).commits.items()}
+    prepared = {part.cluster_name: stored_pins(part).prepared for part in run.parts if not part.cleaned_at}
+    return GivenPins(commits=commits, prepared={name: own for name, own in prepared.items() if own})
 
 
 def cluster_text(plan: Plan) -> str:

@@ -27,9 +27,6 @@ class Charges:
     grace: int = 60
     whole_nodes: bool = False
 
-    def gpus_paid(self, gpus: int, on_its_nodes: int) -> int:
-        return max(gpus, on_its_nodes) if self.whole_nodes and gpus else gpus
-
     def worst_gpu_hours(self, gpus_paid: int, seconds: int) -> float:
         return gpus_paid * (seconds + self.grace) / 3_600
 

@@ -15,7 +15,7 @@ from perfsweep.store import restarts
 from perfsweep.store.tables import Bisection, Job, Run
 
 #: The revision of the newest migration.
-LATEST = "4"
+LATEST = "5"
 _OWN_JOBS = selectinload(Run.jobs), selectinload(Run.profiles).selectinload(Run.jobs)
 _WITH_JOBS = *_OWN_JOBS, selectinload(Run.children).options(*_OWN_JOBS)
 

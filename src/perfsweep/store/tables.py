@@ -115,6 +115,8 @@ class Run(Base):
     place: Mapped[int | None]
     #: The GPU-hours that it may spend of a budget that it shares with other runs.
     allowance: Mapped[float | None]
+    #: The night whose budget it shares.
+    night_id: Mapped[str | None] = mapped_column(index=True)
     #: Each is a plan.extension.Extension.
     extensions: Mapped[list[dict[str, Any]] | None]
     #: A profile is a run of its own, with one block of two variants. These are the id of the run that it explains,
@@ -252,6 +254,15 @@ class Job(Base):
     @property
     def holds_block(self) -> bool:
         return self.paired and not self.calls
+
+
+class Night(Base):
+    """A night that has a budget. Its id is that of its flow run."""
+
+    __tablename__ = "nights"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    budget_gpu_hours: Mapped[float]
 
 
 class Notice(Base):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from perfsweep.sweep.values import Line, Listed, Mistake, Section, SlurmOptions
+from perfsweep.sweep.values import Line, Listed, Mistake, Params, Section, SlurmOptions
 
 #: The ref that stands for a repository on this machine as it is now.
 WORKING_TREE = "working-tree"
@@ -52,6 +52,15 @@ class Header(BaseModel, frozen=True):
     set_aside: dict[str, str] = {}
 
 
+class GivenPins(Section):
+    """Those of an earlier run, to be used in place of resolving each ref and running `prepare`."""
+
+    #: By ref.
+    commits: dict[str, Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]] = {}
+    #: By cluster, and then by the parameters that `prepare` read: what it printed.
+    prepared: dict[str, dict[str, Params]] = {}
+
+
 class Workload(Section):
     launcher: Literal["script", "megatron-bridge", "llmb"] = "script"
     #: Once the sweep is loaded, it also has the text of `file`.
@@ -65,6 +74,7 @@ class Workload(Section):
     mounts: Annotated[list[Line], Listed] = []
     repo: Line | None = None
     prepare: Prepare | None = None
+    pins: GivenPins = GivenPins()
     #: The folder on this machine from which `file`, `configs` and a local `repo` are named.
     relative_to: Line | None = None
     #: Of `file` and each config, by its path. Loading reads those that are not here.

@@ -20,7 +20,7 @@ from perfsweep.plan.prepare import PrepareShape, inputs_of
 from perfsweep.remote import once
 from perfsweep.remote.scripts import source_exports
 from perfsweep.store.snapshot import stored_pins
-from perfsweep.store.tables import now
+from perfsweep.store.tables import Run, now
 from perfsweep.sweep.mistakes import sentence
 from perfsweep.sweep.values import Mistake, can_be_variable, check_param
 from perfsweep.sweep.workload import Prepare
@@ -66,14 +66,15 @@ def pin(driver: Driver) -> None:
     try:
         known = stored_pins(driver.run).commits
         if workload.repo and (refs := [ref for ref in dict.fromkeys(map(pins.ref_of, every)) if ref not in known]):
-            if workload.has_local_repo:
-                _send(driver, refs)
-            else:
-                _check_out(driver, workload.repo, refs)
+            _pin_refs(driver, workload.repo, refs)
         for params in every:
             inputs = label(inputs_of(workload.prepare, params))
-            if workload.prepare and inputs not in stored_pins(driver.run).prepared:
-                _prepare(driver, workload.prepare, params, inputs)
+            if not workload.prepare or inputs in stored_pins(driver.run).prepared:
+                continue
+            given = workload.pins.prepared.get(driver.plan.cluster.name, {}).get(inputs)
+            _keep_outputs(
+                driver, inputs, _prepare(driver, workload.prepare, params, inputs) if given is None else given
+            )
     except _Stopped:
         return
     _check_renderings(driver)
@@ -103,29 +104,56 @@ def _check_renderings(driver: Driver) -> None:
             raise PinError(f"{variant.name} cannot be run: {sentence(str(error))}") from error
 
 
-def _send(driver: Driver, refs: list[str]) -> None:
-    try:
-        _store(driver, sending.send(driver, refs))
-    except InputError as error:
-        raise PinError(str(error)) from error
+def _pin_refs(driver: Driver, repo: str, refs: list[str]) -> None:
+    """The first of a run's clusters to resolve a ref does so for all of them."""
+    agreed = _agree(driver, {})
+    while True:
+        revisions = {ref: agreed.get(ref, ref) for ref in refs}
+        if driver.plan.sweep.workload.has_local_repo:
+            found = sending.send(driver, revisions)
+        else:
+            found = _check_out(driver, repo, revisions)
+        agreed = _agree(driver, found.commits)
+        if all(agreed[ref] == found.commits[ref] or revisions[ref] == agreed[ref] for ref in refs):
+            break
+    _store(driver, found)
     for ref in refs:
-        log.info("Pinned %s at %s", ref, stored_pins(driver.run).commits[ref][:12])
+        log.info("Pinned %s at %s", ref, found.commits[ref][:12])
 
 
-def _check_out(driver: Driver, repo: str, refs: list[str]) -> None:
-    log.info("Checking out %s", ", ".join(refs))
-    known = stored_pins(driver.run).commits
-    script = _CHECKOUT.format(repo=quote_path(repo), refs=shlex.join(refs), pinned=" ".join(known.values()))
-    key = f"checkout{len(known) or ''}"
+def _agree(driver: Driver, found: dict[str, str]) -> dict[str, str]:
+    """Returns the commits that count: those that the sweep gives, those of another cluster, or else these."""
+    given = driver.plan.sweep.workload.pins.commits
+    if not driver.run.parent_id:
+        return found | given
+    with driver.held.store.alone() as session:
+        parent = session.get_one(Run, driver.run.parent_id)
+        for each in (*parent.children, parent):
+            found = found | stored_pins(each).commits
+        parent.pins = asdict(pins.Pins(commits=found | given))
+    return found | given
+
+
+def _check_out(driver: Driver, repo: str, revisions: dict[str, str]) -> pins.Pins:
+    """Returns the run's pins with these refs added, each at its revision."""
+    refs, known = ", ".join(revisions), stored_pins(driver.run).commits
+    log.info("Checking out %s", refs)
+    script = _CHECKOUT.format(
+        repo=quote_path(repo), refs=shlex.join(revisions.values()), pinned=" ".join(known.values())
+    )
+    key = f"checkout-{_digest(label(revisions))}"
     cure = "Check `workload.repo` and `ref`, and that the login node can clone it without a prompt."
-    printed = _run(driver, key, {"run.sh": script}, f"Checking out {', '.join(refs)} of {repo}", cure)
+    printed = _run(driver, key, {"run.sh": script}, f"Checking out {refs} of {repo}", cure)
     commits = dict(re.findall(r"(?m)^(\S+) ([0-9a-f]{40,64})$", printed))
-    _store(driver, replace(stored_pins(driver.run), commits=known | commits))
-    for ref, commit in commits.items():
-        log.info("Pinned %s at %s", ref, commit[:12])
+    return replace(stored_pins(driver.run), commits=known | {ref: commits[each] for ref, each in revisions.items()})
 
 
-def _prepare(driver: Driver, prepare: Prepare, params: dict[str, str], inputs: str) -> None:
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:8]
+
+
+def _prepare(driver: Driver, prepare: Prepare, params: dict[str, str], inputs: str) -> dict[str, str]:
+    """Returns the parameters that it printed."""
     plan = driver.plan
     which = label({name: value for name, value in inputs_of(prepare, params).items() if name in plan.varied})
     what = f"`workload.prepare`{f' for {which}' if which else ''}"
@@ -138,7 +166,7 @@ def _prepare(driver: Driver, prepare: Prepare, params: dict[str, str], inputs: s
     }
     start = exports(given)
     start += source_exports(plan, driver.run, params) if "REF" in named or "ref" not in plan.varied else ""
-    key = hashlib.sha256(inputs.encode(errors="surrogateescape")).hexdigest()[:8]
+    key = _digest(inputs)
     files = {"prepare.sh": prepare.script, "run.sh": f"{start}exec bash -e prepare.sh\n"}
     cure = "If the script is at fault, mend it and start a new run."
     printed = _run(driver, key, files, what, cure, plan.prepare_job)
@@ -146,11 +174,14 @@ def _prepare(driver: Driver, prepare: Prepare, params: dict[str, str], inputs: s
     for name, value in re.findall(r"(?m)^([A-Za-z_][\w.]*)=(.*?)\r?$", printed, re.ASCII):
         known = name.lower() in (*params, *knobs.OURS) and name not in params
         outputs[name.lower() if known else name] = value
-    outputs = knobs.canonical(outputs) if plan.sweep.workload.submits_itself else outputs
+    return knobs.canonical(outputs) if plan.sweep.workload.submits_itself else outputs
+
+
+def _keep_outputs(driver: Driver, inputs: str, outputs: dict[str, str]) -> None:
     try:
         _check_outputs(driver, outputs)
     except ValueError as error:
-        raise PinError(f"{what} printed a parameter that cannot be used: {error}.") from error
+        raise PinError(f"`workload.prepare` printed a parameter that cannot be used: {error}.") from error
     before = stored_pins(driver.run)
     _store(driver, replace(before, prepared=before.prepared | {inputs: outputs}))
     for name, value in outputs.items():

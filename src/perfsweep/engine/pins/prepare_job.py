@@ -11,7 +11,8 @@ from perfsweep.plan.prepare import PrepareShape
 from perfsweep.remote import folders, once
 from perfsweep.remote.once import Progress
 from perfsweep.remote.queue import cancel_rows, list_queue
-from perfsweep.slurm import partitions, sbatch
+from perfsweep.remote.site import ask_slurm
+from perfsweep.slurm import nodes, partitions, sbatch
 from perfsweep.slurm.options import directive, exporting
 from perfsweep.slurm.queue import WAITING, Row
 from perfsweep.slurm.times import say_time, write_time
@@ -36,11 +37,14 @@ class PrepareJob:
         self._gone, self._unsent = Stopwatch(), Stopwatch()
         # Its partition need not be the trials'.
         self._cluster = shape.options.get("clusters", "")
-        asks = [partitions.show_config(self._cluster), partitions.show_partitions(self._cluster)]
-        config, listed = driver.run_each(asks)
-        charges = partitions.read_charges(config.stdout, listed.stdout, shape.options.get("partition", ""))
-        self._gpus = charges.gpus_paid(
-            shape.allocation.gpus, shape.allocation.nodes * driver.plan.cluster.gpus_per_node
+        config, listed, shown = driver.patiently(lambda: ask_slurm(driver.shell, self._cluster))
+        wanted = shape.options.get("partition", "")
+        charges, sizes = (
+            partitions.read_charges(config, listed, wanted),
+            nodes.read_sizes(shown, listed, config, wanted),
+        )
+        self._gpus = shape.allocation.paid_for(
+            shape.options, driver.plan.cluster, sizes, comes_whole=charges.whole_nodes
         )
         self.worst_gpu_hours = charges.worst_gpu_hours(self._gpus, shape.seconds)
         #: What it has used, once a look has found it over.

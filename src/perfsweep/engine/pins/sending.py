@@ -6,13 +6,13 @@ WORKDIR/repos/KEY.git keeps the objects that have been sent, for every later run
 import base64
 import logging
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
 from perfsweep.bash import quote_path
 from perfsweep.engine.driver import Driver
-from perfsweep.errors import ClusterError, PinError
+from perfsweep.errors import ClusterError, InputError, PinError
 from perfsweep.plan import trees
 from perfsweep.plan.pins import Pins
 from perfsweep.slurm.header import BadHeader
@@ -37,11 +37,14 @@ echo {commit} | tee .git/shallow >.git/HEAD
 git read-tree -u --reset {tree} && cd .. && mv -T "$draft" {commit}"""
 
 
-def send(driver: Driver, refs: Sequence[str]) -> Pins:
-    """Returns the run's pins with these refs added."""
+def send(driver: Driver, refs: Mapping[str, str]) -> Pins:
+    """Returns the run's pins with these refs added, each at the revision that it maps to."""
     plan, pins = driver.plan, stored_pins(driver.run)
-    repository = Repository.of(plan.sweep.workload)
-    snapshots = {ref: repository.snapshot(ref) for ref in refs}
+    try:
+        repository = Repository.of(plan.sweep.workload)
+        snapshots = {ref: repository.snapshot(revision) for ref, revision in refs.items()}
+    except InputError as error:
+        raise PinError(str(error)) from error
     for note in trees.left_out(plan):
         driver.note(note)
     cache = quote_path(f"{plan.cluster.workdir}/repos/{repository.key}.git")

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from perfsweep.engine.policy.blocks import Block
 from perfsweep.history.suspects import RERUNS
 from perfsweep.outcomes import Failure
+from perfsweep.plan.allocation import Allocation
 from perfsweep.plan.plan import JobShape, Plan
-from perfsweep.store.snapshot import stored_charges, stored_pins, stored_plan
+from perfsweep.store.snapshot import stored_charges, stored_node_sizes, stored_pins, stored_plan
 from perfsweep.store.tables import Job, Phase, Run
 
 #: An allowance with which no job fits. Zero would mean that there is none.
@@ -18,6 +19,13 @@ _OVERRUN = 1.5
 def cap_of(plan: Plan, run: Run) -> float | None:
     """The smaller of its own budget and its part of a shared one. None when it has neither."""
     return min(filter(None, (plan.budget_gpu_hours, run.allowance)), default=None)
+
+
+def gpus_paid(plan: Plan, run: Run, allocation: Allocation) -> int:
+    sizes = stored_node_sizes(run)
+    options = plan.options | plan.cpus_and_memory(allocation, sizes)
+    is_whole = stored_charges(run).whole_nodes or plan.sweep.workload.submits_itself
+    return allocation.paid_for(options, plan.cluster, sizes or [], comes_whole=is_whole)
 
 
 def committed(run: Run) -> float:
@@ -50,6 +58,7 @@ def allowance_in_turn(cap: float, most: float, settled: float, promised: float) 
 class Budget:
     def __init__(self, plan: Plan, run: Run) -> None:
         self._plan, self._run, self._charges = plan, run, stored_charges(run)
+        self._paid: dict[Allocation, int] = {}
         self.cap = cap_of(plan, run)
         jobs = (job for each in (run, *run.profiles) for job in each.jobs)
         self.committed = stored_pins(run).gpu_hours + sum(map(self._cost, jobs))
@@ -57,7 +66,7 @@ class Budget:
         self.denied: dict[int, float] = {}
 
     def worst(self, shapes: Iterable[JobShape]) -> float:
-        return sum(self._worst(each.allocation.nodes, each.allocation.gpus, each.seconds) for each in shapes)
+        return sum(self._worst(self._gpus_paid(each.allocation), each.seconds) for each in shapes)
 
     def has_room(self, gpu_hours: float) -> bool:
         return not self.cap or self.committed + gpu_hours <= self.cap
@@ -78,13 +87,17 @@ class Budget:
 
     def _cost(self, job: Job) -> float:
         """What a job is known to have used, and otherwise the most that it can."""
-        worst = self._worst(job.node_count, job.gpus, job.limit_s)
+        worst = self._worst(job.gpus, job.limit_s)
         if job.phase != Phase.COLLECTED:
             return worst
         if job.gpu_hours is not None:
             return job.gpu_hours
         return worst if job.nodes or any(trial.failure == Failure.LOST for trial in job.trials) else 0
 
-    def _worst(self, nodes: int, gpus: int, seconds: int | None) -> float:
-        paid = self._charges.gpus_paid(gpus, nodes * self._plan.cluster.gpus_per_node)
-        return self._charges.worst_gpu_hours(paid, seconds or 0)
+    def _gpus_paid(self, allocation: Allocation) -> int:
+        if allocation not in self._paid:
+            self._paid[allocation] = gpus_paid(self._plan, self._run, allocation)
+        return self._paid[allocation]
+
+    def _worst(self, gpus: int, seconds: int | None) -> float:
+        return self._charges.worst_gpu_hours(gpus, seconds or 0)
