@@ -92,6 +92,8 @@ def job_has_reached(folder, sweep):
     [
         (megatron, range(1, 99), 30, 30, 30, 0.5),
         (megatron, range(10, 200, 10), 55, 60, 50, 0.5),
+        (megatron, [1, 100, 200], 50, 100, 100, 0.5),
+        (megatron, [100, 200, 300], 50, 200, 200, 0.5),
         (megatron, range(5001, 5099), 30, 5030, 5030, 0.5),
         (megatron, range(5010, 5200, 10), 50, 5060, 5050, 0.5),
         (megatron, range(5001, 5099), 5040, 5040, 5040, 0.5),
@@ -115,6 +117,7 @@ def test_the_job_and_the_reader_stop_at_the_same_step(tmp_path, line, steps, sto
     assert job_has_reached(tmp_path, sweep)
     at_once = outcome_of(tmp_path, sweep)
     assert (at_once[0].value, max(at_once[1])) == (value, last)
+    assert ("resumed" in "".join(at_once[0].warnings)) == (steps[0] >= 5000 > stop_after)
     diverged = megatron(10**5, "nan") if line is megatron else ""
     log.write_text(lines(line, steps) + diverged + TRACEBACK + KILLED)
     assert outcome_of(tmp_path, sweep) == at_once

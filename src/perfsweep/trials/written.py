@@ -16,6 +16,7 @@ from perfsweep.logs.reader import Log, read_pieces
 from perfsweep.logs.steps import Findings
 from perfsweep.logs.stopping import Reach, Rule
 from perfsweep.logs.stretches import OUTPUT, Stretch, logs_in, texts, up_to
+from perfsweep.logs.window import interval
 from perfsweep.outcomes import Failure
 from perfsweep.sweep.built_in import MEMORY
 from perfsweep.sweep.model import Sweep
@@ -149,13 +150,17 @@ class _Reading:
             for text in texts(own):
                 trainer_bar.read(text, log.found, self.setting)
         log.stopped_at, log.found.ended = found.goal, None
+        if found.goal != self.sweep.stop_after and len(log.steps) > 1 and found.first > interval([*log.steps]):
+            written.resumed_at = found.first
+        # The line that reached the step may lie beyond it. It stays if it shows a NaN, or only the first came before.
         if self.sweep.measure.pattern:
             log.matches = log.matches[: found.goal]
-        else:
-            # The line that reached the step may lie beyond it, and be the only one to show a NaN before it.
+        elif len(log.steps) > 2:
             log.steps = {number: step for number, step in log.steps.items() if number <= found.goal or step.diverged}
-        if found.goal != self.sweep.stop_after:
-            written.resumed_at = found.first
+        written.midway = self._failures_since_the_first_step(stopped)
+
+    def _failures_since_the_first_step(self, stopped: str) -> list[Failure]:
+        found, own = self.reaches[stopped], self.by_source[stopped]
         before = up_to(own, *found.start)
         began_in = before[-1].round if before else own[0].round
         since = [text[found.start[1] :] if at == found.start[0] else text for at, text in enumerate(texts(own))]
@@ -163,7 +168,7 @@ class _Reading:
         for name, stretches in self.by_source.items():
             if name != stopped:
                 since += texts(each for each in stretches if each.round >= began_in)
-        written.midway = [failure for text in since for failure in causes.find(text)]
+        return [failure for text in since for failure in causes.find(text)]
 
 
 def _in_order(source: str) -> tuple[bool, list[str]]:
