@@ -96,6 +96,13 @@ def test_a_result_that_was_there_before_is_not_the_trials(login, place):
     assert at_home == ["out/1.txt", "out/2.txt"]
 
 
+def test_a_result_that_was_there_before_is_not_that_of_a_jobs_first_trial(login):
+    (login.folder / "r.json").write_text('{"rate": 9}')
+    measure = {"file": "r.json", "key": "rate", "better": "higher"}
+    results = login.run(":", workload={"dir": str(login.folder)}, measure=measure)
+    assert [each.detail.startswith("the trial left no r.json") for each in results.trials] == [True, True]
+
+
 def test_a_run_offers_a_measure_that_works_and_says_once_that_it_has_no_samples(login):
     script = 'for step in 1 2 3; do echo "iter $step: loss 3.$step, time ${TOOK}ms"; done'
     login.write(script, measure={}, params={"gpus": 1})

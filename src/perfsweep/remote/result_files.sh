@@ -111,5 +111,5 @@ not_results='log|exit|failed|stopped|trial\.sh|workload\.sh|gpu-samples\.txt|(bi
 if ((${#result_files[@]})); then
   # A trial runs this once it has made its `start`.
   { declare -p result_files; declare -f matching sum_up_to note_earlier; echo note_earlier; } >note-earlier.sh
-  mark_time
 fi
+mark_time
