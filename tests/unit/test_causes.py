@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from perfsweep.logs import causes
 from perfsweep.logs.reader import read_log
 from perfsweep.logs.value import failure_of
 
@@ -102,3 +103,37 @@ def test_a_tracebacks_last_line_is_the_detail(failure, prefix, chained):
     joint = f"{prefix}\n{prefix}During handling of the above exception, another exception occurred:\n{prefix}\n"
     before = traceback("KeyError: 'x'", prefix) + joint if chained else ""
     assert failure(before, traceback("my.Unfit: no such recipe", prefix)).detail.endswith("my.Unfit: no such recipe)")
+
+
+FORCED, ABORTED = "srun: forcing job termination\n", "srun: Job step aborted: Waiting up to 4 seconds.\n"
+CANCELLED = "slurmstepd: error: *** STEP 7.0 ON n1 CANCELLED AT 2026-01-01T00:00:00 ***\n"
+KILLED = "srun: error: n1: tasks 0-1: Killed\n"
+
+
+@pytest.mark.parametrize(
+    ("parts", "signs"),
+    [
+        ([FORCED, "srun: got SIGCONT\n", ABORTED, CANCELLED, KILLED], []),
+        ([ABORTED, FORCED, CANCELLED, KILLED], ["cancelled", "exit_code"]),
+        ([FORCED, ABORTED, LIMIT, KILLED], ["time_limit"]),
+        ([FORCED, ABORTED, CANCELLED, KILLED, EXITED], ["exit_code"]),
+    ],
+    ids=["by the script", "by Slurm", "at the limit", "and another fails"],
+)
+def test_an_srun_that_was_sent_a_signal_did_not_fail(parts, signs):
+    assert list(causes.find("".join(parts))) == signs
+
+
+@pytest.mark.parametrize(
+    ("line", "is_of_apptainer"),
+    [
+        ("FATAL:   container creation failed: mount source /nope doesn't exist", True),
+        (" 3: FATAL:   While checking container encryption: could not open image /a.sif", True),
+        ("ERROR  : Failed to create user namespace: user namespace disabled", True),
+        ("FATAL:  the database system is starting up", False),
+        ("ERROR  : the loss is high", False),
+    ],
+)
+def test_only_apptainers_own_line_says_that_a_container_could_not_start(line, is_of_apptainer):
+    found = causes.container_error(f"INFO:    starting\n{line}\n")
+    assert line.endswith(found) if is_of_apptainer else found is None

@@ -17,6 +17,7 @@ from perfsweep.logs.reader import read_log
 from perfsweep.logs.value import measure_log
 from perfsweep.sweep.model import Workload
 from perfsweep.trials import endings, hidden
+from perfsweep.workloads.script.header import header_of
 from perfsweep.workloads.script.trial import trial_files
 
 PATTERN = r"took (\S+)"
@@ -49,7 +50,7 @@ esac
 """
 SUBMITS = '#!/bin/sh\necho "${0##*/} $*" >>"${0%/*}/../submitted"\n'
 #: The only programs of this machine that a trial finds, so that none is a real Slurm's.
-PROGRAMS = "bash sh cat chmod cmp env grep head ls mkdir perl printenv readlink sed setsid sleep tee timeout wc yes"
+PROGRAMS = "bash sh cat chmod cmp env grep head ln ls mkdir perl printenv readlink sed setsid sleep tee timeout wc yes"
 
 
 @pytest.fixture
@@ -58,11 +59,12 @@ def trial(tmp_path):
 
     def run(script, params=None, containers="pyxis", **environment):
         folder, tools = tmp_path / "it's $(touch pwned)", tmp_path / "tools"
-        files = trial_files(Workload(script=script), params or {"algo": "Tree"}, "a", 1, [], containers=containers)
+        workload = Workload(script=script, header=header_of(script))
+        files = trial_files(workload, params or {"algo": "Tree"}, "a", 1, [], containers=containers)
         files = {folder / name: text for name, text in files.items()} | {
             tools / "train": f"#!{sys.executable} -ES\n{TRAIN}",
             tools / "srun": SRUN,
-            **{tools / name: SUBMITS for name in ("sbatch", "salloc", "scontrol")},
+            **{tools / name: SUBMITS for name in ("sbatch", "salloc", "scontrol", "scancel")},
         }
         for file, text in files.items():
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -72,7 +74,7 @@ def trial(tmp_path):
             (tools / name).symlink_to(shutil.which(name))
         job = resources.files("perfsweep.remote").joinpath("job.sh").read_text()
         environment |= {"PATH": str(tools), "TOOLS": str(tools), "SLURM_JOB_ID": "17", "token": str(tmp_path)}
-        start = "ln() { :; }; timeout() { :; }\n"
+        start = "timeout() { :; }  # So that the job itself calls no scontrol.\n"
         command = ["bash", "-c", f'{start}{job}\nrun_trial "$0" 0 0 last; exit', folder.name]
         subprocess.run(command, cwd=tmp_path, env=environment, check=True, capture_output=True)
         assert not list(tmp_path.rglob("pwned"))
@@ -108,6 +110,8 @@ def outcome_of(folder):
         ("bash -c 'train raises | tee out' 2>&1 | cat", "RuntimeError"),
         ("sleep 9 & train raises | tee out; kill $!", "RuntimeError"),
         ("ls never || true; timeout 60 train raises | tee out", "RuntimeError"),
+        ("ls a.py | tee out; train raises | cat", "RuntimeError"),
+        ("ls a.py; train raises; echo done", "RuntimeError"),
         ("trian well | tee out", "trian: command not found"),
         ("srun train quits | tee out", "an srun failed"),
         ("srun train quits || true", "an srun failed"),
@@ -153,7 +157,9 @@ def test_a_failing_command_that_did_not_measure_is_no_crash(trial, script):
         "train raises 2>&1 |\n  tee out || :",
         "train killed || true",
         "train well; sleep 9 & kill -9 $!; wait",
+        f'train well; sh -c "scancel 17.1"; printf "{TRACEBACK}"',
         "train well; timeout -s KILL 0.1 sleep 9; echo done",
+        f'train well a.py | tee out; printf "{TRACEBACK}"; echo done',
         "train well; plot-is-absent; echo done",
         f'printf "{TRACEBACK}"; train well',
         f'printf "{TRACEBACK}"; echo took 1',
@@ -266,10 +272,11 @@ def test_srun_changes_none_of_the_scripts_variables(trial, params, call):
     assert [name for name in names if f"\n{name}=mine\n" not in f"\n{log}"] == []
 
 
-@pytest.mark.parametrize("params", [{}, {"image": "i"}])
+@pytest.mark.parametrize(("params", "mode"), [({}, "set -au -o posix"), ({"image": "i"}, "")])
 @pytest.mark.parametrize(("signal", "said"), [("TERM", "got\n7\n"), ("USR1", "got\n7\n"), ("KILL", "137\n")])
-def test_a_signal_to_a_background_srun_reaches_it(trial, params, signal, said):
+def test_a_signal_to_a_background_srun_reaches_it(trial, params, mode, signal, said):
     script = f"""
+        {mode}
         trap 'echo mine' TERM USR1; PATH=$TOOLS:$PATH; sleep 9 &
         srun bash -c 'trap "echo got; exit 7" TERM USR1; echo $$ >pid; while :; do sleep 0.02; done' &
         until [ -s pid ]; do sleep 0.01; done
@@ -342,6 +349,22 @@ def test_a_script_that_queues_its_continuation_is_measured_without_it(trial, tmp
     outcome = outcome_of(trial(script))
     assert (outcome.value, outcome.warnings[0].endswith("No such job was queued.")) == (1, True)
     assert not (tmp_path / "submitted").exists()
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "#!/bin/bash -lex\nsrun x; sbatch other.sh",
+        "#!/bin/sh\nsrun x; sbatch other.sh",
+        f"#!{sys.executable}\nimport subprocess\nsubprocess.run(['srun', 'x'])\nsubprocess.run(['sbatch', 'other.sh'])",
+    ],
+    ids=["login", "sh", "python"],
+)
+def test_any_kind_of_script_gets_its_container_and_submits_nothing(trial, tmp_path, script):
+    (tmp_path / ".bash_profile").write_text("PATH=$TOOLS")
+    folder = trial(script, {"image": "i"}, HOME=str(tmp_path))
+    assert "--container-image=i" in (folder / "log").read_text().splitlines()
+    assert ("`workload.file`" in outcome_of(folder).detail, (tmp_path / "submitted").exists()) == (True, False)
 
 
 def test_what_submits_nothing_reaches_slurm(trial, tmp_path):

@@ -22,6 +22,8 @@ _OR_TRUE = re.compile(r"\|\|\s*(?:true|:)(?![\w-])")
 _OF_BASH = re.compile(r"workload\.sh: line (\d{1,9}): ", re.ASCII)
 _BY_TIMEOUT = re.compile(r": line \d+: +\d+ Killed +timeout ")
 _NOT_FOUND = re.compile(r"(?m)^.{0,200}(?:: command not found|: \d+: \S+: not found)$")
+#: How a script starts the program that it cares about.
+_OF_TRAINING = re.compile(r"\| *tee\b|\b(?:srun|mpirun|mpiexec|torchrun|accelerate|deepspeed|torch\.distributed)\b")
 _FRAME = re.compile(r'File "([^"<\n]+)", line')
 _MOST_READ = 1 << 18
 
@@ -109,7 +111,8 @@ class Aftermath:
         yield Hidden(f"a program crashed ({log.crash})", is_last and not is_harmless)
 
     def _is_allowed(self, crash: str, before: str) -> bool:
-        """Whether `timeout` ended the program, or `|| true` follows it wherever the script names it."""
+        """Whether `timeout` ended the program, or `|| true` follows it wherever the script names it, or it is a plain
+        command after the training, such as one that draws a plot."""
         if _BY_TIMEOUT.search(crash):
             return True
         if of_bash := _OF_BASH.search(crash):
@@ -119,8 +122,14 @@ class Aftermath:
         programs = [PurePosixPath(path).stem for path in _FRAME.findall(frames) if not path.endswith("runpy.py")]
         if not (is_python and programs):
             return False
-        commands = [each for each in _commands(self._script) if re.search(rf"\b{re.escape(programs[0])}\b", each)]
-        return bool(commands) and all(map(_OR_TRUE.search, commands))
+        commands = _commands(self._script)
+        if not (own := [each for each in commands if re.search(rf"\b{re.escape(programs[0])}\b", each)]):
+            return False
+        follows_training = any(
+            ".py" in each and _OF_TRAINING.search(each) for each in commands[: commands.index(own[0])]
+        )
+        is_aside = follows_training and not any(_OF_TRAINING.search(each) or re.search("[|&]", each) for each in own)
+        return is_aside or all(map(_OR_TRUE.search, own))
 
     def _missing_command(self) -> Iterator[Hidden]:
         """It measured nothing, so it can only explain why measurements are missing."""

@@ -24,16 +24,19 @@ if _perfsweep_must_relay; then
   _perfsweep_signal=
   "$BASH" -p "$PERFSWEEP_TRIAL_DIR/bin/srun" "$@" <&0 &
   _perfsweep_pid=$!
-  # KILL cannot be caught. The reader of this pipe sees it as an end without a line.
-  {
-    while
-      [ -z "$_perfsweep_signal" ] || builtin kill -s "$_perfsweep_signal" "$_perfsweep_pid" 2>/dev/null || :
-      _perfsweep_signal= _perfsweep_status=0
-      wait "$_perfsweep_pid" || _perfsweep_status=$?
-      [ -n "$_perfsweep_signal" ]
-    do :; done
-    echo >&9
-  } 9> >(trap '' HUP INT QUIT TERM USR1 USR2 && exec &>/dev/null && read -r _ || builtin kill -KILL "$_perfsweep_pid")
+  # KILL cannot be caught. This reader sees it as an end without a line.
+  coproc _perfsweep_reader {
+    trap '' HUP INT QUIT TERM USR1 USR2
+    read -r _ || builtin kill -KILL "$_perfsweep_pid"
+  } 2>/dev/null
+  while
+    [ -z "$_perfsweep_signal" ] || builtin kill -s "$_perfsweep_signal" "$_perfsweep_pid" 2>/dev/null || :
+    _perfsweep_signal= _perfsweep_status=0
+    wait "$_perfsweep_pid" || _perfsweep_status=$?
+    [ -n "$_perfsweep_signal" ]
+  do :; done
+  echo >&"${_perfsweep_reader[1]}"
+  wait $! || :
   trap - HUP INT QUIT TERM USR1 USR2
 else
   "$BASH" -p "$PERFSWEEP_TRIAL_DIR/bin/srun" "$@" || _perfsweep_status=$?

@@ -9,10 +9,11 @@ pass_on() {
 note() { printf '\036%s %s\n' "$1" "$2" >>"${0%/bin/*}/calls"; }
 
 # Whether the job would come after this one, or is this script again.
+# 67108863 is the id that a continuation is told it has. By default, Slurm gives out none as high.
 is_continuation() {
-  local word before=
+  local word before= option='(^-d |^--dep[a-z]* | -d| --dep[a-z]*=)' ids="(${SLURM_JOB_ID:-none}|67108863)"
   for word; do
-    [[ ! "$before $word" =~ (^-d\ |^--dep[a-z]*\ |\ -d|\ --dep[a-z]*=)(.*singleton|(.*:)?${SLURM_JOB_ID:-none}([^0-9]|$)) ]] || return 0
+    [[ ! "$before $word" =~ $option(.*singleton|(.*:)?$ids([^0-9]|$)) ]] || return 0
     [[ ! -f $word ]] || ! cmp -s -- "$word" "${0%/bin/*}/workload.sh" || return 0
     before=$word
   done
@@ -27,7 +28,6 @@ fi
 [[ ! ${1-} =~ ^(-V|--version|-h|--help|--usage|--test-only)$ ]] || pass_on "$@"
 if [[ $0 == */sbatch ]] && is_continuation "$@"; then
   note continued sbatch
-  # By default, Slurm gives out no id this high.
   [[ " $* " == *" --parsable "* ]] && echo 67108863 || echo "Submitted batch job 67108863"
   exit 0
 fi

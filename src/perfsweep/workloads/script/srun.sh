@@ -17,6 +17,7 @@ add_the_scripts_variables() {
   for name in $exported; do
     case $name in
       PATH | PWD | OLDPWD | SHLVL | _ | BASH_* | SLURM_* | SRUN_* | SBATCH_* | SALLOC_* | PERFSWEEP_*) continue ;;
+      _perfsweep_*) continue ;;
       APPTAINERENV_* | SINGULARITYENV_*) [[ ,$assigned, == *,$name,* ]] || continue ;;
     esac
     [[ ,$variables, != *,$name,* ]] || continue
@@ -123,7 +124,7 @@ while [[ $others == *":$trial/bin:"* ]]; do others=${others/":$trial/bin:"/:}; d
 others=${others#:}
 # A site's own srun may be a bash script, which the trial's exported functions would lead back here.
 printf 'exec env'
-printf ' -u BASH_FUNC_%s%%%%' srun kill pkill killall scancel _perfsweep_stopping
+printf ' -u BASH_FUNC_%s%%%%' srun kill
 # This bash has changed these for itself.
 for name in SHELLOPTS BASHOPTS IFS PS1 PS4 OPTIND; do
   [ -z "${now[$name]+set}" ] || printf ' %q' "$name=${now[$name]}"

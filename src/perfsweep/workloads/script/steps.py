@@ -13,8 +13,9 @@ from perfsweep.workloads.containers import tools
 #: What sbatch and salloc print when they have been kept from submitting. guard.sh prints it too.
 REFUSAL_MARK = "perfsweep-submits-no-job"
 
-_SRUN, _CALL, _GUARD, _FUNCTIONS = (
-    resources.files(__package__).joinpath(f"{name}.sh").read_text() for name in ("srun", "call", "guard", "functions")
+_SRUN, _CALL, _GUARD, _STOPPING, _FUNCTIONS = (
+    resources.files(__package__).joinpath(f"{name}.sh").read_text()
+    for name in ("srun", "call", "guard", "stopping", "functions")
 )
 _ASSIGNMENT = re.compile(r"""(?<![\w$-])([A-Za-z_][A-Za-z0-9_]*)\+?=(?=((?:"[^"\n]*"|\(\([^\n]*\)\)|[^\s;])*))""")
 
@@ -26,7 +27,7 @@ export SLURM_EXPORT_ENV=ALL
 unset SRUN_EXPORT_ENV
 # Called by its full path, Slurm's own command refuses this value before it submits. No option overrides that.
 export SBATCH_MEM_BIND={REFUSAL_MARK} SALLOC_MEM_BIND={REFUSAL_MARK}
-chmod +x bin/srun bin/guards/*
+chmod +x bin/srun bin/stopping bin/guards/*
 export PATH=$PWD/bin:$PWD/bin/guards:$PATH
 """
 _WRAPPER = """\
@@ -67,7 +68,12 @@ class Steps:
         }
         body = "".join(f"{name}={value}\n" for name, value in settings.items()) + tools.functions(self.containers)
         guards = {f"bin/guards/{name}": _GUARD for name in ("sbatch", "salloc", "scontrol")}
-        return {"bin/srun": _WRAPPER.format(body=body + _SRUN), "bin/call.sh": _CALL, **guards}
+        return {
+            "bin/srun": _WRAPPER.format(body=body + _SRUN),
+            "bin/call.sh": _CALL,
+            "bin/stopping": _STOPPING,
+            **guards,
+        }
 
     def setup(self) -> str:
         """Lines of bash that run in the trial's folder, before the script."""
