@@ -52,6 +52,7 @@ def test_a_planted_difference_of_5_percent_comes_back_through_the_whole_path(lab
         "trial.sh",
         "workload.sh",
         "bin",
+        "calls",
         "log",
         "exit",
         f"llmb-config_{results['trials'][0]['job_id']}.yaml",

@@ -13,6 +13,3 @@ kill() {
   builtin kill "$@"
 }
 export -f srun sbatch salloc scontrol kill
-for _perfsweep_name in pkill killall scancel; do
-  ! type "$_perfsweep_name" &>/dev/null || ln -s ../stopping "bin/guards/$_perfsweep_name"
-done

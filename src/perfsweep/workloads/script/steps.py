@@ -27,7 +27,13 @@ export SLURM_EXPORT_ENV=ALL
 unset SRUN_EXPORT_ENV
 # Called by its full path, Slurm's own command refuses this value before it submits. No option overrides that.
 export SBATCH_MEM_BIND={REFUSAL_MARK} SALLOC_MEM_BIND={REFUSAL_MARK}
-chmod +x bin/srun bin/stopping bin/guards/*
+chmod +x bin/srun bin/guard bin/stopping
+# These stay on PATH in a step, and srun's wrapper does not.
+mkdir -p bin/guards
+for _perfsweep_name in sbatch salloc scontrol; do ln -sf ../guard "bin/guards/$_perfsweep_name"; done
+for _perfsweep_name in pkill killall scancel; do
+  ! type "$_perfsweep_name" &>/dev/null || ln -sf ../stopping "bin/guards/$_perfsweep_name"
+done
 export PATH=$PWD/bin:$PWD/bin/guards:$PATH
 """
 _WRAPPER = """\
@@ -67,13 +73,8 @@ class Steps:
             "may_use_apptainer": "yes" if may_use_apptainer else "",
         }
         body = "".join(f"{name}={value}\n" for name, value in settings.items()) + tools.functions(self.containers)
-        guards = {f"bin/guards/{name}": _GUARD for name in ("sbatch", "salloc", "scontrol")}
-        return {
-            "bin/srun": _WRAPPER.format(body=body + _SRUN),
-            "bin/call.sh": _CALL,
-            "bin/stopping": _STOPPING,
-            **guards,
-        }
+        srun = _WRAPPER.format(body=body + _SRUN)
+        return {"bin/srun": srun, "bin/call.sh": _CALL, "bin/guard": _GUARD, "bin/stopping": _STOPPING}
 
     def setup(self) -> str:
         """Lines of bash that run in the trial's folder, before the script."""
