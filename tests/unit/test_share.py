@@ -40,6 +40,7 @@ DGX = NodeSize(gpus=8, cpus=224, memory=2_000_000, threads_per_core=2)
         (8, "", [replace(DGX, max_cpus=200)], "--mincpus=200 --mem=0"),
         (2, "", [replace(DGX, has_cpus_per_gpu=True, has_memory_per_gpu=True)], ""),
         (8, "", None, ""),
+        (2, "ntasks-per-gpu: 1", [DGX], "--cpus-per-gpu=28 --mem=500000M"),
         (2, "ntasks-per-socket: 1", [DGX], "--mem=500000M"),
         (8, "cpus-per-task: 4", [DGX], "--mem=0"),
         (16, "cpus-per-gpu: 12", [DGX], "--mem=0"),

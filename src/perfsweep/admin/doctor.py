@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Literal
 
 from perfsweep.admin import affinity
@@ -157,8 +158,11 @@ class _Doctor:
 
     def work_folder(self) -> str:
         self.wrote = True
-        writes = " && ".join(write_file(name, text) for name, text in self._job_files().items())
-        reply = self.shell.run(f"mkdir -p {self.folder}/bin && cd {self.folder} && {writes} && ln -s job.sh link")
+        files = self._job_files()
+        folders = shlex.join(sorted({str(PurePosixPath(name).parent) for name in files}))
+        commands = [f"mkdir -p {self.folder}", f"cd {self.folder}", f"mkdir -p {folders}"]
+        commands += [write_file(name, text) for name, text in files.items()]
+        reply = self.shell.run(" && ".join([*commands, "ln -s job.sh link"]))
         if reply.status:
             raise ClusterError(
                 f"{reply.words}. Give the cluster file a `workdir` that you can write to, "

@@ -42,7 +42,10 @@ def cpus_and_memory(
     cpus = min((_usable(_cpus(size, share), size, options) for size, share in shares), default=0)
     if cpus and not (is_exclusive or _has(written, _CPUS) or any(size.has_cpus_per_gpu for size in sizes)):
         # Once a job names its tasks, Slurm gives it a CPU for each and no more, whatever --mincpus says.
-        if tasks:
+        # Before Slurm 25.05, --ntasks-per-gpu with --cpus-per-task can leave a job pending for ever.
+        if "ntasks-per-gpu" in options:
+            added["cpus-per-gpu"] = str(max(1, cpus // gpus))
+        elif tasks:
             added["cpus-per-task"] = str(max(1, cpus // math.ceil(tasks / allocation.nodes)))
         # With --ntasks-per-socket, Slurm 24.11 leaves a job pending for ever if --mincpus is more than those tasks.
         elif "ntasks-per-socket" not in options:
