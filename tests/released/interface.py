@@ -53,7 +53,11 @@ def file_keys(place):
 def _keys(owner, part, schema):
     if reference := part.get("$ref"):
         yield from _keys(owner, schema["$defs"][reference.rpartition("/")[2]], schema)
-    for form in [*part.get("anyOf", []), *filter(None, [part.get("items")])]:
+    forms = part.get("anyOf", [])
+    # Where any of several sets of keys will do, only a key that is in all of them is required.
+    if forms and all(form.keys() == {"required"} for form in forms):
+        forms = [{"required": set.intersection(*(set(form["required"]) for form in forms))}]
+    for form in [*forms, *filter(None, [part.get("items")])]:
         yield from _keys(owner, form, schema)
     yield from (f"{owner}: may be {choice}" for choice in part.get("enum", []))
     yield from (f"{owner}: requires {key}" for key in part.get("required", []))
