@@ -88,7 +88,7 @@ WORDS = [
     *("pyxis: ", "FATAL:   ", "ERROR  : ", r"execve\(\): ", "srun: forcing"),
 ]
 #: srun has been sent a signal, as by `kill` or `timeout`. When Slurm ends a step, these two come the other way round.
-_SRUN_WAS_STOPPED = re.compile(r"srun: forcing job termination\n(?:.*\n){0,9}?.*srun: Job step aborted.*(?:\n.*){0,99}")
+_SRUN_WAS_STOPPED = re.compile(r"srun: forcing job termination(?:.*\n){1,9}?.*srun: Job step aborted.*(?:\n.*){0,99}")
 _ITS_ECHOES = re.compile(
     r"\*\*\* STEP \S+ ON \S+ CANCELLED AT \S+ (?:DUE to SIGNAL \w+ )?\*\*\*|: tasks? [\d,-]+: Killed"
 )
@@ -147,7 +147,7 @@ def container_error(text: str) -> str | None:
     if _NO_APPTAINER.search(text):
         return "the node has neither apptainer nor singularity on its PATH. Load it in the cluster's `setup`"
     if ("FATAL:   " in text or "ERROR  : " in text) and (found := _OF_APPTAINER.search(text)):
-        return found[1]
+        return found[1].strip()
     return _pyxis_error(text)
 
 

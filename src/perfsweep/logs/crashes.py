@@ -17,7 +17,7 @@ _CRASH = re.compile(
     rf"{re.escape(_TRACEBACK)}|Fatal Python error|Segmentation fault|Bus error|Illegal instruction|terminate called "
     r"|\(core dumped\)|: line \d+: +\d+ (?:Killed|Aborted)"
     # What dash and tcsh say.
-    r"|\nKilled\n"
+    r"|\nKilled *(?:\n|$)"
     r"|terminated with exception: |what\(\):  |Memory access fault by"
 )
 _EXCEPTION = re.compile(r"(?m)(?:^|(?<=[ :\]]))(?<!except )[\w.]*(?:Error|Exception|Interrupt|Exit)(?:: |:?$)")
