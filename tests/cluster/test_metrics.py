@@ -103,6 +103,20 @@ def test_a_result_that_was_there_before_is_not_that_of_a_jobs_first_trial(login)
     assert [each.detail.startswith("the trial left no r.json") for each in results.trials] == [True, True]
 
 
+def test_lines_that_a_trial_adds_to_a_shared_file_are_its_result_and_amds_gpus_are_sampled(login):
+    table = "echo 'device,VRAM Total Used Memory (B)'; echo card0,2097152000"
+    (tool := login.folder / "bin/rocm-smi").write_text(f"#!/bin/bash\n{table}\n")
+    tool.chmod(0o755)
+    (login.folder / "r.csv").write_text("took\n" + "9\n" * 5)
+    script = 'echo "$TOOK" >>r.csv; until [ -s "$PERFSWEEP_TRIAL_DIR/gpu-samples.txt" ]; do sleep 0.2; done'
+    measure = {"file": "r.csv", "key": "took", "better": "lower"}
+    results = login.run(script, workload={"dir": str(login.folder)}, measure=measure, params={"gpus": 1})
+    assert sorted((each.value, each.metrics["gpu_memory_gb"]) for each in results.trials) == [
+        (1.0, 2.097152),
+        (1.5, 2.097152),
+    ]
+
+
 def test_a_run_offers_a_measure_that_works_and_says_once_that_it_has_no_samples(login):
     script = 'for step in 1 2 3; do echo "iter $step: loss 3.$step, time ${TOOK}ms"; done'
     login.write(script, measure={}, params={"gpus": 1})

@@ -92,12 +92,13 @@ def test_blotting_neither_spoils_an_event_file_nor_mends_it(tmp_path_factory, at
 
 
 @pytest.mark.parametrize(("file", "is_refused"), [("runs/*/events.*", True), ("tb/*", True), ("*.json", False)])
-def test_without_the_extra_event_files_are_refused_with_the_cure(file, is_refused):
-    program = f"""
+def test_without_the_extra_event_files_are_refused_with_the_cure(load, file, is_refused):
+    load(f"measure: {{file: '{file}', key: x, better: lower}}")
+    program = """
 import sys
 sys.modules["tensorboard"] = None
-from perfsweep.sweep.measure import Measure, check_readers
-check_readers(Measure(file={file!r}, key="x", better="lower"), {{}})"""
+from perfsweep.plan.load import load_plan
+load_plan("s.yaml")"""
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (bool(done.returncode), "pip install 'perfsweep[tensorboard]'" in done.stderr) == (is_refused, is_refused)
 
@@ -143,7 +144,7 @@ def run_trials(folder, start, pattern, *scripts):
     lines.append(resources.files("perfsweep.remote").joinpath("result_files.sh").read_text())
     for at, script in enumerate(scripts):
         begin = f"mkdir {at} && cd {at} && TRIAL=$PWD && : >log && {start} && bash ../note-earlier.sh"
-        lines.append(f"({begin} && {{ [ ! -L start ] || cd start/; }} && {script})")
+        lines.append(f"prepare_results; ({begin} && {{ [ ! -L start ] || cd start/; }} && {script})")
         lines.append(f"note_sizes {at}; : >{at}/exit; sleep 0.02")
     variables = os.environ | {"SHARED": str(shared.parent)}
     done = subprocess.run(["bash", "-c", "\n".join(lines)], cwd=job, env=variables, capture_output=True, text=True)

@@ -7,6 +7,7 @@ import re
 
 from perfsweep.plan.plan import Plan
 from perfsweep.plan.script_checks import check_script
+from perfsweep.sweep.measure import check_readers
 from perfsweep.sweep.values import Mistake, is_secret
 from perfsweep.sweep.workload import WORKING_TREE
 from perfsweep.workloads.nvidia import checks as nvidia
@@ -21,6 +22,7 @@ def check(plan: Plan) -> None:
             *plan.place_of("ref"),
         )
     if launcher == "script":
+        check_readers(plan.sweep.measure, plan.sweep.metrics)
         check_script(plan)
         return
     _check_site(plan)

@@ -92,6 +92,7 @@ run_trial() {
   mark=PERFSWEEP_TRIAL=$token/$folder
   size_mark=$((2 ** 50 + $$ * 2 ** 15 + RANDOM))
   [ -z "$follows_logs" ] || prepare_following "$folder"
+  ((!${#result_files[@]})) || prepare_results
   set -m
   (
     [ "$size_limit" != unlimited ] || ulimit -S -f "$size_mark"
@@ -100,7 +101,7 @@ run_trial() {
   pid=$!
   watch_trial "$@" &
   watcher=$!
-  if ((sample_seconds)) && type nvidia-smi >/dev/null 2>&1; then
+  if ((sample_seconds)); then
     sample_gpus >"$folder/gpu-samples.txt" 2>/dev/null </dev/null &
     sampler=$!
   fi

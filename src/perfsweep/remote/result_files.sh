@@ -87,6 +87,12 @@ mark_time() {
   done
 }
 
+# Before each trial. The trial runs note-earlier.sh once it has made its `start`.
+prepare_results() {
+  { declare -p result_files; declare -f matching sum_up_to note_earlier; echo note_earlier; } >note-earlier.sh
+  mark_time
+}
+
 # Notes the sizes of the result files of the trial in the folder $1, and then of others that may have been meant.
 note_sizes() {
   (
@@ -103,13 +109,7 @@ note_sizes() {
       done | head -n 20
     } >.sizes
   ) 2>/dev/null
-  mark_time
 }
 
 most_result_bytes=$((32 << 20))
 not_results='log|exit|failed|stopped|trial\.sh|workload\.sh|gpu-samples\.txt|(bin|copied)/.*'
-if ((${#result_files[@]})); then
-  # A trial runs this once it has made its `start`.
-  { declare -p result_files; declare -f matching sum_up_to note_earlier; echo note_earlier; } >note-earlier.sh
-fi
-mark_time

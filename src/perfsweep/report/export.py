@@ -8,7 +8,6 @@ from pathlib import Path
 
 from perfsweep.logs.metrics import Setting, finite, full_steps
 from perfsweep.logs.reader import Log, read_log
-from perfsweep.logs.result_files import ResultFiles
 from perfsweep.logs.value import curve
 from perfsweep.plan.exposed import masked
 from perfsweep.plan.grid import params_in
@@ -18,6 +17,7 @@ from perfsweep.store.snapshot import stored_pins, stored_plan
 from perfsweep.store.tables import Run, Trial
 from perfsweep.sweep.measure import Measure
 from perfsweep.tables.results_csv import guarded
+from perfsweep.trials import result_files
 
 _OF_THE_RUN = ("run", "sweep", "cluster", "started_at")
 _OF_THE_TRIAL = (
@@ -105,7 +105,7 @@ def _steps(
     if facts.get("rows"):
         return
     log = read_log(Path(trial.log), measure.pattern, measure.format) if trial.log else Log()
-    log.files = ResultFiles(Path(trial.log).parent, {}) if trial.log else None
+    log.files = result_files.read(Path(trial.log).parent) if trial.log else None
     batch, length = map(trial.metrics.get, _SIZES)
     setting = Setting(None, None, length, batch, int(str(params.get("gpus", 0))))
     values = curve(log, measure, setting) or {int(step): value for step, value in facts.get("curve", ())}

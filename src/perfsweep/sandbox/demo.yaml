@@ -17,6 +17,8 @@ slurm:
   time: 2:00
   # The sandbox's nodes are all this machine. With every job taking the whole of one node, no two trials share its cores.
   nodelist: n1
+# The sandbox's GPUs are only names, so there is nothing to sample.
+sample_gpus: off
 repeats: 8
 # A machine that does other work is far noisier than a GPU node.
 margin: 10%

@@ -57,10 +57,8 @@ started() {
     timeout -s KILL 15 nvidia-smi --query-gpu=name,driver_version --format=csv,noheader \
     >gpus.txt 2>/dev/null </dev/null &
   ((sample_seconds)) || return 0
-  # This step lasts as long as the job.
-  setsid srun --jobid="$id" --overlap --mem=0 --nodes="$nodes" --ntasks="$nodes" \
-    --ntasks-per-node=1 --job-name=perfsweep --export=ALL bash "$call/sample.sh" "$sample_seconds" \
-    >"$trial/gpu-samples.txt" 2>/dev/null </dev/null &
+  # Its steps last as long as the job.
+  setsid bash "$call/sample.sh" "$sample_seconds" "$id" "$nodes" >"$trial/gpu-samples.txt" 2>/dev/null </dev/null &
 }
 
 "$1"

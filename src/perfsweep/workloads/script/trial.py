@@ -100,7 +100,8 @@ def _of_an_array(workload: Workload) -> dict[str, str]:
 
 
 def _enter(workload: Workload) -> str:
-    lines = 'cd "$PERFSWEEP_START_DIR" || exit\n'
+    lines = "[ ! -e ../note-earlier.sh ] || bash ../note-earlier.sh\n"
+    lines += 'cd "$PERFSWEEP_START_DIR" || exit\n'
     lines += '[ ! -e "$PERFSWEEP_TRIAL_DIR/bin/before.sh" ] || bash "$PERFSWEEP_TRIAL_DIR/bin/before.sh"\n'
     folder = workload.header.set_aside.get("chdir", "/")
     return lines if folder.startswith("/") else f"{lines}cd -- {shlex.quote(folder)} || exit\n"
