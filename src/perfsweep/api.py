@@ -62,7 +62,10 @@ def load(
     """`sweep` is a path, a name in sweeps/, YAML, a dict or a batch script. The rest are as the flags of `run`."""
     overrides, options = ([f"{name}={value}" for name, value in (each or {}).items()] for each in (params, slurm))
     clusters = str(cluster) if isinstance(cluster, str | Path) else "\n".join(map(str, cluster))
-    axes = [f"{name}={','.join(map(_as_a_value, values))}" for name, values in (vary or {}).items()]
+    axes = [
+        f"{name}={values if isinstance(values, str) else ','.join(map(_as_a_value, values))}"
+        for name, values in (vary or {}).items()
+    ]
     paths = [str(configs)] if isinstance(configs, str | Path) else [*map(str, configs)]
     cases = [cases] if isinstance(cases, str) else cases
     choices = Choices(variants, repeats, aa, cases, options, axes, paths, [*map(str, args)], stop_after)

@@ -103,7 +103,7 @@ def test_a_script_runs_as_sbatch_would_run_it(login, project):
     kept = sorted(Path(results.folder).glob("jobs/*/*/configs/1-job.json"))
     assert [json.loads(each.read_text()) for each in kept] == [{"step": {"took": 1.0}}, {"step": {"took": 2.0}}]
     report = Path(results.folder, "report.html").read_text()
-    assert re.search(r"How the configs differ.*-    &#34;took&#34;: 1.0\n\+    &#34;took&#34;: 2.0", report, re.S)
+    assert re.search(r"How the configs differ.*- step.took: 1.0\n\+ step.took: 2.0", report, re.S)
 
 
 def test_the_working_tree_meets_a_branch_and_only_what_is_new_travels(login, project):

@@ -106,6 +106,12 @@ def test_the_sweeps_gpus_resize_the_header(here, header, gpus, wanted):
         ("", "for n in 1 2; do\n  sbatch job.sh\ndone", {}, "(line 3), and that job would escape"),
         ("", "sbatch <<END\n#SBATCH -N 2\nsrun x\nEND", {}, "`workload.file`"),
         ("", "MBS=1\nsrun x $MBS", {"vary": {"mbs": [1, 2]}}, "Write it as MBS=${MBS:-1}"),
+        *(
+            ("", body, {"vary": {"mbs": [1, 2]}}, "sets MBS itself")
+            for body in ("export A=1 MBS=4", "MBS=${1:-4}", "A=1; declare -i MBS=$((8 / 2))", "srun env MBS=1 x")
+        ),
+        ("", "cd /code\nx job.toml", {"vary": {"seed": [1, 2]}}, "Name it as $PERFSWEEP_CONFIG"),
+        ("", "", {"params": {"+training": "1b"}}, "it is a whole section"),
         ("", "", {"vary": {"training.compil": [0, 1]}}, "Did you mean `training.compile`?"),
         ("", "", {"vary": {"compile": [0, 1]}}, "Did you mean `training.compile`?"),
         ("", "", {"vary": {"training.batch_size": [8, "big"]}}, "has a whole number there, which `big` is not"),
@@ -141,7 +147,7 @@ def test_a_script_that_leaves_the_parameter_alone_is_taken(here, body):
     [
         ("CKPT=/lustre/ckpt/$SLURM_JOB_ID\nx --save $CKPT job.toml", "All trials share /lustre/ckpt/$SLURM_JOB_ID"),
         ("x --output_dir=$SCRATCH/run job.toml", "All trials share $SCRATCH/run"),
-        ("cd /lustre/me/code\nx job.toml", "goes to /lustre/me/code, so it may read your own job.toml"),
+        ("cd /lustre/me/code\nx job.toml", "job.toml may never be read, since the script goes to /lustre/me/code"),
         ("x $HOME/code/job.toml", "names $HOME/code/job.toml"),
         ("cd $SLURM_SUBMIT_DIR; x --save ckpt --load /lustre/base --output_dir $PERFSWEEP_TRIAL_DIR job.toml", ""),
         ('cd /lustre/me/code; x "$PERFSWEEP_CONFIG"', ""),
@@ -156,8 +162,8 @@ def test_plan_shows_how_the_configs_differ_and_a_sweep_that_loads_alike(here):
     plan = planned(here, "-G 1", configs="job.toml", vary={"training.compile": [False, True]}, params={"seed": 7})
     shown = describe(plan)
     assert [(each["against"], each["lines"]) for each in shown["configs"]] == [
-        (None, ["-seed = 1", "+seed = 7"]),
-        ("training.compile=false", ["-compile = false  # slow to start", "+compile = true  # slow to start"]),
+        (None, ["- seed: 1", "+ seed: 7"]),
+        ("training.compile=false", ["- training.compile: false", "+ training.compile: true"]),
     ]
     write(here, {"kept.yaml": shown["sweep"]})
     assert api.load("kept.yaml").every_params == plan.every_params
@@ -193,10 +199,26 @@ def test_a_value_takes_the_type_of_the_one_that_it_replaces(old, name, text, new
     assert (repr(rendered["a"]), rendered["z"]) == (repr(new), True)
 
 
-def test_a_section_that_an_alias_shares_changes_in_one_place():
-    config = ConfigFile("c.yaml", "a: &x {k: 1, j: 1}\nb: *x\nc: {<<: *x}\n")
-    rendered = yaml.safe_load(config.with_values({"a.k": "2", "c.j": "3"}))
-    assert rendered == {"a": {"k": 2, "j": 1}, "b": {"k": 1, "j": 1}, "c": {"k": 1, "j": 3}}
+@pytest.mark.parametrize(
+    ("params", "changed"),
+    [
+        ({"a.k": "2"}, {"a.k", "b.k", "c.k"}),
+        ({"b.k": "2"}, {"b.k"}),
+        ({"c.k": "2"}, {"c.k"}),
+        ({"m": "2"}, {"m", "d.m"}),
+        ({"d.m": "2"}, {"d.m"}),
+        ({"b.k": "1", "a.k": "2"}, {"a.k", "c.k"}),
+    ],
+)
+def test_a_change_at_an_anchor_reaches_its_aliases_and_one_at_an_alias_stays_there(params, changed):
+    config = ConfigFile("c.yaml", "a: &x {k: 1, j: 1}\nb: *x\nc: {<<: *x}\nm: &m 1\nd: {m: *m}\n")
+    plain = yaml.safe_dump(json.loads(json.dumps(yaml.safe_load(config.with_values(params)))))
+    assert {name for name, value in ConfigFile("c.yaml", plain).values.items() if value == "2"} == changed
+
+
+def test_deepspeeds_json_may_have_comments_and_trailing_commas():
+    config = ConfigFile("ds.json", '{"a": {"b": 1, // one\n "url": "http://x#y,}",},}')
+    assert json.loads(config.with_values({"a.b": "2"})) == {"a": {"b": 2, "url": "http://x#y,}"}}
 
 
 SCALARS = st.booleans() | st.integers(-(10**9), 10**9) | st.floats(-1e9, 1e9, allow_subnormal=False, width=32)
@@ -255,3 +277,24 @@ def test_a_tree_over_the_limit_is_refused(here):
         file.truncate(repository.MOST_BYTES + 1)
     with pytest.raises(InputError, match=r"over the limit of 256 MiB.*model\.ckpt.*\.gitignore"):
         describe(planned(here))
+
+
+def test_refs_cannot_be_compared_by_a_script_that_runs_its_own_checkout(here):
+    commit(here, {"train.py": ""})
+    refs = {"ref": ["main", "working-tree"]}
+    with pytest.raises(InputError, match=r"goes to \$HOME/code, so every `ref` would run"):
+        planned(here, body="CODE=$HOME/code\ncd $CODE\nsrun python train.py", vary=refs)
+    assert planned(here, body="cd /scratch\nsrun python $SLURM_SUBMIT_DIR/train.py", vary=refs).round
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ({"measure": {"steps": "40-60"}}, "needs step 60"),
+        ({"measure": {"file": "a.json", "key": "b", "better": "lower"}}, "never write its result file"),
+        ({"measure": {"format": "serving"}}, "no steps to stop at"),
+    ],
+)
+def test_stop_after_is_refused_where_it_cannot_work(keys, said):
+    with pytest.raises(InputError, match=said):
+        api.load({"name": "x", "cluster": "eos", "workload": {"script": "x"}, "stop_after": 50} | keys)

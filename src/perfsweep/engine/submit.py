@@ -24,7 +24,10 @@ def sendable(driver: Driver) -> list[Job]:
     """Nothing is sent after a refusal, until the policy has withdrawn the jobs that would be refused too."""
     if time.monotonic() < driver.timers.submit_after or driver.run.refused_jobs:
         return []
-    room = driver.plan.cluster.max_queued - len(driver.run.jobs_in(*IN_FLIGHT))
+    sweep = driver.plan.sweep
+    # Two jobs in one folder would take each other's files.
+    shares_files = sweep.workload.dir and (sweep.result_files or sweep.workload.log)
+    room = (1 if shares_files else driver.plan.cluster.max_queued) - len(driver.run.jobs_in(*IN_FLIGHT))
     return driver.kind.ready()[: max(0, room)]
 
 

@@ -8,6 +8,7 @@ import re
 from perfsweep.plan.plan import Plan
 from perfsweep.plan.script_checks import check_script
 from perfsweep.sweep.measure import check_readers
+from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.values import Mistake, is_secret
 from perfsweep.sweep.workload import WORKING_TREE
 from perfsweep.workloads.nvidia import checks as nvidia
@@ -18,9 +19,11 @@ def check(plan: Plan) -> None:
     launcher, screen = plan.sweep.workload.launcher, plan.sweep.search.screen if plan.sweep.search else {}
     if not plan.sweep.workload.has_local_repo and any(each.get("ref") == WORKING_TREE for each in plan.every_params):
         raise Mistake(
-            f"`{WORKING_TREE}` is a repository on this machine. Name it by a relative path, as in `workload.repo: .`",
+            f"`{WORKING_TREE}` needs a git repository on this machine. Run from inside one, or in a sweep file name it "
+            "by a relative path, as in `workload.repo: .`",
             *plan.place_of("ref"),
         )
+    _check_stopping(plan.sweep)
     if launcher == "script":
         check_readers(plan.sweep.measure, plan.sweep.metrics)
         check_script(plan)
@@ -40,6 +43,23 @@ def check(plan: Plan) -> None:
                 which = ", ".join(filter(None, [case.label, variant.name if len(plan.variants) > 1 else ""]))
                 message = f"in {which}: {mistake}" if which else str(mistake)
                 raise Mistake(message, *plan.place_of(str(mistake.place[0]), variant.name)) from mistake
+
+
+def _check_stopping(sweep: Sweep) -> None:
+    measure = sweep.measure
+    if not (last := sweep.stop_after):
+        return
+    if sweep.workload.submits_itself:
+        raise Mistake("NVIDIA's launchers end by themselves. Set the parameter `steps` instead", "stop_after")
+    if sweep.result_files:
+        raise Mistake(
+            "a program that is stopped may never write its result file. Measure its log, or have it end by itself",
+            "stop_after",
+        )
+    if measure.by or measure.format in ("serving", "nccl-tests"):
+        raise Mistake("a benchmark's table has no steps to stop at. Remove this", "stop_after")
+    if (needed := measure.steps[1] if measure.steps else (measure.warmup or 0) + 1) > last:
+        raise Mistake(f"`measure` needs step {needed}. Stop there, or later", "stop_after")
 
 
 def _check_site(plan: Plan) -> None:

@@ -1,5 +1,6 @@
 """What a user's own script would get wrong: mistakes that are refused, and doubts that `plan` tells of."""
 
+import re
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
@@ -39,6 +40,7 @@ def check_script(plan: "Plan") -> None:
             raise Mistake(str(error), *plan.place_of(name)) from error
     for name in sorted(plan.varied - {*OURS}):
         _check_it_survives(plan, name)
+    _check_it_reads_what_varies(plan)
     _check_renderings(plan)
 
 
@@ -79,6 +81,42 @@ def _check_it_survives(plan: "Plan", name: str) -> None:
         )
 
 
+def _check_it_reads_what_varies(plan: "Plan") -> None:
+    """A script that runs the user's own checkout, or reads their own config, runs every variant alike."""
+    workload = plan.sweep.workload
+    for path, way in _ways_past_the_configs(plan):
+        is_varied = any(path in plan.configs.paths_for(name) for name in plan.varied)
+        if way.is_sure and is_varied:
+            raise Mistake(_about_a_way_past(plan, path, way), "workload", "configs")
+    told = re.search(r"PERFSWEEP_(SOURCE_DIR|COMMIT)|\bREF\b", _words(plan)) or "REF" in workload.prepare_reads
+    if "ref" in plan.varied and workload.file and workload.repo and not told:
+        gone = reading.Elsewhere(f"starts in {workload.dir}", True) if workload.dir else reading.leaves(_words(plan))
+        if gone and gone.is_sure:
+            raise Mistake(
+                f"the script {gone.how}, so every `ref` would run the code that is there. Each trial's own code is "
+                "in $PERFSWEEP_SOURCE_DIR: have the script go there, or name its program from there",
+                *plan.place_of("ref"),
+            )
+
+
+def _words(plan: "Plan") -> str:
+    return "\n".join([plan.sweep.workload.script or "", " ".join(plan.sweep.workload.args)])
+
+
+def _ways_past_the_configs(plan: "Plan") -> Iterator[tuple[str, reading.Elsewhere]]:
+    for at, path in enumerate(plan.configs.originals):
+        is_named = at == 0 and "PERFSWEEP_CONFIG" in _words(plan)
+        # A config may be named by another.
+        words = "\n".join([_words(plan), *plan.configs.values.values()])
+        if not is_named and (way := reading.reaches_another(words, path)):
+            yield path, way
+
+
+def _about_a_way_past(plan: "Plan", path: str, way: reading.Elsewhere) -> str:
+    own = "$PERFSWEEP_CONFIG" if path == next(iter(plan.configs.originals)) else f"$SLURM_SUBMIT_DIR/{path}"
+    return f"The trial's own {path} may never be read, since the script {way.how}. Name it as {own}."
+
+
 def _check_renderings(plan: "Plan") -> None:
     """One trial for each set of names, and as many more as is quick. The rest are rendered before the first job."""
     workload = plan.sweep.workload
@@ -115,20 +153,15 @@ def set_aside(plan: "Plan") -> list[str]:
 
 def _about_configs(plan: "Plan") -> Iterator[str]:
     workload = plan.sweep.workload
-    if plan.configs.keys:
-        for name in sorted(plan.varied - {*OURS}):
-            if name.islower() and not plan.may_use(name):
-                yield (
-                    f"`{name}` is no key of a config, and the script does not name ${name.upper()}, so it is only in "
-                    f"the environment. To add it to the config, write `+{name}`."
-                )
-    for at, path in enumerate(plan.configs.originals):
-        words = "\n".join([workload.script or "", *workload.args])
-        if not (at == 0 and "PERFSWEEP_CONFIG" in words) and (how := reading.reaches_another(words, path)):
+    for name in sorted(plan.varied - {*OURS}) if workload.file or workload.configs else ():
+        if name.islower() and not plan.may_use(name) and name not in plan.sweep.derived:
+            cure = f"To add it to the config, write `+{name}`." if plan.configs.keys else "Check its name."
             yield (
-                f"The script {how}, so it may read your own {path} and not the trial's. "
-                f"Name it as {'$PERFSWEEP_CONFIG' if at == 0 else f'$SLURM_SUBMIT_DIR/{path}'}."
+                f"`{name}` is no key of a config, and the script does not name ${name.upper()}, so it does nothing "
+                f"unless the program reads that variable. {cure}"
             )
+    for path, way in _ways_past_the_configs(plan):
+        yield _about_a_way_past(plan, path, way)
 
 
 def _about_shared_folders(plan: "Plan") -> Iterator[str]:
@@ -136,7 +169,7 @@ def _about_shared_folders(plan: "Plan") -> Iterator[str]:
     if not (workload.file or workload.configs or workload.dir or workload.header.options or plan.sweep.stop_after):
         return
     places = [f"{workload.dir} (`workload.dir`)"] if workload.dir else []
-    places += reading.shared_places("\n".join([workload.script or "", " ".join(workload.args)]), _variables(plan))
+    places += reading.shared_places(_words(plan), _variables(plan))
     values = plan.configs.values | plan.every_params[0]
     places += [
         f"{value} (`{name}`)"
@@ -144,9 +177,10 @@ def _about_shared_folders(plan: "Plan") -> Iterator[str]:
         if name not in plan.varied and reading.is_shared_place(name, value)
     ]
     if places:
+        where = "below $PERFSWEEP_TRIAL_DIR" if workload.dir else "to a relative path, or below $PERFSWEEP_TRIAL_DIR"
         yield (
             f"All trials share {listed([*dict.fromkeys(places)], 4)}, so one may resume from another's checkpoint. "
-            "Save to a relative path, or below $PERFSWEEP_TRIAL_DIR, which are each trial's own."
+            f"Save {where}, which is each trial's own."
         )
 
 

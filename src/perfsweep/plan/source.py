@@ -38,7 +38,9 @@ def read_source(given: Given, vary: Sequence[str], configs: Sequence[str], args:
     """The lists are those of --vary and --config, and the script's arguments."""
     if isinstance(given, Mapping):
         text = json.dumps(given, default=_plain, ensure_ascii=False)
-        source = _with_its_bases(replace(_pasted(text, "The sweep"), lines={}), Path())
+        source = _with_its_bases(_pasted(text, "The sweep"), Path())
+        if not source.document.inherited:
+            source.document.lines.clear()
     elif (text := str(given).strip()).startswith("#!") and "\n" in text and not re.search(r"(?m)^workload:", text):
         source = _of_a_script("pasted-script", {"script": text.replace("\r\n", "\n") + "\n"}, "The pasted script")
     elif re.search(r"(?s)\n.*\S|\bname: .*workload:", text):
@@ -104,6 +106,7 @@ def _beside_its_files(script: Path) -> dict[str, Plain]:
         words = {*re.findall(r"[\w.+-]+", code_of(read_text(script)))}
     except ValueError as error:
         raise InputError(f"{script}: {sentence(str(error))}") from error
+    words |= {word.partition(".")[0] for word in words}
     here = [each for each in Path().iterdir() if each.name != script.name]
     needs_them = any(each.name in words or (each.suffix == ".py" and each.stem in words) for each in here)
     is_home = Path.cwd() == Path.home()

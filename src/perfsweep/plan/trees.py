@@ -44,8 +44,14 @@ def left_out(plan: Plan) -> Iterator[str]:
             f"`ref: {checked_out[0]}` leaves out your uncommitted changes to {listed(changed, 5)}. "
             f"To measure those, use `ref: {WORKING_TREE}`."
         )
+    if {WORKING_TREE} < {*refs} and not repository.uncommitted():
+        for ref in (each for each in refs if each != WORKING_TREE and repository.is_checked_out(each)):
+            yield f"The working tree has no changes, so `{WORKING_TREE}` and `{ref}` are the same commit."
     if workload.file and not workload.dir:
         code = "\n".join([code_of(workload.script or ""), *workload.args, *plan.configs.values.values()])
+        for path, name in re.findall(r"(?<![^\s=])((?:/|~|\$HOME)\S*/([\w-]+\.py))\b", code):
+            if "ref" in plan.varied and (repository.top / repository.subfolder / name).exists():
+                yield f"The script runs {path}, which is the same for every `ref`. Name it as {name}."
         # What the script makes itself, it does not need.
         code = re.sub(r"(?m)\bmkdir\b.*|>+\s*\S+|--(?:output|error)[= ]\S+", "", code)
         named = [

@@ -28,7 +28,8 @@ def idle_parameters(plan: "Plan") -> list[str]:
     layers = (*plan.declared.values(), *(case.params for case in plan.cases))
     varied = {aliases.get(name, name) for layer in layers for name in layer}
     for name in dict.fromkeys(each.rpartition(":")[2] for each in plan.all_overrides):
-        if not (plan.may_use(name) or name in knobs.OURS or name in known):
+        # A name in upper case is meant for the environment, where any program may read it.
+        if not (plan.may_use(name) or name in knobs.OURS or name in known or name.isupper()):
             hint = "".join(f" Did you mean `{each}`?" for each in get_close_matches(name, known, 1))
             why = f"the sweep has no such parameter, and its script does not name ${name.upper()}"
             found.append(f"The override of {name} does nothing: {why}.{hint}")

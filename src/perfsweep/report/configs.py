@@ -61,8 +61,8 @@ def _of_case(plan: Plan, pins: Pins, label: str, variants: list[Variant]) -> Ite
         except ValueError:
             # It needs what `prepare` has yet to print.
             return
-        for path, text in own.items():
-            if lines := masked([*difference(before[path], text)], plan.exposed):
+        for given, (path, text) in zip(workload.configs, own.items(), strict=True):
+            if lines := masked([*difference(given, before[path], text)], plan.exposed):
                 yield Difference(label, variant.name, path, against, lines)
         if against is None:
             before, against = own, variant.name

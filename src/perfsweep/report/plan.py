@@ -58,6 +58,8 @@ def describe(plan: Plan, expected: float | None = None) -> dict[str, Any]:
 
 def notes(plan: Plan) -> list[str]:
     said = trees.sizes(plan)
+    if plan.sweep.workload.pins.commits:
+        said.append("The sweep has an earlier run's `pins` and `texts`, so changes since then are left out.")
     if lines := masked(set_aside(plan), plan.exposed):
         said.append(f"perfsweep sees to these lines of the header itself, and sets them aside: {' '.join(lines)}")
     return said
@@ -109,7 +111,7 @@ def render(plan: Plan, expected: float | None) -> RenderableType:
         sections += [[Text.assemble((each.sweep.name, "bold"), f" on {each.cluster.name}")]]
         sections += [section for sheet in sheets(each) for section in draw(sheet)]
     if plan.is_made:
-        keep = Text(f"To keep this sweep, save these lines in this folder, as {plan.sweep.name}.yaml:")
+        keep = Text(f"To keep this sweep, save these lines in this folder, as {plan.sweep.name}.sweep.yaml:")
         sections += [[keep], [Text(sweep_text.to_keep(plan).rstrip(), overflow="ignore", no_wrap=True)]]
     return spaced(
         *sections,

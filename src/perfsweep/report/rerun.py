@@ -18,7 +18,8 @@ _OF_THE_CLUSTER = {"name", "host", "workdir", "gpus_per_node", "gpu_type", "slur
 
 
 def file_name(plan: Plan) -> str:
-    return f"{slug(plan.sweep.name) or 'sweep'}.yaml"
+    """Beside train.slurm, there may well be a config called train.yaml."""
+    return f"{slug(plan.sweep.name) or 'sweep'}{'.sweep' if plan.sweep.workload.file else ''}.yaml"
 
 
 def command(plan: Plan) -> str:

@@ -87,9 +87,9 @@ class Repository:
 
     def ignored(self) -> list[str]:
         """What git ignores in the folder `workload.repo`, by its name there."""
-        folder = self.top / self.subfolder
-        names = "\0".join(each.name for each in folder.iterdir() if each.name != ".git")
-        return _split(_git(folder, "check-ignore", "-z", "--stdin", given=os.fsencode(names), may_fail=True))
+        asked = "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
+        names = (each.removesuffix("/") for each in _split(_git(self.top / self.subfolder, *asked)))
+        return [name for name in names if "/" not in name]
 
     def resolve(self, ref: str) -> str:
         """A branch, a tag or a commit, also one that an earlier run made of the working tree."""

@@ -4,6 +4,7 @@ import copy
 import io
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import PurePath
@@ -26,9 +27,11 @@ MOST_KEYS = 20_000
 
 _WHOLE = re.compile(r"[-+]?\d{1,30}(?:_\d{3}){0,9}", re.ASCII)
 _NUMBER = re.compile(r"[-+]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][-+]?\d{1,2})?", re.ASCII)
-#: Words that stand in for a value of any type: DeepSpeed's, and OmegaConf's.
-_PLACEHOLDER = re.compile(r"auto|\?\?\?|\$\{[^}]*\}")
+#: Words that stand in for a value of any type: DeepSpeed's, Python's and OmegaConf's.
+_PLACEHOLDER = re.compile(r"auto|None|\?\?\?|\$\{[^}]*\}")
 
+#: DeepSpeed takes comments and trailing commas in its JSON. The group is a string, in which they are text.
+_COMMENT, _TRAILING_COMMA = (re.compile(rf'("(?:\\.|[^"\\])*")|{each}') for each in (r"//.*|#.*", r",(?=\s*[]}])"))
 _FLOAT = "tag:yaml.org,2002:float"
 
 _Steps = tuple[Any, ...]
@@ -65,8 +68,26 @@ class ConfigFile:
             if isinstance(value, str | int | float)
         }
 
+    @property
+    def lines(self) -> dict[str, str]:
+        """Each value that is no section as a line, by its key. A list of plain values is one value."""
+        found, whole = {}, set[_Steps]()
+        for name, (steps, value) in self._entries.items():
+            is_plain_list = isinstance(value, list) and not any(isinstance(each, dict | list) for each in value)
+            if is_plain_list:
+                whole.add(steps)
+            if (is_plain_list or not isinstance(value, dict | list)) and steps[:-1] not in whole:
+                shown = bool(value) if isinstance(value, ScalarBoolean) else value
+                found[name] = f"{name}: {json.dumps(shown, default=str, ensure_ascii=False)}"
+        return found
+
     def typed(self, name: str, text: str) -> Any:
         """The value of a parameter, in the type that the config has there. With `+`, in the type that it looks like."""
+        key = name.removeprefix("+")
+        if key in self._entries and isinstance(self._entries[key][1], dict) and not text.startswith("{"):
+            raise ValueError(
+                "it is a whole section. Name a key in it, or for an environment variable write the name in upper case"
+            )
         if name.startswith("+"):
             self._steps_to(name[1:])
             value = _as_it_looks(text)
@@ -79,18 +100,13 @@ class ConfigFile:
     def with_values(self, params: Mapping[str, str]) -> str:
         if not params:
             return self._text
-        document = self._parsed()
-        for name, text in params.items():
-            *sections, key = self._steps_to(name.removeprefix("+"))
-            node = document
-            for step in sections:
-                if isinstance(node, dict) and node.get(step) is None:
-                    node[step] = {}
-                elif self._format == "YAML":
-                    node[step] = _unshared(node[step])
-                node = node[step]
-            value = self.typed(name, text)
-            node[key] = _for_yaml(value) if self._format == "YAML" else value
+        document, order = self._parsed(), {name: at for at, name in enumerate(self._entries)}
+        for name in sorted(params, key=lambda name: order.get(name.removeprefix("+"), len(order))):
+            steps, value = self._steps_to(name.removeprefix("+")), self.typed(name, params[name])
+            if self._format == "YAML":
+                _set_as_by_hand(document, steps, _for_yaml(value))
+            else:
+                _section_at(document, steps[:-1])[steps[-1]] = value
         return self._written(document)
 
     def _steps_to(self, name: str) -> _Steps:
@@ -118,8 +134,7 @@ class ConfigFile:
         elif isinstance(old, list):
             kind, value = "a list", _list_like(old, text)
         else:
-            kind = "a section" if isinstance(old, dict) else "a value of a special type"
-            value = _as_it_looks(text) if isinstance(old, dict) and text.startswith("{") else None
+            kind, value = "a value of a special type", _as_it_looks(text) if isinstance(old, dict) else None
         if value is None:
             raise ValueError(f"the config has {kind} there, which `{text}` is not. To change its type, write `+{name}`")
         return value
@@ -127,7 +142,9 @@ class ConfigFile:
     def _parsed(self) -> Any:
         if self._format == "YAML":
             return _round_trip().load(self._text)
-        return tomlkit.parse(self._text) if self._format == "TOML" else json.loads(self._text)
+        if self._format == "TOML":
+            return tomlkit.parse(self._text)
+        return json.loads(_TRAILING_COMMA.sub(r"\1", _COMMENT.sub(r"\1", self._text)))
 
     def _written(self, document: Any) -> str:
         if self._format == "TOML":
@@ -232,10 +249,28 @@ def _for_yaml(value: Any) -> Any:
     return value
 
 
-def _unshared(node: Any) -> Any:
-    """A section with an anchor also stands elsewhere, where it must stay as it is."""
-    if not (getattr(node, "anchor", None) and node.anchor.value):
-        return node
-    own = copy.deepcopy(node)
-    own.yaml_set_anchor(None)
-    return own
+def _section_at(document: Any, steps: _Steps) -> Any:
+    for step in steps:
+        if isinstance(document, dict) and document.get(step) is None:
+            document[step] = {}
+        document = document[step]
+    return document
+
+
+def _set_as_by_hand(document: Any, steps: _Steps, value: Any) -> None:
+    """A change at an anchor reaches its aliases. A change at an alias stays there."""
+    places: dict[int, list[_Steps]] = defaultdict(list)
+    for place, node in _walk(document, ()):
+        if isinstance(node, dict | list | _Float) or getattr(getattr(node, "anchor", None), "value", None):
+            places[id(node)].append(place)
+    node = document
+    for depth, step in enumerate(steps[:-1], 1):
+        child = _section_at(node, (step,))
+        if places.get(id(child), [steps[:depth]])[0] != steps[:depth]:
+            node[step] = child = copy.deepcopy(child)
+            child.yaml_set_anchor(None)
+        node = child
+    old = node.get(steps[-1]) if isinstance(node, dict) else node[steps[-1]]
+    shared = places.get(id(old), [])
+    for place in shared if shared[:1] == [steps] else [steps]:
+        _section_at(document, place[:-1])[place[-1]] = copy.deepcopy(value)

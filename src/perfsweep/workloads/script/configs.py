@@ -96,7 +96,13 @@ class Configs:
         return self.values | {name.removeprefix("+"): value for name, value in params.items()}
 
 
-def difference(before: str, after: str) -> Iterator[str]:
-    """The lines that differ, each after - or +."""
-    lines = difflib.unified_diff(before.splitlines(), after.splitlines(), n=0, lineterm="")
-    return (line for line in [*lines][2:] if not line.startswith("@@"))
+def difference(path: str, before: str, after: str) -> Iterator[str]:
+    """What differs in two texts of the config at this path, as lines after - or +."""
+    if path.endswith(TEMPLATE):
+        lines = difflib.unified_diff(before.splitlines(), after.splitlines(), n=0, lineterm="")
+        yield from (line for line in [*lines][2:] if not line.startswith("@@"))
+        return
+    old, new = (config_file(path, text).lines for text in (before, after))
+    for key in old | new:
+        if old.get(key) != new.get(key):
+            yield from (f"{sign} {own[key]}" for sign, own in (("-", old), ("+", new)) if key in own)

@@ -2,12 +2,18 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 _STARTS_A_COMMAND = r"(?:^|[;&|(`]|\b(?:do|then|else|exec))\s*"
 _HERE_DOCUMENT = re.compile(r"""(?ms)(<<-?\s*\\?['"]?(\w+)['"]?[^\n]*)(\n.*?^\s*\2\s*$)""")
 _ASSIGNMENT = re.compile(r"""(?m)^\s*(?:export\s+)?([A-Za-z_]\w*)=(\S+)""")
 _OPTION = re.compile(r"""(?<![\w$])(-{0,2}[A-Za-z][\w.-]{0,80})(=| +)([^\s=-]\S*)""")
 _VARIABLE = re.compile(r"\$\{(\w+)(?::?[-=]([^{}]*))?\}|\$(\w+)")
+_VALUE = re.compile(r"""=((?:"[^"\n]*"|'[^'\n]*'|\$\(\([^\n]*?\)\)|\$\([^)\n]*\)|[^\s;&|"'])+)""")
+_BEFORE_AN_ASSIGNMENT = re.compile(
+    rf"\s*(?:(?:export|readonly|declare(?: -\w+)*|.*\benv)\s+)?(?:\w+{_VALUE.pattern}\s+)*"
+)
+_FIXED = re.compile(r"/|~|\$\{?\w*(?:HOME|SCRATCH|WORK|PROJECT)\b")
 #: Of an option or a key: that it names where checkpoints are written.
 _SAVING = re.compile(
     r"(?i)(?:^|[._-])(?:(?:checkpoints?|ckpts?|save|out|output|dump|exp|run|work|explicit_log|default_root)[._-]?"
@@ -36,27 +42,51 @@ def only_submits(script: str, *, has_header: bool) -> int | None:
 def overwrites(script: str, variable: str) -> tuple[int, str] | None:
     """The line and the value, if the first that the script does with the variable is to set it, come what may."""
     code = code_of(script)
-    if not (first := re.search(rf"\b{variable}\b", code)):
+    if not (first := re.search(rf"\b{variable}\b", code)) or not (found := _VALUE.match(code, first.end())):
         return None
-    before, _, start = code[: first.start()].rpartition("\n")
-    found = re.match(r"""=("[^"$`\n]*"|'[^'\n]*'|[\w.,:/+-]+)[ \t]*;?[ \t]*(?:\n|$)""", code[first.end() :])
-    opened = len(re.findall(rf"(?m){_STARTS_A_COMMAND}(?:if|case|while|for|until)\b|\{{\s*$", before))
-    closed = len(re.findall(rf"(?m){_STARTS_A_COMMAND}(?:fi|esac|done)\b|^\s*\}}", before))
-    if not found or start not in ("", "export ") or opened > closed or before.endswith(("\\", "&&", "||")):
+    before = code[: first.start()]
+    opened = len(re.findall(rf"(?m){_STARTS_A_COMMAND}(?:if|case|while|for|until)\b|\{{\s", before))
+    closed = len(re.findall(rf"(?m){_STARTS_A_COMMAND}(?:fi|esac|done)\b|[\s;]\}}|^\}}", before))
+    command = re.split(r"[;\n]", before.replace("\\\n", " "))[-1]
+    if opened > closed or re.search(rf"\b{variable}\b", found[1]) or not _BEFORE_AN_ASSIGNMENT.fullmatch(command):
+        return None
+    # Before a program, it holds only for that program.
+    is_for_one = re.match(rf"(?:[ \t]+\w+{_VALUE.pattern})*[ \t]+[^\s;=]+(?=[\s;]|$)", code[found.end() :])
+    if is_for_one and "export" not in command and re.search(rf"\b{variable}\b", code[found.end() :]):
         return None
     return code.count("\n", 0, first.start()) + 1, found[1]
 
 
-def reaches_another(script: str, config: str) -> str | None:
+@dataclass(frozen=True)
+class Elsewhere:
+    """A way in which a script leaves the folder in which it starts."""
+
+    how: str
+    #: False where it depends on a variable whose value is not known.
+    is_sure: bool
+
+
+def leaves(script: str) -> Elsewhere | None:
+    """Whether it goes to a fixed folder before it starts its program, and never looks back."""
+    code = _expanded(code_of(script), {})
+    moves = re.search(rf"(?m){_STARTS_A_COMMAND}(?:cd|pushd)\s+((?:/|~|\$)[^\s;&]*)", code)
+    if not moves or re.search(r"SLURM_SUBMIT_DIR|PERFSWEEP_(SOURCE|START)_DIR|\bpopd\b|cd -(?!\S)", code):
+        return None
+    if _EACH_TRIALS_OWN.search(moves[1]) or re.search(r"PWD|pwd|realpath|readlink|\bcp\b|rsync", code[: moves.start()]):
+        return None
+    has_begun = re.search(rf"(?m){_STARTS_A_COMMAND}(?:srun|torchrun|python\S*)\s", code[: moves.start()])
+    return Elsewhere(f"goes to {moves[1]}", bool(_FIXED.match(moves[1])) and not has_begun)
+
+
+def reaches_another(script: str, config: str) -> Elsewhere | None:
     """How the script may come to read another file in the place of the config that is at this relative path."""
-    code, name = _expanded(code_of(script), {}), re.escape(config.rpartition("/")[2])
-    for found in re.finditer(rf"""(?<![^\s=:])((?:/|~/|\$)\S*/{name})(?![\w.])""", code):
-        if not _EACH_TRIALS_OWN.search(found[1]):
-            return f"names {found[1]}"
-    moves = re.search(rf"(?m){_STARTS_A_COMMAND}(?:cd|pushd)\s+((?:/|~|\$)\S*)", code)
-    if moves and not _EACH_TRIALS_OWN.search(moves[1]) and not re.search(rf"SLURM_SUBMIT_DIR\}}?/\S*{name}", code):
-        return f"goes to {moves[1]}"
-    return None
+    code, name = _expanded(code_of(script), {}), config.rpartition("/")[2]
+    named = re.findall(rf"""(?<![^\s=:])([^\s=:]*{re.escape(name)})(?![\w.])""", code)
+    if named and all(each.startswith(("/", "~", "$")) and not _EACH_TRIALS_OWN.search(each) for each in named):
+        return Elsewhere(f"names {named[0]}", bool(_FIXED.match(named[0])))
+    if name.rpartition(".")[0] not in code:
+        return leaves(script) or Elsewhere("does not name it", False)
+    return leaves(script)
 
 
 def shared_places(script: str, variables: Mapping[str, str]) -> Iterator[str]:

@@ -88,6 +88,7 @@ note_output() {
   [[ ! ${1//%%/} =~ %[0-9]*[tnNu] ]] || folder=$step_folder
   [[ $1 == /* ]] && folder= || folder=${folder//%/%%}/
   printf '%s\0' "$folder$1" >>"$trial/srun-outputs"
+  [ ! -e "$trial/bin/before.sh" ] || PERFSWEEP_TRIAL_DIR=$trial bash -p "$trial/bin/before.sh" srun
 }
 
 # Adds a step to `arguments`. A heterogeneous one has several parts, with `:` between them.

@@ -100,8 +100,11 @@ def _of_an_array(workload: Workload) -> dict[str, str]:
 
 
 def _enter(workload: Workload) -> str:
-    lines = "[ ! -e ../note-earlier.sh ] || bash ../note-earlier.sh\n"
-    lines += 'cd "$PERFSWEEP_START_DIR" || exit\n'
-    lines += '[ ! -e "$PERFSWEEP_TRIAL_DIR/bin/before.sh" ] || bash "$PERFSWEEP_TRIAL_DIR/bin/before.sh"\n'
-    folder = workload.header.set_aside.get("chdir", "/")
-    return lines if folder.startswith("/") else f"{lines}cd -- {shlex.quote(folder)} || exit\n"
+    lines = []
+    if not (folder := workload.header.set_aside.get("chdir", "/")).startswith("/"):
+        lines += [f"PERFSWEEP_START_DIR+=/{shlex.quote(folder)}", 'ln -sfn "$PERFSWEEP_START_DIR" start']
+    # sbatch is called in a terminal, and passes its TERM on. `clear` and `tput` fail without one.
+    lines += ["printenv TERM >/dev/null || export TERM=xterm"] if workload.file else []
+    lines += ["[ ! -e ../note-earlier.sh ] || bash ../note-earlier.sh", 'cd "$PERFSWEEP_START_DIR" || exit']
+    lines += ['[ ! -e "$PERFSWEEP_TRIAL_DIR/bin/before.sh" ] || bash "$PERFSWEEP_TRIAL_DIR/bin/before.sh" || exit']
+    return "".join(f"{line}\n" for line in lines)
