@@ -1,11 +1,14 @@
 """What a job gets from real Slurm, and what of it reaches the workload."""
 
+import os
+
 import pytest
 from lab import endings, until
 
 from perfsweep.admin.doctor import examine
 from perfsweep.plan.allocation import Allocation
 from perfsweep.plan.share import cpus_and_memory
+from perfsweep.sandbox.cluster import running
 from perfsweep.slurm import nodes, partitions
 from perfsweep.slurm.options import as_argument
 from perfsweep.ssh.shell import Shell
@@ -81,6 +84,26 @@ def test_srun_starts_as_many_tasks_as_it_does_under_plain_sbatch(login):
         assert plain[0] != "0", line
         # A step that plain sbatch has too few CPUs for may run with the job's share of them.
         assert all(theirs in ("0", own) for theirs, own in zip(plain, ours, strict=True)), (line, plain, ours)
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core is all that this machine has")
+def test_where_tasks_are_bound_a_lone_task_gets_the_jobs_cpus_and_the_users_own_binding_stays(make_lab):
+    is_bound = {
+        "": False,
+        "-n1": False,
+        "--ntasks-per-node 1": False,
+        "--nodes=1 --ntasks=1": False,
+        "-n 1 -c 1": True,
+        "--cpu-bind=threads": True,
+        "-n2": True,
+        "--ntasks-per-node=2": True,
+    }
+    script = "".join(f"srun {step} nproc | head -n 1 >>$LAB/cpus\n" for step in is_bound)
+    with running(accounting=False, slurm_conf="TaskPlugin=task/affinity\nTaskPluginParam=threads") as sandbox:
+        lab = make_lab(sandbox)
+        results = lab.run(f"unset OMP_NUM_THREADS\n{script}", params={"gpus": 8}, variants={"a": {"took": 1}})
+    assert endings(results) == ["ok"]
+    assert dict(zip(is_bound, (cpus == "1" for cpus in lab.lines("cpus")), strict=True)) == is_bound
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfsweep.plan.allocation import Allocation
-from perfsweep.plan.share import starves_tasks
+from perfsweep.plan.share import environment, starves_tasks
 from perfsweep.report.plan import describe
 from perfsweep.slurm.nodes import NodeSize, read_sizes
 from perfsweep.slurm.options import as_argument
@@ -54,6 +54,19 @@ def test_what_is_added(load, gpus, slurm, sizes, added):
     plan = load(f"params: {{gpus: {gpus}}}\nslurm: {{{slurm}}}")
     options = plan.cpus_and_memory(plan.round[0].allocation, sizes)
     assert " ".join(as_argument(*each) for each in options.items()) == added
+
+
+@pytest.mark.parametrize(
+    ("options", "added", "unbinds"),
+    [
+        ({}, {"exclusive": "", "mem": "0"}, True),
+        ({"ntasks": "1"}, {"cpus-per-task": "28"}, True),
+        ({"ntasks": "1", "cpus-per-task": "4"}, {"exclusive": ""}, False),
+        ({"exclusive": ""}, {"mem": "0"}, False),
+    ],
+)
+def test_a_task_is_unbound_only_where_perfsweep_chose_the_cpus(options, added, unbinds):
+    assert ("PERFSWEEP_UNBIND" in environment(options, added)) == unbinds
 
 
 def test_plan_shows_the_options_as_far_as_it_knows_them(load):

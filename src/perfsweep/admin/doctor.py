@@ -10,11 +10,11 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from perfsweep.admin import affinity
-from perfsweep.bash import quote_path, write_file
+from perfsweep.bash import exports, quote_path, write_file
 from perfsweep.errors import ClusterError, InputError, PerfsweepError
 from perfsweep.logs.causes import container_error
 from perfsweep.plan.allocation import allocate
-from perfsweep.plan.share import cpus_and_memory
+from perfsweep.plan.share import cpus_and_memory, environment
 from perfsweep.slurm import nodes, partitions, queue, sbatch
 from perfsweep.slurm.options import directive, in_force
 from perfsweep.slurm.times import say_time, write_time
@@ -237,9 +237,10 @@ class _Doctor:
         written = {name: value for name, value in self.cluster.slurm.items() if name != "nodes"}
         allocation = allocate({"gpus": str(self.gpus)}, in_force(written), self.cluster)
         options = in_force(written) | dict(allocation.options)
-        options |= cpus_and_memory(allocation, written, self.cluster.gpus_per_node, self.sizes)
-        options |= {"job-name": self.name, "time": write_time(self.seconds), "output": "slurm-%j.out"}
-        return "\n".join(["#!/bin/bash", *(directive(*each) for each in options.items()), f"cd {self.folder} {_RUN}"])
+        added = cpus_and_memory(allocation, written, self.cluster.gpus_per_node, self.sizes)
+        start = f"{exports(environment(options, added))}cd {self.folder} {_RUN}"
+        options |= added | {"job-name": self.name, "time": write_time(self.seconds), "output": "slurm-%j.out"}
+        return "\n".join(["#!/bin/bash", *(directive(*each) for each in options.items()), start])
 
     def _job_files(self) -> dict[str, str]:
         """A trial like any other, with a bare srun, and then one that starts a task for each GPU."""

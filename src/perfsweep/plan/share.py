@@ -64,9 +64,13 @@ def cpus_and_memory(
     return added
 
 
-def environment(options: Mapping[str, str]) -> dict[str, str]:
-    """What a job with these sbatch options exports before its trials."""
-    return {}
+def environment(options: Mapping[str, str], added: Mapping[str, str]) -> dict[str, str]:
+    """What a job exports before its trials, when `cpus_and_memory` has added to its sbatch options.
+
+    Where perfsweep chose the job's CPUs, binding.sh lets a task that is alone on its node use them all.
+    """
+    chose_cpus = _has(added, ("exclusive", *_CPUS)) and not _has(options, _CPUS)
+    return {"PERFSWEEP_UNBIND": "yes"} if chose_cpus else {}
 
 
 def left_to_ask(allocation: Allocation, written: Mapping[str, str], gpus_per_node: int) -> str:

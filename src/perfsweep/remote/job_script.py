@@ -37,7 +37,8 @@ def _allocation(plan: Plan, job: Job) -> Allocation:
 
 
 def job_script(plan: Plan, run: Run, job: Job) -> str:
-    options = sbatch_options(plan, job) | plan.cpus_and_memory(_allocation(plan, job), stored_node_sizes(run))
+    asked, added = sbatch_options(plan, job), plan.cpus_and_memory(_allocation(plan, job), stored_node_sizes(run))
+    options = asked | added
     # sbatch passes its --open-mode on to srun, whose files must be opened as they would be without ours.
     open_mode = "" if options.get("open-mode") == "append" else "unset SLURM_OPEN_MODE"
     # With %j and append, neither a twin nor a restart can overwrite this job's output.
@@ -47,7 +48,7 @@ def job_script(plan: Plan, run: Run, job: Job) -> str:
     wanted = f"sample_seconds={sample_seconds(plan, job)} result_files=({shlex.join(plan.sweep.result_files)})"
     lines += [
         "",
-        exports(share.environment(options)),
+        exports(share.environment(asked, added)),
         open_mode,
         f"cd {quote_path(folder)} || exit 1",
         RUNNER.rstrip(),

@@ -61,6 +61,7 @@ read_step() {
       [[ $value || $# = 1 ]] || words+=("$2") value=$2
     fi
     shift ${#words[@]}
+    note_size "$name" "$value"
     case $name in
       -o | --ou | --out | --outp | --outpu | --output) output=$value ;;
       -e | --er | --err | --erro | --error) error=$value ;;
@@ -94,7 +95,9 @@ note_output() {
 # Adds a step to `arguments`. A heterogeneous one has several parts, with `:` between them.
 add_part() {
   local each given_here=
+  local -A size=()
   read_step "$@"
+  unbind_a_lone_task
   note_output "$output"
   note_output "$error"
   ((!${#program[@]})) || variables=$variables$given_here contain || exit

@@ -13,9 +13,9 @@ from perfsweep.workloads.containers import tools
 #: What sbatch and salloc print when they have been kept from submitting. guard.sh prints it too.
 REFUSAL_MARK = "perfsweep-submits-no-job"
 
-_SRUN, _CALL, _GUARD, _STOPPING, _FUNCTIONS = (
+_SRUN, _BINDING, _CALL, _GUARD, _STOPPING, _FUNCTIONS = (
     resources.files(__package__).joinpath(f"{name}.sh").read_text()
-    for name in ("srun", "call", "guard", "stopping", "functions")
+    for name in ("srun", "binding", "call", "guard", "stopping", "functions")
 )
 _ASSIGNMENT = re.compile(r"""(?<![\w$-])([A-Za-z_][A-Za-z0-9_]*)\+?=(?=((?:"[^"\n]*"|\(\([^\n]*\)\)|[^\s;])*))""")
 
@@ -73,7 +73,7 @@ class Steps:
             "may_use_apptainer": "yes" if may_use_apptainer else "",
         }
         body = "".join(f"{name}={value}\n" for name, value in settings.items()) + tools.functions(self.containers)
-        srun = _WRAPPER.format(body=body + _SRUN)
+        srun = _WRAPPER.format(body=body + _BINDING + _SRUN)
         return {"bin/srun": srun, "bin/call.sh": _CALL, "bin/guard": _GUARD, "bin/stopping": _STOPPING}
 
     def setup(self) -> str:
