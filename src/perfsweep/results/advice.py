@@ -14,7 +14,7 @@ from perfsweep.stats.compare import Contest, Rules
 from perfsweep.stats.model import Reading
 from perfsweep.stats.order import Orders
 from perfsweep.sweep.measure import Measure, SideMetric
-from perfsweep.tables.rows import Metric, Row
+from perfsweep.tables.rows import BATCH, Metric, Row
 
 
 def ranked_for_baseline(names: Iterable[str], infeasible: Container[str], failing: Container[str]) -> list[str]:
@@ -256,7 +256,8 @@ class Advice:
         elif self.measure and self.metric.name == "step_time" and pair[0].log_format == pair[1].log_format:
             yield from caveats.about_unknown_sizes(baseline, variant)
         yield from caveats.about_loss(baseline, variant)
-        yield from caveats.about_steps(baseline, variant)
+        has_one_batch = work.declared(BATCH, params[0]) == work.declared(BATCH, params[1])
+        yield from caveats.about_steps(baseline, variant, has_one_batch=has_one_batch)
         if not (found := self.contest.comparisons[variant.name]).interval_pct:
             return
         if self.by_mean:

@@ -112,7 +112,7 @@ def about_loss(baseline: Side, variant: Side) -> Iterator[Caveat]:
         )
 
 
-def about_steps(baseline: Side, variant: Side) -> Iterator[Caveat]:
+def about_steps(baseline: Side, variant: Side, *, has_one_batch: bool) -> Iterator[Caveat]:
     """Where a log does not say how many steps it means to take, only the other variant's shows that it ended early."""
     for side, other in ((variant, baseline), (baseline, variant)):
         own, theirs = (
@@ -122,7 +122,7 @@ def about_steps(baseline: Side, variant: Side) -> Iterator[Caveat]:
         if not (own and theirs):
             continue
         short, usual = own[0], theirs[len(theirs) // 2]
-        is_fixed = len(theirs) > 1 and theirs[0].steps == theirs[-1].steps
+        is_fixed = has_one_batch and len(theirs) > 1 and theirs[0].steps == theirs[-1].steps
         if _is_short(short, usual) or (is_fixed and _stopped_early(short, usual)):
             words = f"measured only {count(short.steps or 0, 'step')} where {other.name} measured {usual.steps:,}"
             yield Caveat(

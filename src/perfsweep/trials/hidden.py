@@ -19,11 +19,17 @@ _CONTINUED = re.compile(r"\x1econtinued ([\w ]+)\n")
 
 
 def despite_exit_0(folder: Path, log: Log, sweep: Sweep, outcome: Outcome) -> Outcome:
-    calls = as_text((folder / "calls").read_bytes()) if (folder / "calls").exists() else ""
+    aftermath = Aftermath(folder / "log", _calls(folder), sweep.workload.script or "", sweep.measure.pattern)
+    return _with_hidden_failure(aftermath, log, sweep, outcome)
+
+
+def with_its_submissions(folder: Path, log: Log, outcome: Outcome) -> Outcome:
+    """A failure that has its own cause stands."""
+    calls = _calls(folder)
+    if outcome.failure not in (None, Failure.INCOMPLETE, Failure.EXIT_CODE):
+        return outcome
     if refused := _REFUSED.search(calls):
         return endings.submitted_itself(refused[1], log)
-    aftermath = Aftermath(folder / "log", calls, sweep.workload.script or "", sweep.measure.pattern)
-    outcome = _with_hidden_failure(aftermath, log, sweep, outcome)
     if not (continued := _CONTINUED.search(calls)):
         return outcome
     if outcome.failure == Failure.INCOMPLETE and continued[1] == "sbatch":
@@ -31,6 +37,10 @@ def despite_exit_0(folder: Path, log: Log, sweep: Sweep, outcome: Outcome) -> Ou
         return replace(refusal, detail=f"{outcome.detail}. Also, {refusal.detail}")
     warning = f"The script called `{continued[1]}` to go on in a later job. No such job was queued."
     return replace(outcome, warnings=(*outcome.warnings, warning))
+
+
+def _calls(folder: Path) -> str:
+    return as_text((folder / "calls").read_bytes()) if (folder / "calls").exists() else ""
 
 
 def _with_hidden_failure(aftermath: Aftermath, log: Log, sweep: Sweep, outcome: Outcome) -> Outcome:

@@ -58,6 +58,7 @@ class EndedOwnJob(EndedJob):
             outcome = long_scripts.stopped(written, sweep, measured)
         else:
             outcome = self._finished(trial, record.exit, log, measured)
+        outcome = hidden.with_its_submissions(self.folder / trial.folder, log, outcome)
         return long_scripts.with_its_logs(outcome, written, sweep)
 
     def _finished(self, trial: Trial, exited: Exit, log: Log, measured: Outcome) -> Outcome:
