@@ -3,14 +3,19 @@
 import base64
 import hashlib
 import hmac
+import secrets
 from contextlib import suppress
 
+from itsdangerous import TimestampSigner
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _HOW = "Sign in with Prefect's password. Its part before the colon is the user's name.\n"
+_COOKIE_SECONDS = 12 * 3_600
+#: It never leaves this process, so a cookie is no help in guessing the password, and ends with the server.
+_KEY = secrets.token_bytes(32)
 
 
 class RequirePassword:
@@ -26,21 +31,24 @@ class RequirePassword:
         await app(scope, receive, send)
 
     def _is_signed_in(self, request: HTTPConnection) -> bool:
-        name, token = _cookie(self._password)
-        return _is_same(request.cookies.get(name, "").encode(), token) or _has_password(request.headers, self._password)
+        if _has_password(request.headers, self._password):
+            return True
+        cookie = request.cookies.get(_cookie_name(request), "")
+        return _signer(self._password).validate(cookie, max_age=_COOKIE_SECONDS)
 
 
 class ShareSignIn:
     """For Prefect's API: a browser that has given the password there is not asked again by the site at `path`."""
 
     def __init__(self, app: ASGIApp, password: str, path: str) -> None:
-        self._app, self._password = app, password
-        self._cookie = "{}={}; Path={}; HttpOnly; SameSite=Lax".format(*_cookie(password), path)
+        self._app, self._password, self._path = app, password, path
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_cookie(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).append("Set-Cookie", self._cookie)
+                name, value = _cookie_name(HTTPConnection(scope)), _signer(self._password).sign("in").decode()
+                cookie = f"{name}={value}; Path={self._path}; HttpOnly; SameSite=Lax"
+                MutableHeaders(scope=message).append("Set-Cookie", cookie)
             await send(message)
 
         is_signed_in = scope["type"] == "http" and _has_password(Headers(scope=scope), self._password)
@@ -57,10 +65,13 @@ def _has_password(headers: Headers, password: str) -> bool:
     return False
 
 
-def _cookie(password: str) -> tuple[str, str]:
-    """Its name and value. Cookies are shared between a host's ports, so the name tells two servers apart."""
-    digest = hmac.new(password.encode(), b"perfsweep site", hashlib.sha256).hexdigest()
-    return f"perfsweep-{digest[:8]}", digest[8:]
+def _signer(password: str) -> TimestampSigner:
+    return TimestampSigner(_KEY, salt=password, key_derivation="hmac", digest_method=hashlib.sha256)
+
+
+def _cookie_name(request: HTTPConnection) -> str:
+    """Cookies are shared between a host's ports, so the name tells two servers apart."""
+    return f"perfsweep-{request.headers.get('Host', '').encode().hex()}"
 
 
 def _is_same(given: bytes, secret: str) -> bool:
