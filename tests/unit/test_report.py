@@ -71,7 +71,8 @@ def test_the_markdown_table_keeps_its_cells(run):
 @given(st.text(" \\`*_[]()<>&|~$#+-=!.:/1aé", min_size=1).filter(str.strip))
 def test_escaped_markdown_reads_as_it_was_typed(text):
     _, line, _ = COMMONMARK.parse(markdown.escape(text))
-    assert [(part.type, part.content) for part in line.children] == [("text", text.strip())]
+    assert {part.type for part in line.children} <= {"text", "code_inline"}
+    assert "".join(part.content for part in line.children) == text.strip()
 
 
 def test_the_message_is_short_however_large_the_sweep():

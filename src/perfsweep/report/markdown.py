@@ -14,13 +14,29 @@ from perfsweep.report.problems import problems
 from perfsweep.results.model import ProfileResult, Results
 from perfsweep.results.overview import overview_of
 
-# An underscore inside a word is no emphasis. The rest would start a link, a list, a heading or a formula.
-_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=#]")
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": " ", "\r": " "})
+# What GitHub or GitLab would make a mention or a link of. GitHub looks for these after it has undone escapes and
+# entities. Both pass over code, which also has no invisible character to spoil what a reader copies.
+_REFERENCE_START = (
+    r'@(?=[\w.])|[#!&$^](?=\d)|%(?=[\w"])|~(?=[\w".?&-])|(?<![^\W_])(?i:GH|GL)-(?=\d)'
+    r"|(?:\*iteration|\[(?:issue|epic|work_item|vulnerability|feature_flag|contact|cadence|wiki_page)):"
+)
+_REFERENCE = rf"(?:(?:{_REFERENCE_START})(?:[./-]*\w)*)+"
+# An underscore inside a word is no emphasis. The rest would start a link, a list, a heading, a formula or, with a
+# slash, one of GitLab's quick actions.
+_MARKUP = r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=#/]"
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+_SPECIAL = re.compile(rf"(?P<reference>{_REFERENCE})|{_MARKUP}|[&<>]")
 
 
 def escape(text: str) -> str:
-    return re.sub(r"^(\d+)([.)] )", r"\1\\\2", _SPECIAL.sub(r"\\\g<0>", text.translate(_ENTITIES).strip()))
+    line = re.sub(r"[\n\r]", " ", text).strip()
+    return re.sub(r"^(\d+)([.)] )", r"\1\\\2", _SPECIAL.sub(_as_text, line))
+
+
+def _as_text(found: re.Match[str]) -> str:
+    if found["reference"]:
+        return f"`{found[0]}`"
+    return _ENTITIES.get(found[0], f"\\{found[0]}")
 
 
 def prose(text: str) -> str:
@@ -99,7 +115,7 @@ def table(sheet: Sheet | None) -> list[str]:
 
 def _cell(cell: Cell) -> str:
     # In a cell a leading sign starts no list.
-    text = re.sub(r"^\\(?=[-+])", "", escape(cell.text))
+    text = re.sub(r"^\\(?=[-+/])", "", escape(cell.text))
     text = link(text, cell.link) or text
     return f"{f'**{text}**' if cell.tone in ('faster', 'slower', 'alarm') else text} {escape(cell.marks)}".strip()
 
