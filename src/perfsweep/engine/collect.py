@@ -3,7 +3,7 @@
 import logging
 import shlex
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import IO
 
@@ -15,6 +15,7 @@ from perfsweep.remote import folders, records
 from perfsweep.remote.artifacts import MOST_BYTES, MOST_FILES, Artifacts, bring_home
 from perfsweep.remote.fetch import fetch, write_blotted
 from perfsweep.remote.job_script import sample_seconds
+from perfsweep.remote.packed import write_searched
 from perfsweep.store.tables import Job, Phase, Trial
 from perfsweep.sweep.search import SCREENING
 from perfsweep.trials import gpu_samples, result_files
@@ -91,19 +92,26 @@ def _artifacts(driver: Driver, ended: EndedJob, trial: Trial) -> Artifacts | Non
     if not (wanted and job.slurm_id):
         return None
 
+    withheld = []
+
     def keep(name: str, source: IO[bytes]) -> None:
-        write_blotted(source, ended.folder / trial.folder / "artifacts" / name, driver.secrets.redactor())
+        if not write_searched(source, ended.folder / trial.folder / "artifacts" / name, driver.secrets):
+            withheld.append(name)
 
     reports = ["**/*.nsys-rep"] if driver.run.profile_of else []
     patterns = ([], [*wanted, *reports]) if driver.is_cancelled() and not driver.run.profile_of else (wanted, reports)
     folder = f"{driver.cluster_folder}/{job.folder}/{ended.artifacts_folder(trial)}"
-    return bring_home(driver.shell, folder, *patterns, keep)
+    artifacts = bring_home(driver.shell, folder, *patterns, keep)
+    return replace(artifacts, withheld=withheld)
 
 
 def _note(trial: Trial, artifacts: Artifacts | None) -> None:
     if not artifacts:
         return
     trial.facts = trial.facts | {"artifacts": asdict(artifacts)}
+    if artifacts.withheld:
+        why = "could not be cleared of secrets, so they are neither linked nor served"
+        trial.warnings = [*trial.warnings, f"Some artifacts {why}: {listed(artifacts.withheld)}."]
     if left := [f"{artifacts.folder}/{name} ({in_bytes(size)})" for name, size in artifacts.too_large.items()]:
         limit = f"{in_bytes(MOST_BYTES)} and {MOST_FILES:,} files a trial"
         trial.warnings = [*trial.warnings, f"Artifacts over the limit of {limit} stay on the cluster: {listed(left)}."]

@@ -31,6 +31,8 @@ class Artifacts:
     #: Those that are over the limit, and those that were only to be pointed to.
     too_large: dict[str, int] = field(default_factory=dict)
     listed: dict[str, int] = field(default_factory=dict)
+    #: Those of `home` that may hold a secret. None where 0.2.0 brought them, which looked inside nothing.
+    withheld: list[str] | None = None
 
     @property
     def on_the_cluster(self) -> list[str]:

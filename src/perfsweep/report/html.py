@@ -30,6 +30,7 @@ from perfsweep.report.sweep_text import only_in_the_command
 from perfsweep.results.case import CaseTrials, labelled_cases
 from perfsweep.results.model import Results
 from perfsweep.results.overview import Overview, overview_of
+from perfsweep.results.profiles import withheld
 from perfsweep.store.snapshot import stored_pins, stored_plan
 from perfsweep.store.tables import Run
 
@@ -62,7 +63,7 @@ def render(run: Run, results: Results, *, on_site: bool = False, part_of: str | 
                 (each, explanation.heading(each), each.explanation and explanation.shown(each.explanation))
                 for each in explanation.latest(results)
             ],
-            artifacts=_artifacts(results),
+            artifacts=_artifacts(run, results),
             file_link=partial(log_path, run.id),
             part_of=part_of,
             choices=None if is_in_sentences else tables.first(results, ()) or _choices(overview, plan),
@@ -132,10 +133,17 @@ def _cost(results: Results) -> Sheet:
     return sheet
 
 
-def _artifacts(results: Results) -> Sheet:
+def _artifacts(run: Run, results: Results) -> Sheet:
+    trials = [(part, job, trial) for part in run.parts for job in part.jobs for trial in job.trials]
+    kept_back = {str(file) for each in trials for file in withheld(*each)}
     sheet = Sheet(["case", "variant", "block", "file"], ["block"])
     for trial in results.trials:
-        files = [Cell(Path(each).name, link=log_path(results.run_id, each)) for each in trial.artifacts]
+        files = [
+            Cell(f"{Path(each).name} (not linked: it could not be cleared of secrets)")
+            if each in kept_back
+            else Cell(Path(each).name, link=log_path(results.run_id, each))
+            for each in trial.artifacts
+        ]
         files += [Cell(f"on the cluster: {each}", "code") for each in trial.artifacts_left]
         sheet.rows += [
             [*map(Cell, (trial.case, trial.variant, str(trial.block))), each] for each in files[:_MOST_FILES]

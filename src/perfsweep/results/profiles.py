@@ -1,5 +1,6 @@
 """A profile's run, as its explanation and its files."""
 
+import os
 from dataclasses import asdict, dataclass, replace
 from os.path import commonpath
 from pathlib import Path
@@ -15,7 +16,9 @@ from perfsweep.profiles.explaining import explain
 from perfsweep.profiles.model import Explanation
 from perfsweep.profiles.reading import read_profile
 from perfsweep.remote.artifacts import Artifacts
+from perfsweep.remote.packed import is_plain
 from perfsweep.results.model import ProfileResult
+from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Job, Run, Trial
 from perfsweep.sweep.patterns import matches
 from perfsweep.sweep.profile import FOLDERS
@@ -49,6 +52,16 @@ def at_home(run: Run, job: Job, trial: Trial) -> dict[str, Path]:
     return {name: home.run_folder(run.id) / "jobs" / job.folder / trial.folder / "artifacts" / name for name in names}
 
 
+def withheld(run: Run, job: Job, trial: Trial) -> set[Path]:
+    """Those of `at_home` that may hold a secret. Nothing may serve them or link to them."""
+    files, names = at_home(run, job, trial), artifacts_of(trial).withheld
+    if names is not None:
+        return {files[name] for name in files.keys() & names}
+    if not files or not (run.sweep.get("secrets") or stored_plan(run).exposed):
+        return set()
+    return {file for file in files.values() if not (os.access(file, os.R_OK) and is_plain(file))}
+
+
 def profile_result(run: Run) -> ProfileResult:
     subject, news, last = Subject(**run.profile or {}), (run.finished_at and run.news) or {}, _last_trials(run)
     unfinished = "It was cancelled." if run.cancelled_at else run.error or "It has not ended yet."
@@ -59,7 +72,7 @@ def profile_result(run: Run) -> ProfileResult:
         series=subject.series,
         explanation=TypeAdapter(Explanation).validate_python(news["explanation"]) if "explanation" in news else None,
         problem=news.get("problem") if news else unfinished,
-        traces={name: [*map(str, _traces(run, *each))] for name, each in last.items()},
+        traces={name: _traces_to_link(run, *each) for name, each in last.items()},
         on_the_cluster={
             name: artifacts_of(trial).on_the_cluster * (not run.cleaned_at) for name, (_, trial) in last.items()
         },
@@ -95,6 +108,11 @@ def _last_trials(run: Run) -> dict[str, tuple[Job, Trial]]:
 
 def _traces(run: Run, job: Job, trial: Trial) -> list[Path]:
     return [file for name, file in at_home(run, job, trial).items() if any(matches(each, name) for each in PATTERNS)]
+
+
+def _traces_to_link(run: Run, job: Job, trial: Trial) -> list[str]:
+    kept_back = withheld(run, job, trial)
+    return [str(each) for each in _traces(run, job, trial) if each not in kept_back]
 
 
 def _why_none(plan: Plan, trial: Trial) -> str:

@@ -16,7 +16,7 @@ from perfsweep import home
 from perfsweep.errors import PerfsweepError
 from perfsweep.report import export, files, html
 from perfsweep.results.of_run import results_of
-from perfsweep.results.profiles import at_home
+from perfsweep.results.profiles import at_home, withheld
 from perfsweep.site import views
 from perfsweep.site.password import RequirePassword
 from perfsweep.store.database import Store, open_store
@@ -138,8 +138,12 @@ def _log(store: Store, request: Request) -> Response:
 
 def _artifact(store: Store, request: Request) -> Response:
     """As a download, so that a workload's HTML is never run by the site."""
-    if not ((file := at_home(*_trial(store, request)).get(request.path_params["name"])) and file.is_file()):
+    found = _trial(store, request)
+    if not ((file := at_home(*found).get(request.path_params["name"])) and file.is_file()):
         raise HTTPException(404, "This trial has no such artifact here. `perfsweep clean` may have removed it.")
+    if file in withheld(*found):
+        why = "This artifact could not be cleared of secrets, so it is not served. It is in the run's folder."
+        return _text(why, "text/plain", 403)
     return FileResponse(file, headers=_HEADERS, media_type="application/octet-stream", filename=file.name)
 
 
