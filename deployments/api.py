@@ -23,7 +23,7 @@ from prefect.settings import (
     temporary_settings,
 )
 
-from perfsweep import home
+from perfsweep import home, privacy
 from perfsweep.deployments.disk import room_in
 from perfsweep.deployments.proxies import bypass_for_loopback
 from perfsweep.errors import InputError
@@ -90,6 +90,7 @@ def _temporary_server() -> Iterator[tuple[str, str]]:
             socket.create_server(("127.0.0.1", 0)) as listener,
             log.open("wb") as output,
         ):
+            privacy.close_home()
             folder = running.enter_context(TemporaryDirectory(prefix="perfsweep-prefect-", dir=scratch))
             database = f"{folder}/prefect.db"
             settings = {

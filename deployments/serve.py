@@ -15,7 +15,7 @@ from pathlib import Path
 from prefect import get_client
 from prefect.settings import PREFECT_SERVER_DATABASE_CONNECTION_URL
 
-from perfsweep import home
+from perfsweep import home, privacy
 from perfsweep.deployments.api import wait_for_server
 from perfsweep.deployments.automations import resume_orphans
 from perfsweep.deployments.install import POOL, PREFECT, install, save_cluster
@@ -52,7 +52,8 @@ class Service:
                 file.seek(-_LOG_BYTES, os.SEEK_END)
                 latest = file.read()
                 file.truncate(0)
-                self.log.with_suffix(".log.1").write_bytes(latest)
+                (older := self.log.with_suffix(".log.1")).touch(0o600)
+                older.write_bytes(latest)
 
     def stop(self) -> None:
         """With the flows that it started. Their Slurm jobs go on, and the runs are resumed at the next start."""
@@ -70,6 +71,7 @@ class Service:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
 
         with self.log.open("ab") as output:
+            privacy.close_home()
             self.process = subprocess.Popen(
                 self._command,
                 cwd=self._folder,

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import platformdirs
 
+#: Of a repository in `repos/`, here and on a cluster.
+REPOSITORY_NAME = r"[0-9a-f]{16}\.git"
+
 
 def home() -> Path:
     return Path(os.environ.get("PERFSWEEP_HOME") or platformdirs.user_data_dir("perfsweep")).expanduser().absolute()
@@ -21,6 +24,11 @@ def history_page() -> Path:
 def prefect_folder() -> Path:
     """Prefect's home under `serve`."""
     return home() / "prefect"
+
+
+def group_file() -> Path:
+    """It names the group with which the home folder is shared."""
+    return home() / "group"
 
 
 def database_file() -> Path:

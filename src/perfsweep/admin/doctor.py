@@ -15,6 +15,7 @@ from perfsweep.errors import ClusterError, InputError, PerfsweepError
 from perfsweep.logs.causes import container_error
 from perfsweep.plan.allocation import allocate
 from perfsweep.plan.share import cpus_and_memory, environment
+from perfsweep.remote import privacy
 from perfsweep.slurm import nodes, partitions, queue, sbatch
 from perfsweep.slurm.options import directive, in_force
 from perfsweep.slurm.times import say_time, write_time
@@ -79,7 +80,8 @@ class _Doctor:
         self.options = in_force(cluster.slurm)
         self.slurm_cluster = self.options.get("clusters", "")
         self.name = f"{self.options.get('job-name', 'perfsweep')}.doctor-{secrets.token_hex(4)}"
-        self.folder = quote_path(f"{cluster.workdir}/{self.name.rpartition('.')[2]}")
+        self.path = f"{cluster.workdir}/{self.name.rpartition('.')[2]}"
+        self.folder = quote_path(self.path)
         self.gpus = cluster.gpus_per_node if gpus is None else gpus
         self.image = cluster.params.get("image")
         # An image may have to be pulled first.
@@ -160,7 +162,7 @@ class _Doctor:
         self.wrote = True
         files = self._job_files()
         folders = shlex.join(sorted({str(PurePosixPath(name).parent) for name in files}))
-        commands = [f"mkdir -p {self.folder}", f"cd {self.folder}", f"mkdir -p {folders}"]
+        commands = [privacy.make_folder(self.path), f"cd {self.folder}", f"mkdir -p {folders}"]
         commands += [write_file(name, text) for name, text in files.items()]
         reply = self.shell.run(" && ".join([*commands, "ln -s job.sh link"]))
         if reply.status:
@@ -168,6 +170,7 @@ class _Doctor:
                 f"{reply.words}. Give the cluster file a `workdir` that you can write to, "
                 "with space and symbolic links."
             )
+        privacy.close(self.shell, self.cluster, [self.path])
         return f"{self.cluster.workdir} can be written"
 
     def test_job(self) -> str:

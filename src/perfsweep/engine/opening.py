@@ -3,13 +3,13 @@
 import logging
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 
 import yaml
 
-from perfsweep import home
+from perfsweep import home, privacy
 from perfsweep.bash import quote_path
 from perfsweep.engine import allowances
 from perfsweep.engine.adopted.jobs import AdoptedJobs
@@ -22,6 +22,7 @@ from perfsweep.history import expectations
 from perfsweep.outcomes import Status
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import fingerprints, folders
+from perfsweep.remote.privacy import close
 from perfsweep.remote.secrets import fingerprints_of
 from perfsweep.remote.site import ask_slurm
 from perfsweep.results.case import cases_of, unscored
@@ -78,6 +79,7 @@ def drive(plan: Plan, run_id: str, secrets: Mapping[str, str], options: DriveOpt
                 has_moved = any(each.slurm.keys() & {"partition"} for each in driver.plan.extensions[-1:])
                 if run.limits is None or has_moved:
                     driver.patiently(lambda: _learn_limits(driver))
+                _close_folders(driver)
                 if options.retry_failed:
                     _retry_failed(driver)
                 elif any("exclude" in each.slurm for each in driver.plan.extensions[-1:]):
@@ -111,6 +113,22 @@ def _telling_how_to_resume(run_id: str) -> Iterator[None]:
         raise StoreError(
             f"{error}\nAny jobs that were submitted are left running. Resume with: perfsweep run --run-id {run_id}"
         ) from error
+
+
+def _close_folders(driver: Driver) -> None:
+    run, cluster = driver.run, driver.plan.cluster
+    if run.jobs and len(run.jobs_in(Phase.COLLECTED)) == len(run.jobs):
+        # It may have nothing left to do there, and must then end without the cluster.
+        with suppress(ClusterError):
+            close(driver.shell, cluster, [], is_current=False)
+        return
+    # A folder that has been deleted under its jobs must be seen to be gone.
+    new = [] if run.jobs else [driver.cluster_folder]
+    if driver.plan.sweep.workload.has_local_repo:
+        new.append(f"{cluster.workdir}/repos")
+    # A resume and a profile may go by the cluster file as it was when the run began.
+    is_current = run.lease_epoch == 1 and not run.profile_of
+    driver.patiently(lambda: close(driver.shell, cluster, new, is_current=is_current))
 
 
 def _exchange_fingerprints(driver: Driver) -> None:
@@ -195,6 +213,7 @@ def _write_resolved(driver: Driver) -> None:
     (folder / "resolved.yaml").write_text(
         yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True), encoding="utf-8"
     )
+    privacy.close_home()
 
 
 def _how_to_go_on(driver: Driver) -> str:

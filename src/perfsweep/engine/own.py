@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from perfsweep.bash import exports, quote_path, write_file
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.lifecycle import Answer, Unwritable
-from perfsweep.remote import folders
+from perfsweep.remote import folders, privacy
 from perfsweep.remote.folders import Marks
 from perfsweep.remote.scripts import job_files
 from perfsweep.slurm import queue, sbatch
@@ -44,7 +44,7 @@ class OwnJobs:
         # An earlier send may have arrived late, and its claim have been deleted since. Slurm then still knows the job.
         lacks_it = f"listed=$({queue.squeue(job.slurm_cluster)}) && [[ $listed != *{shlex.quote(job.name + '|')}* ]]"
         earlier = f"  {lacks_it} || exit {_CLAIMED}\n" * bool(job.sent_at)
-        return f"""{{ [ -d {run_folder} ] || mkdir -p {run_folder}; }} && cd {run_folder} || exit {_UNWRITABLE}
+        return f"""{privacy.make_folder(driver.cluster_folder)} && cd {run_folder} || exit {_UNWRITABLE}
 if [ ! -d {job.folder} ]; then
 {earlier}  draft=.{job.folder}.$BASHPID.$RANDOM
   (mkdir -p {drafts} && cd "$draft" && {" && ".join(writes)} && cd .. && exec mv -T "$draft" {job.folder}) ||

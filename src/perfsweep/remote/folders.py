@@ -26,6 +26,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from perfsweep.bash import quote_path
+from perfsweep.remote.privacy import make_folder
 from perfsweep.slurm import queue, sbatch
 from perfsweep.store.tables import Job, Run
 from perfsweep.sweep.cluster import Cluster
@@ -60,7 +61,7 @@ def of_run(cluster: Cluster, run: Run) -> str:
 
 def seal(run_folder: str, jobs: Sequence[Job], word: Seal) -> str:
     """The command that claims each folder that no job has claimed, so that none ever runs there."""
-    return f"""mkdir -p {quote_path(run_folder)} && cd {quote_path(run_folder)} || exit
+    return f"""{make_folder(run_folder)} && cd {quote_path(run_folder)} || exit
 for job in {_names(jobs)}; do
   [ -L "$job/claim" ] || {{ mkdir -p "$job" && ln -sn {word} "$job/claim" 2>/dev/null && rm -f "$job/secrets"; }}
 done

@@ -1,6 +1,7 @@
 """Opens the store, and finds runs in it."""
 
 import re
+import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ from sqlalchemy import URL, Engine, TextClause, create_engine, event, func, insp
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session, selectinload
 
-from perfsweep import home
+from perfsweep import home, privacy
 from perfsweep.errors import InputError, StoreError, explaining_a_full_disk
 from perfsweep.store import restarts
 from perfsweep.store.tables import Bisection, Job, Run
@@ -125,19 +126,16 @@ def open_store() -> Iterator[Store]:
 
 
 def _engine() -> Engine:
-    try:
-        home.home().mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"{home.home()} cannot be made ({error.strerror}). Set PERFSWEEP_HOME to a folder of yours."
-        ) from error
+    privacy.close_home()
     try:
         given = home.database_url()
         url = make_url(given) if given else URL.create("sqlite", database=str(home.database_file()))
         if url.drivername in ("postgres", "postgresql"):
             url = url.set(drivername="postgresql+psycopg")
         if url.get_backend_name() == "sqlite":
-            return create_engine(url, connect_args={"timeout": 60})
+            engine = create_engine(url, connect_args={"timeout": 60})
+            event.listen(engine, "connect", _close_to_others)
+            return engine
         # Without an encoding, a SQL_ASCII database answers with bytes.
         engine = create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 20, "client_encoding": "utf8"})
         event.listen(engine, "do_connect", restarts.connect_patiently)
@@ -146,6 +144,13 @@ def _engine() -> Engine:
         raise InputError(
             "PERFSWEEP_DATABASE_URL cannot be used. Write it as postgresql://user:password@host/database."
         ) from error
+
+
+def _close_to_others(connection: sqlite3.Connection, _record: object) -> None:
+    """Before anything is written to a new file. SQLite is asked for the path, which a URL can give in many ways."""
+    _, _, file = connection.execute("PRAGMA database_list").fetchone()
+    if file:
+        privacy.close_database(Path(file))
 
 
 def _lock(engine: Engine) -> TextClause:

@@ -37,6 +37,7 @@ class Cluster(Section):
         1_800, description="How long to wait for a login node or Slurm that is away. Default: 30m."
     )
     file_wait: Wait = Field(120, description="How long to wait for an ended job's files to appear. Default: 2m.")
+    group: Line | None = Field(None, description="A Unix group that may read your runs in `workdir`. Default: none.")
     name: Line = Field("cluster", description="What results call it. Default: its file's or block's name.")
 
     @field_validator("host", "user", "jump")
