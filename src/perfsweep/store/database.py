@@ -17,7 +17,10 @@ from perfsweep.store.tables import Bisection, Job, Run
 
 #: The revision of the newest migration.
 LATEST = "5"
-_OWN_JOBS = selectinload(Run.jobs), selectinload(Run.profiles).selectinload(Run.jobs)
+_OWN_JOBS = (
+    selectinload(Run.jobs),
+    selectinload(Run.profiles).options(selectinload(Run.jobs), selectinload(Run.children)),
+)
 _WITH_JOBS = *_OWN_JOBS, selectinload(Run.children).options(*_OWN_JOBS)
 
 _CURES = {
