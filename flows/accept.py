@@ -3,6 +3,7 @@
 from prefect import State, flow
 from prefect.states import Completed, Failed
 
+from perfsweep.credentials.blotting import blot
 from perfsweep.errors import PerfsweepError
 from perfsweep.history import accepting
 from perfsweep.history.trend import name_of
@@ -31,4 +32,4 @@ def accept(series: str = "", everything: bool = False) -> State[BaseException | 
         rename(f"accept {listed(accepted)}" if accepted else "nothing accepted")
         show_history(root.site)
     said = f"Accepted as the new level: {'; '.join(accepted)}." if accepted else "No regression is open."
-    return Completed(message=f"{said}\n\n{root.site.history()}".strip())
+    return Completed(message=f"{blot(said)}\n\n{root.site.history()}".strip())

@@ -10,6 +10,7 @@ from prefect.exceptions import PrefectException
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Failed
 
+from perfsweep.credentials.blotting import blot
 from perfsweep.engine.allowances import open_night
 from perfsweep.errors import InputError
 from perfsweep.flows.sweep import run_sweep
@@ -82,11 +83,11 @@ def nightly(
     said = "\n\n".join(filter(None, [_outcome(ended), unsent, root.site.runs()]))
     states = {"cancelled" if sweep.state == "waiting" else sweep.state for sweep in ended}
     if unsent or not states or states - {"done", "cancelled"}:
-        return Failed(message=said)
+        return Failed(message=blot(said))
     if "cancelled" in states and any(sweep.cancelled_in_prefect for sweep in night) and not is_cancelled(root.id):
         # Prefect cancels whatever runs under a Cancelled flow run, so the sweep's own Retry would never get far.
-        return Completed(name="PartlyCancelled", message=said)
-    return (Cancelled if "cancelled" in states else Completed)(message=said)
+        return Completed(name="PartlyCancelled", message=blot(said))
+    return (Cancelled if "cancelled" in states else Completed)(message=blot(said))
 
 
 def _put_in_the_name(name: str, ended: Sequence[SweepNews]) -> None:

@@ -9,10 +9,10 @@ from prefect import State, flow
 from prefect.runtime import deployment, flow_run
 from prefect.states import Cancelled, Completed, Crashed, Failed
 
+from perfsweep.credentials.blotting import blot, learn
 from perfsweep.engine.opening import DriveOptions
 from perfsweep.engine.run_ids import plan_for
 from perfsweep.errors import InputError, Interrupted, PerfsweepError
-from perfsweep.plan.exposed import masked
 from perfsweep.plan.load import Choices
 from perfsweep.plan.plan import Plan
 from perfsweep.report import message, news, phrases
@@ -92,6 +92,7 @@ def run_sweep(
         stop_after: End each trial once its log has this step. 0: as the sweep says.
     """
     name = link = ""
+    learn([sweep, overrides, slurm, vary, args])
     choices = Choices(variants, repeats, aa, cases, slurm, vary, configs, args, stop_after)
     load = partial(plan_for, sweep, cluster, overrides, run_id, choices, find_cluster)
     with root_flow_run() as root:
@@ -102,9 +103,7 @@ def run_sweep(
             name, conditions = plan.sweep.name, gate.read_conditions([fail_on])
             _check_budget(plan, budget_gpu_hours)
             marks = ["A/A" if aa else "", "dry run" if dry_run else ""]
-            rename(
-                f"{name} on {plan.cluster.name}", *variants, *cases, *masked([*vary, *overrides], plan.exposed), *marks
-            )
+            rename(f"{name} on {plan.cluster.name}", *variants, *cases, *vary, *overrides, *marks)
             if dry_run:
                 return Completed(name="Planned", message=show_plan(plan, root.site))
             if plan.parts[1:]:
@@ -126,7 +125,7 @@ def run_sweep(
             if isinstance(error, Interrupted):
                 return Crashed(data=error, message="Its parent flow run has stopped. Its Slurm jobs are left running.")
             if not name:
-                rename("not started", sweep.strip().partition("\n")[0][:60])
+                rename("not started", blot(sweep).strip().partition("\n")[0][:60])
             if (name or record) and not dry_run:
                 events.sweep_broke(name or Path(sweep).stem[:60], str(error), recorded=record)
             return Failed(data=error, message=why)
@@ -135,7 +134,7 @@ def run_sweep(
     found = " ".join(gate.findings(results, conditions)[:5])
     ending = {"done": Failed if found else Completed, "cancelled": Cancelled}.get(results.state, Failed)
     stopped = results.error and state_message(results.error, link="")
-    return ending(message="\n\n".join(filter(None, [idle, found, stopped, _outcome(results), link])))
+    return ending(message=blot("\n\n".join(filter(None, [idle, found, stopped, _outcome(results), link]))))
 
 
 def go_on(run: str, begin: Callable[[Store, str], str]) -> State[BaseException | None]:

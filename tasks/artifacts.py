@@ -19,6 +19,7 @@ from prefect.runtime import flow_run
 
 from perfsweep import home
 from perfsweep.bisect.progress import BisectionResults
+from perfsweep.credentials.blotting import blot_all
 from perfsweep.history.trend import of_store
 from perfsweep.plan.plan import Plan
 from perfsweep.report import (
@@ -156,6 +157,7 @@ def _show(name: str, text: str, about: str, link: str, flow_run_id: UUID | None 
 def _put(kind: str, name: str | None, data: object, description: str, flow_run_id: UUID | None = None) -> None:
     """A flow run that is resumed updates the artifact that it made before."""
     flow_run_id, key = flow_run_id or UUID(flow_run.id), name and _key(name)
+    data, description = blot_all([data, description])
     wanted = {"flow_run_id": {"any_": [flow_run_id]}, "type": {"any_": [kind]}, "key": key and {"any_": [key]}}
     with get_client(sync_client=True) as client:
         if known := client.read_artifacts(artifact_filter=ArtifactFilter.model_validate(wanted)):

@@ -13,6 +13,7 @@ from prefect.blocks.core import Block
 from prefect.blocks.notifications import AbstractAppriseNotificationBlock, CustomWebhookNotificationBlock
 from prefect.utilities.templating import find_placeholders
 
+from perfsweep.credentials.blotting import blot
 from perfsweep.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ def load(name: str) -> NotificationBlock:
 
 def deliver(name: str, subject: str, body: str) -> None:
     """It is tried again only while it is sure that the message was not taken."""
-    block = load(name)
+    block, subject, body = load(name), blot(subject), blot(body)
     for service in _services(block):
         service.socket_read_timeout = _ANSWER_SECONDS
         # Prefect does not tell Apprise that the body is plain text, so a mail would take it for HTML.

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from prefect.events import emit_event
 
+from perfsweep.credentials.blotting import blot_all
 from perfsweep.report import phrases
 from perfsweep.results.model import Results
 
@@ -22,7 +23,7 @@ def sweep_ended(results: Results) -> None:
     # The server drops a second event with the same id, as when a run that had ended is resumed.
     once = uuid.uuid5(uuid.NAMESPACE_URL, f"{results.run_id} {results.started_at} {results.state} {len(results.jobs)}")
     about = {"run_id": results.run_id, "cluster": results.cluster, "recorded": results.recorded}
-    emit_event(f"perfsweep.sweep.{outcome}", _sweep(results.name), payload=about | payload, id=once)
+    _emit(f"perfsweep.sweep.{outcome}", _sweep(results.name), payload=about | payload, id=once)
     news = [
         (str(each.status), asdict(each))
         for each in results.series
@@ -31,14 +32,16 @@ def sweep_ended(results: Results) -> None:
     news += [("accepted", asdict(each)) for each in results.series if each.accepted]
     for kind, each in [*news, *(("flip", asdict(each)) for each in results.flips if each.confirmed)]:
         once = uuid.uuid5(uuid.NAMESPACE_URL, f"{results.run_id} {results.started_at} {kind} {each['series']}")
-        emit_event(f"perfsweep.sweep.{kind}", _sweep(results.name), payload=about | each, id=once)
+        _emit(f"perfsweep.sweep.{kind}", _sweep(results.name), payload=about | each, id=once)
 
 
 def sweep_broke(name: str, why: str, *, recorded: bool) -> None:
     """It could not begin, or lost its cluster."""
-    emit_event(
-        "perfsweep.sweep.failed", _sweep(name), payload={"state": "failed", "summary": why, "recorded": recorded}
-    )
+    _emit("perfsweep.sweep.failed", _sweep(name), payload={"state": "failed", "summary": why, "recorded": recorded})
+
+
+def _emit(event: str, resource: dict[str, str], payload: object, id: uuid.UUID | None = None) -> None:
+    emit_event(event, resource, payload=blot_all(payload), id=id)
 
 
 def _sweep(name: str) -> dict[str, str]:

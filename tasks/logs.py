@@ -9,6 +9,7 @@ from prefect import get_run_logger
 from prefect.exceptions import CancelledRun, FailedRun, MissingContextError
 from prefect.logging.loggers import PrefectLogAdapter
 
+from perfsweep.credentials.blotting import blot
 from perfsweep.errors import PerfsweepError
 
 
@@ -16,7 +17,7 @@ class _ToPrefect(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(MissingContextError):
             of_run = cast(PrefectLogAdapter, get_run_logger())
-            of_run.getChild("perfsweep").log(record.levelno, "%s", record.getMessage())
+            of_run.getChild("perfsweep").log(record.levelno, "%s", blot(record.getMessage()))
 
 
 def _is_unexpected(record: logging.LogRecord) -> bool:

@@ -16,6 +16,7 @@ from prefect.events import emit_event
 from prefect.exceptions import Pause, TerminationSignal
 from prefect.runtime import deployment, flow_run
 
+from perfsweep.credentials.blotting import blot
 from perfsweep.plan.plan import Plan
 from perfsweep.report.form import for_the_form
 from perfsweep.report.links import SiteLinks
@@ -83,7 +84,7 @@ def root_flow_run() -> Iterator[RootFlowRun]:
 
 def state_message(*sentences: str, link: str) -> str:
     """A flow run with a deployment was started from the UI or by a schedule, where there are no flags."""
-    text = " ".join(filter(None, sentences))
+    text = blot(" ".join(filter(None, sentences)))
     return f"{for_the_form(text) if deployment.id else text}\n\n{link}".strip()
 
 
@@ -91,7 +92,7 @@ def rename(*parts: str) -> None:
     """In place of the two random words that Prefect makes up."""
     if deployment.id and re.fullmatch(r"[A-Za-z]+-[A-Za-z]+", flow_run.name or ""):
         with get_client(sync_client=True) as client:
-            client.update_flow_run(flow_run.id, name=", ".join(filter(None, parts))[:120])
+            client.update_flow_run(flow_run.id, name=blot(", ".join(filter(None, parts)))[:120])
 
 
 def suffix_of(flow_run_id: object) -> str:

@@ -59,3 +59,10 @@ def samples():
     if not folder.is_dir():
         pytest.skip("other people's logs are not part of the repository, and ../shared/samples is absent")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def no_known_credentials():
+    from perfsweep.credentials.blotting import forget
+
+    forget()

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 
+from perfsweep.credentials.blotting import blot
+
 
 class Exit(IntEnum):
     DONE = 0
@@ -17,6 +19,9 @@ class Exit(IntEnum):
 
 class PerfsweepError(Exception):
     exit_status = Exit.BAD_INPUT
+
+    def __str__(self) -> str:
+        return blot(super().__str__())
 
 
 class InputError(PerfsweepError):

@@ -7,16 +7,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 from perfsweep import home
 from perfsweep.bash import quote_path
+from perfsweep.credentials.finding import SHORTEST
 from perfsweep.errors import InputError
 from perfsweep.logs.stretches import COPY, with_headings
-from perfsweep.plan.exposed import SHORTEST
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import fingerprints, folders
-from perfsweep.remote.secrets import Redactor
+from perfsweep.remote.credentials import on_the_cluster
+from perfsweep.remote.secrets import Redactor, shown_log
 from perfsweep.ssh.shell import Shell
 from perfsweep.store.database import Store
 from perfsweep.store.lease import is_driven
@@ -56,8 +56,14 @@ class _Reader:
         self._shell = stack.enter_context(Shell(self.plan.cluster))
         self._shown: dict[str, int] = {}
         self._finished: set[str] = set()
+        self._found: dict[str, str] | None = None
         #: For each copy of a trial's other logs, the file that was shown last.
         self._headings: dict[str, bytes] = {}
+
+    def _redactor(self, run: Run, run_folder: str) -> Redactor:
+        if self._found is None:
+            self._found = on_the_cluster(self._shell, self.plan, run) | self.plan.credentials
+        return _redactor(self._shell, self.plan, run_folder, self._found)
 
     def read(self, run: Run, wanted: Callable[[Job, Trial], bool], *, growing: bool) -> Iterator[Piece]:
         """What is new since the last time."""
@@ -75,12 +81,12 @@ class _Reader:
             if shown.keys() & _files(job, trial) or (job.sent_at and job.phase in OPEN)
         ]
         run_folder = folders.of_run(self.plan.cluster, run)
-        redact = _redactor(shell, self.plan, run_folder) if live else Redactor({})
+        redact = self._redactor(run, run_folder) if live else Redactor({})
         firsts = dict(zip(live, _read(shell, run_folder, {name: shown.get(name, 0) for name in live}), strict=True))
         for name, (job, trial) in chosen.items():
             ended, piece = job.phase == Phase.COLLECTED, firsts.get(name, b"")
             if ended and name not in live:
-                yield from (Piece(job, trial, text) for text in _copy(home.run_folder(run.id) / "jobs" / name))
+                yield from (Piece(job, trial, text) for text in shown_log(home.run_folder(run.id) / "jobs" / name))
             while text := _whole_lines(piece, growing=growing and not ended):
                 shown[name] = shown.get(name, 0) + len(text)
                 blotted = redact(text)
@@ -97,7 +103,7 @@ def _files(job: Job, trial: Trial) -> list[str]:
     return [f"{job.folder}/{trial.folder}/{name}" for name in ("log", COPY)]
 
 
-def _redactor(shell: Shell, plan: Plan, run_folder: str) -> Redactor:
+def _redactor(shell: Shell, plan: Plan, run_folder: str, found: dict[str, str]) -> Redactor:
     """This shell may have none of the secrets, or newer values than the jobs got."""
     at_hand = {name: os.environ[name] for name in plan.sweep.secrets if len(os.environ.get(name, "")) >= SHORTEST}
     earlier = fingerprints.read(shell.run(fingerprints.exchange(run_folder, [])).stdout if plan.sweep.secrets else "")
@@ -106,7 +112,7 @@ def _redactor(shell: Shell, plan: Plan, run_folder: str) -> Redactor:
             f"The logs on the cluster may hold {', '.join(unknown)}, which this shell cannot blot out. "
             "Export it here, or wait until the jobs have been collected."
         )
-    return Redactor(at_hand, earlier=earlier, exposed=plan.exposed)
+    return Redactor(at_hand, earlier=earlier, found=found)
 
 
 def _read(shell: Shell, run_folder: str, offsets: dict[str, int]) -> list[bytes]:
@@ -123,9 +129,3 @@ def _whole_lines(piece: bytes, *, growing: bool) -> bytes:
     if len(piece) == _PIECE:
         return lines or piece
     return lines if growing else piece
-
-
-def _copy(file: Path) -> Iterator[str]:
-    if file.exists():
-        with file.open(encoding="utf-8", errors="replace", newline="\n") as stream:
-            yield from iter(lambda: stream.read(_PIECE), "")

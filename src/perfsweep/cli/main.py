@@ -8,6 +8,8 @@ import typer
 
 from perfsweep.cli import bisect, clean, compare, doctor, files, history, profile, project, read, run, sandbox, serve
 from perfsweep.cli.output import report_error
+from perfsweep.cli.streams import BlottingStream
+from perfsweep.credentials.blotting import learn
 from perfsweep.errors import PerfsweepError, explaining_a_full_disk
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -43,6 +45,8 @@ def main() -> None:
     # With the default of 700, a fifth of a command's start goes to collecting what its imports have made.
     gc.set_threshold(100_000)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    learn(sys.argv[1:])
+    sys.stdout, sys.stderr = BlottingStream(sys.stdout), BlottingStream(sys.stderr)
     try:
         with explaining_a_full_disk():
             app()

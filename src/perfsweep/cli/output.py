@@ -5,15 +5,16 @@ import logging
 import sys
 import time
 
-from rich.console import Console, RenderableType
+from rich.console import RenderableType
 from rich.text import Text
 
+from perfsweep.cli.streams import BlottingConsole
 from perfsweep.errors import PerfsweepError
 from perfsweep.wording import job_log, speaker
 
 # Into a file or a pipe, lines are left whole for whoever searches them.
-out = Console(highlight=False, width=None if sys.stdout.isatty() else 240)
-err = Console(highlight=False, stderr=True)
+out = BlottingConsole(highlight=False, width=None if sys.stdout.isatty() else 240)
+err = BlottingConsole(highlight=False, stderr=True)
 
 
 def print_json(document: object) -> None:

@@ -12,6 +12,7 @@ from perfsweep.engine.lifecycle import Event, after_fetch, move
 from perfsweep.logs.suggestions import suggest
 from perfsweep.outcomes import Failure, Status
 from perfsweep.remote import folders, records
+from perfsweep.remote.artifact_names import ArtifactNames
 from perfsweep.remote.artifacts import MOST_BYTES, MOST_FILES, Artifacts, bring_home
 from perfsweep.remote.fetch import fetch, write_blotted
 from perfsweep.remote.job_script import sample_seconds
@@ -91,17 +92,18 @@ def _artifacts(driver: Driver, ended: EndedJob, trial: Trial) -> Artifacts | Non
     wanted, job = driver.plan.sweep.artifacts, ended.job
     if not (wanted and job.slurm_id):
         return None
+    names = ArtifactNames(driver.secrets.redactor())
 
     withheld = []
 
     def keep(name: str, source: IO[bytes]) -> None:
-        if not write_searched(source, ended.folder / trial.folder / "artifacts" / name, driver.secrets):
-            withheld.append(name)
+        if not write_searched(source, ended.folder / trial.folder / "artifacts" / names.of(name), driver.secrets):
+            withheld.append(names.of(name))
 
     reports = ["**/*.nsys-rep"] if driver.run.profile_of else []
     patterns = ([], [*wanted, *reports]) if driver.is_cancelled() and not driver.run.profile_of else (wanted, reports)
     folder = f"{driver.cluster_folder}/{job.folder}/{ended.artifacts_folder(trial)}"
-    artifacts = bring_home(driver.shell, folder, *patterns, keep)
+    artifacts = names.renamed(bring_home(driver.shell, folder, *patterns, keep))
     return replace(artifacts, withheld=withheld)
 
 

@@ -10,15 +10,19 @@ from pathlib import Path
 from typing import TypeVar
 
 from perfsweep import home
+from perfsweep.credentials.blotting import remember
+from perfsweep.credentials.finding import find
 from perfsweep.engine.kinds import JobKind
 from perfsweep.engine.timers import Timers
 from perfsweep.errors import ClusterError, Interrupted, Outage
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import folders
+from perfsweep.remote.credentials import on_the_cluster
 from perfsweep.remote.secrets import RunSecrets
 from perfsweep.slurm.times import say_time
 from perfsweep.ssh.shell import Reply, Shell
 from perfsweep.store.lease import HeldRun
+from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Job
 
 log = logging.getLogger(__name__)
@@ -42,7 +46,10 @@ class Driver:
     ) -> None:
         """Once `stop` is set, the next wait raises Interrupted."""
         self.plan, self.held, self.run, self.shell = plan, held, held.run, shell
-        self.secrets = RunSecrets(secrets, plan.exposed)
+        remember({value.strip(): name for name, value in secrets.items()})
+        self.secrets = RunSecrets(secrets, self._undeclared)
+        #: By the commits whose files were searched.
+        self._on_the_cluster: dict[tuple[str, ...], dict[str, str]] = {}
         self.timers = Timers()
         #: The token and id of each row that the last poll found in the queue, and that should not be there.
         self.strays: set[tuple[str, str]] = set()
@@ -56,6 +63,14 @@ class Driver:
     @cached_property
     def jobs_folder(self) -> Path:
         return home.run_folder(self.run.id) / "jobs"
+
+    def _undeclared(self) -> dict[str, str]:
+        pinned = stored_pins(self.run)
+        if (commits := (*pinned.commits.values(),)) not in self._on_the_cluster:
+            self._on_the_cluster[commits] = self.patiently(lambda: on_the_cluster(self.shell, self.plan, self.run))
+        written = find([self.plan.cluster.setup, pinned.prepared, pinned.texts]) | self.plan.credentials
+        remember(found := self._on_the_cluster[commits] | written)
+        return found
 
     def save(self) -> None:
         self.held.save()

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+from perfsweep.credentials.blotting import blot
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.policy.blocks import Block
 from perfsweep.engine.policy.budget import gpus_paid
@@ -70,7 +71,7 @@ def _new_job(plan: Plan, run: Run, block: Block, shape: JobShape, before: Sequen
             Trial(
                 position=position,
                 variant=variant.name,
-                folder=f"{position}-{folders.slug(variant.name) or 'variant'}",
+                folder=f"{position}-{folders.slug(blot(variant.name)) or 'variant'}",
                 limit_s=variant.seconds,
                 status=Status.PENDING,
             )

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 from perfsweep.history import differences
 from perfsweep.history.expectations import as_nights, usable
-from perfsweep.plan.exposed import masked
 from perfsweep.plan.series import series_id
 from perfsweep.plan.several import by_whom, cluster_label, joined
 from perfsweep.results.advice import Advice
@@ -166,8 +165,7 @@ def _meaning(measure: Measure | None) -> object:
 
 
 def _differences(old: _Side, new: _Side) -> Iterator[str]:
-    exposed = old.trials.plan.exposed | new.trials.plan.exposed
-    before, after = (masked(_settings(side), exposed) for side in (old, new))
+    before, after = _settings(old), _settings(new)
     if not all(side.trials.counted(side.variant) for side in (old, new)):
         before, after = (
             {name: each[name] for name in each if name in before and name in after} for each in (before, after)

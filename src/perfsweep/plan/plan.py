@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from perfsweep.credentials.blotting import remember
+from perfsweep.credentials.finding import find
 from perfsweep.plan import grid, prepare, share
 from perfsweep.plan.allocation import Allocation, allocate
 from perfsweep.plan.derived import Derivation
-from perfsweep.plan.exposed import find_exposed
 from perfsweep.plan.extension import Extension, MoreBlocks
 from perfsweep.plan.order import balanced
 from perfsweep.plan.sizing import HeaderSize
@@ -110,6 +111,7 @@ class Plan:
         self.all_overrides = dict(overrides or {})
         self.overrides = {name: value for name, value in self.all_overrides.items() if ":" not in name}
         self.extensions = extensions
+        remember(self.credentials | find(cluster.setup))
         self.budget_gpu_hours, chosen = sweep.budget_gpu_hours, dict(sweep.slurm)
         for each in extensions:
             chosen |= each.slurm
@@ -371,12 +373,10 @@ class Plan:
         return [self.cluster.params, sweep.params, sweep.derived, *cases, *self.variants.values(), self.overrides]
 
     @cached_property
-    def exposed(self) -> dict[str, str]:
-        """The values that look like secrets and stand in the files as text, each with its name."""
-        workload = self.sweep.workload
-        scripts = [workload.script or "", workload.prepare.script if workload.prepare else ""]
-        written = [self.cluster.params, self.sweep.params, *self.variants.values()]
-        return find_exposed([*written, *self.every_params], scripts)
+    def credentials(self) -> dict[str, str]:
+        """Those that stand in its settings as text, each with its name. The cluster's `setup` may have more."""
+        settings = self.sweep, self.cluster, *self.extensions
+        return find([*(each.model_dump(exclude={"setup"}) for each in settings), self.all_overrides])
 
     @cached_property
     def varied(self) -> set[str]:

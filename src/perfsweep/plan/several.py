@@ -40,8 +40,8 @@ class PlanOnClusters(Plan):
         return None if None in hours else sum(filter(None, hours))
 
     @cached_property
-    def exposed(self) -> dict[str, str]:
-        return {value: name for each in self.parts for value, name in each.exposed.items()}
+    def credentials(self) -> dict[str, str]:
+        return {value: name for each in self.parts for value, name in each.credentials.items()}
 
     def warnings(self, longest_job: int | None = None, sizes: Sequence[NodeSize] | None = None) -> Iterator[str]:
         yield from by_whom({each.cluster.name: [*each.warnings()] for each in self.parts})

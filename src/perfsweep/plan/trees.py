@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from perfsweep.credentials.finding import FILES, find_in_file
 from perfsweep.plan.pins import ref_of
 from perfsweep.plan.plan import Plan
 from perfsweep.sweep.workload import WORKING_TREE
@@ -31,11 +32,18 @@ def sizes(plan: Plan) -> list[str]:
     return said
 
 
-def left_out(plan: Plan) -> Iterator[str]:
+def warnings(plan: Plan) -> Iterator[str]:
     workload = plan.sweep.workload
-    if not workload.has_local_repo or not (repository := Repository.of(workload)).is_under_git:
+    if not workload.has_local_repo:
         return
-    refs = refs_of(plan)[:_MOST_REFS]
+    repository, refs = Repository.of(workload), refs_of(plan)[:_MOST_REFS]
+    if holders := {path for ref in refs for path, text in repository.texts(ref, FILES) if find_in_file(text)}:
+        yield (
+            f"The tree takes credentials to the cluster, in {listed(sorted(holders), 5)}. Logs hide their values. "
+            "To keep a file here, add it to .gitignore, and remove it from git if it is there."
+        )
+    if not repository.is_under_git:
+        return
     checked_out = (
         [] if WORKING_TREE in refs or workload.pins.commits else [ref for ref in refs if repository.is_checked_out(ref)]
     )

@@ -63,7 +63,7 @@ def warnings_of(plan: "Plan", longest_job: int | None, sizes: Sequence[NodeSize]
     if plan.max_gpu_hours is None:
         whose = "launcher" if workload.submits_itself else "partition"
         yield f"With no time limit, each job gets the {whose}'s default. Set one: `slurm: {{time: 20:00}}`."
-    for name in sorted(set(plan.exposed.values())):
+    for name in sorted(set(plan.credentials.values())):
         yield (
             f"`{name}` looks like a secret. Reports and logs hide its value, but the store and the jobs' scripts "
             f"keep it as text. Remove it, and write `secrets: [{name.upper()}]`."

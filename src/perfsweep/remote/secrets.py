@@ -2,16 +2,19 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 from urllib.parse import quote, quote_plus
 
+from perfsweep.credentials.blotting import blot, show_as
+from perfsweep.credentials.finding import SHORTEST, is_a_word, self_evident
 from perfsweep.errors import InputError
-from perfsweep.plan.exposed import SHORTEST
 from perfsweep.remote import fingerprints
 from perfsweep.remote.fingerprints import Fingerprint
+from perfsweep.remote.folders import slug
+from perfsweep.store.tables import Run
 
 _PIECE = 1 << 20
 
@@ -55,20 +58,23 @@ class Redactor:
         *,
         guess: bool = False,
         earlier: Collection[Fingerprint] = (),
-        exposed: Mapping[str, str] = {},
+        found: Mapping[str, str] = {},
     ) -> None:
         """With `guess`, also what is named like a secret: the tools write down those of their own config.
 
-        `earlier` are the fingerprints of the values that the run has had, and `exposed` is the plan's.
+        `earlier` are the fingerprints of the values that the run has had, and `found` names undeclared ones.
         """
         self._guess = guess
-        named = [*((name.upper(), value) for value, name in exposed.items()), *secrets.items()]
+        named = [*((name.upper(), value) for value, name in found.items()), *secrets.items()]
         self._names = {form: name for name, value in named for form in _forms(value)}
         salts = {each.salt for each in earlier}
         self._unknown = set(earlier).difference(*(fingerprints_of(secrets, salt) for salt in salts))
 
     def __call__(self, text: bytes) -> bytes:
-        names = self._names | {found: name for name, found in fingerprints.find(self._unknown, text)}
+        names = self._names | {form: name for name, form in fingerprints.find(self._unknown, text)}
+        names = {
+            value.encode("latin-1", "replace"): name.upper() for value, name in self_evident(text.decode("latin-1"))
+        } | names
         if present := sorted((form for form in names if form in text), key=len, reverse=True):
             pattern = b"|".join(map(re.escape, present))
             text = re.sub(pattern, lambda found: f"[secret {names[found[0]]}]".encode(), text)
@@ -80,13 +86,35 @@ class Redactor:
                 file.write(self(piece + source.readline(64 * _PIECE)))
 
 
+def hide_folders(run: Run) -> None:
+    """A trial that 0.2.0 or earlier began has its variant's whole name in that of its folder."""
+    variants = {trial.variant for job in run.jobs for trial in job.trials}
+    names = {slug(name): slug(shown) for name in variants if (shown := blot(name)) != name}
+    show_as({old: new for old, new in names.items() if old not in new})
+
+
+def shown_log(file: Path) -> Iterator[str]:
+    """A collected log, in pieces. It may hold credentials that were not known when it was collected."""
+    if file.exists():
+        with file.open(encoding="utf-8", errors="replace", newline="\n") as stream:
+            while piece := stream.read(_PIECE):
+                yield blot(piece + stream.readline(_PIECE))
+
+
 @dataclass
 class RunSecrets:
     values: Mapping[str, str]
-    #: The plan's values that look like secrets, each with its name.
-    exposed: Mapping[str, str]
+    #: Gives the credentials that nobody declared, each with its name.
+    undeclared: Callable[[], Mapping[str, str]]
     #: Of every value that the run's secrets have had.
     fingerprints: Collection[Fingerprint] = ()
 
     def redactor(self, *, guess: bool = False) -> Redactor:
-        return Redactor(self.values, guess=guess, earlier=self.fingerprints, exposed=self.exposed)
+        """For what is measured. A password such as `throughput` stays, and is blotted out only when it is shown."""
+        found = {value: name for value, name in self.undeclared().items() if not is_a_word(value)}
+        return Redactor(self.values, guess=guess, earlier=self.fingerprints, found=found)
+
+    def holds(self, text: str, found: Mapping[str, str]) -> bool:
+        """Whether it has a declared secret, or one of these."""
+        redact = Redactor(self.values, earlier=self.fingerprints, found=found)
+        return redact(text.encode()) != Redactor({})(text.encode())

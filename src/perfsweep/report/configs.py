@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from perfsweep.plan.exposed import masked
 from perfsweep.plan.pins import Pins, ref_of
 from perfsweep.plan.plan import Plan, Variant
 from perfsweep.report.layout import Cell, Sheet
@@ -62,7 +61,7 @@ def _of_case(plan: Plan, pins: Pins, label: str, variants: list[Variant]) -> Ite
             # It needs what `prepare` has yet to print.
             return
         for given, (path, text) in zip(workload.configs, own.items(), strict=True):
-            if lines := masked([*difference(given, before[path], text)], plan.exposed):
+            if lines := [*difference(given, before[path], text)]:
                 yield Difference(label, variant.name, path, against, lines)
         if against is None:
             before, against = own, variant.name

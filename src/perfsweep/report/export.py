@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from perfsweep.credentials.blotting import blot
 from perfsweep.logs.metrics import Setting, finite, full_steps
 from perfsweep.logs.reader import Log, read_log
 from perfsweep.logs.value import curve
-from perfsweep.plan.exposed import masked
 from perfsweep.plan.grid import params_in
 from perfsweep.results.model import Results, TrialResult
 from perfsweep.results.of_run import results_of
@@ -61,7 +61,7 @@ def as_csv(runs: Sequence[Run], *, steps: bool = False) -> str:
         writer.writerow(
             {name: _cell(each) for name, each in (cells | {params[name]: own[name] for name in own}).items()}
         )
-    return stream.getvalue()
+    return blot(stream.getvalue())
 
 
 def _cell(value: object) -> object:
@@ -78,7 +78,7 @@ def _rows(run: Run, *, steps: bool) -> Iterator[_Row]:
     for trial in results.trials:
         its_plan = plan.for_purpose(trial.purpose)
         variant = its_plan.cases[numbers[trial.case] - 1].variants[trial.variant]
-        params = masked(variant.params | pins.outputs(plan.sweep.workload.prepare, variant), plan.exposed)
+        params = variant.params | pins.outputs(plan.sweep.workload.prepare, variant)
         about = _about(results, trial)
         if not steps:
             is_named = about["metric"] != "value"

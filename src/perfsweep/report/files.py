@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 
+from perfsweep.credentials.blotting import blot
 from perfsweep.plan.several import joined
 from perfsweep.report import html
 from perfsweep.results.case import CaseTrials, labelled_cases
@@ -27,11 +28,11 @@ def write(run: Run) -> Results:
 
 
 def as_json(results: Results) -> str:
-    return json.dumps(asdict(results), indent=2) + "\n"
+    return blot(json.dumps(asdict(results), indent=2)) + "\n"
 
 
 def as_csv(run: Run, results: Results) -> str:
-    return results_csv.as_text(_rows(results, labelled_cases(run)))
+    return blot(results_csv.as_text(_rows(results, labelled_cases(run))))
 
 
 def _rows(results: Results, cases: Mapping[str, CaseTrials]) -> Iterator[dict[str, object]]:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from perfsweep.plan.exposed import masked
 from perfsweep.plan.plan import Plan
 from perfsweep.report import (
     charts,
@@ -169,6 +168,6 @@ def _parameters(plan: Plan, run: Run, cases: Mapping[str, CaseTrials]) -> Sheet:
     for pins, (label, trials) in zip(every, cases.items(), strict=True):
         for name, variant in trials.case.variants.items():
             params = variant.params | pins.outputs(plan.sweep.workload.prepare, variant)
-            text = " ".join(f"{key}={value}" for key, value in masked(params, plan.exposed).items())
+            text = " ".join(f"{key}={value}" for key, value in params.items())
             sheet.rows.append([Cell(label), Cell(name), Cell(text, "code")])
     return sheets.by_case(sheet)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import groupby, takewhile
 
+from perfsweep.credentials.blotting import blot
 from perfsweep.plan.grid import pairs_in
 
 #: Names up to this long are read at a glance.
@@ -14,9 +15,9 @@ _GAP = "\u2026"
 
 def in_parts(names: Iterable[str]) -> dict[str, list[tuple[str, bool]]]:
     """Each name in its stretches, each with whether every name has it."""
-    words = {name: re.findall(r"[^-_,/: ]+[-_,/: ]*|[-_,/: ]+", name) for name in names}
+    words = {name: re.findall(r"[^-_,/: ]+[-_,/: ]*|[-_,/: ]+", blot(name)) for name in names}
     if len(words) < 2 or max(map(len, words)) <= _SHORT:
-        return {name: [(name, False)] for name in words}
+        return {name: [(blot(name), False)] for name in words}
     shared = set.intersection(*({*map(_bare, own)} for own in words.values()))
     return {
         name: [("".join(run), is_shared) for is_shared, run in groupby(own, lambda word: _bare(word) in shared)]
@@ -30,9 +31,9 @@ def short(names: Iterable[str], fit: Callable[[str], str] = str) -> dict[str, st
         name: "".join(_GAP if is_shared else _bare(text) for text, is_shared in parts)
         for name, parts in in_parts(names).items()
     }
-    labels = {name: name if label == _GAP else label for name, label in labels.items()}
-    start = len([*takewhile(lambda letters: len({*letters}) == 1, zip(*labels, strict=False))])
-    for candidates in (labels, {name: _GAP * bool(start) + name[start:] for name in labels}):
+    labels = {name: blot(name) if label == _GAP else label for name, label in labels.items()}
+    start = len([*takewhile(lambda letters: len({*letters}) == 1, zip(*map(blot, labels), strict=False))])
+    for candidates in (labels, {name: _GAP * bool(start) + blot(name)[start:] for name in labels}):
         fitted = {name: fit(label) for name, label in candidates.items()}
         if len({*fitted.values()}) == len(fitted):
             return fitted

@@ -9,6 +9,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from perfsweep.credentials.blotting import blot
+
 STYLES = {
     "faster": "bold green",
     "slower": "bold red",
@@ -98,7 +100,7 @@ class _Drawn:
 
 
 def _text(cell: Cell) -> Text:
-    return Text.assemble((cell.text, STYLES.get(cell.tone, "")), (f" {cell.marks}".rstrip(), "dim"))
+    return Text.assemble((blot(cell.text), STYLES.get(cell.tone, "")), (f" {cell.marks}".rstrip(), "dim"))
 
 
 def table(*headings: str, numeric: Sequence[str] = ()) -> Table:

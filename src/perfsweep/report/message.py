@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import tzinfo
 
+from perfsweep.credentials.blotting import blot
 from perfsweep.report import news, phrases
 from perfsweep.report.form import for_the_form
 from perfsweep.report.links import SiteLinks
@@ -92,5 +93,5 @@ def _excerpt(error: str) -> list[str]:
 
 def _brief(text: str) -> str:
     """A long line loses its middle."""
-    words, half = " ".join(text.split()), _MOST_CHARACTERS // 2
+    words, half = " ".join(blot(text).split()), _MOST_CHARACTERS // 2
     return words if len(words) <= _MOST_CHARACTERS else f"{words[:half]}\u2026{words[-half:]}"

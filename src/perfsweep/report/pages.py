@@ -6,6 +6,8 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from perfsweep.credentials.blotting import blot
+
 GREY, PALE, GREEN, RED, BLUE, AMBER = "#59636e", "#eaeef2", "#1a7f37", "#cf222e", "#0969da", "#9a6700"
 #: The charts are drawn for white paper. In dark mode, a page swaps these of their colours.
 _IN_THE_DARK = {
@@ -24,9 +26,18 @@ _IN_THE_DARK = {
 }
 
 
+def _without_credentials(value: object) -> object:
+    return type(value)(blot(value)) if type(value) in (str, Markup) and isinstance(value, str) else value
+
+
 @cache
 def pages() -> Environment:
-    made = Environment(loader=PackageLoader("perfsweep.report"), autoescape=True, undefined=StrictUndefined)
+    made = Environment(
+        loader=PackageLoader("perfsweep.report"),
+        autoescape=True,
+        finalize=_without_credentials,
+        undefined=StrictUndefined,
+    )
     made.filters["prose"] = lambda text: Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
     made.globals |= {"in_the_dark": _IN_THE_DARK, "site_root": None}
     return made

@@ -15,7 +15,6 @@ from perfsweep.errors import InputError
 from perfsweep.plan import trees
 from perfsweep.plan.allocation import Allocation
 from perfsweep.plan.cost import MANY_VARIANTS, reserved
-from perfsweep.plan.exposed import masked
 from perfsweep.plan.pins import Pins
 from perfsweep.plan.plan import Case, Plan
 from perfsweep.plan.script_checks import set_aside
@@ -48,7 +47,7 @@ def describe(plan: Plan, expected: float | None = None) -> dict[str, Any]:
     found = [asdict(each) for part in plan.parts for each in configs.differences(part, Pins())]
     return _counted(plan) | {
         "expected_gpu_hours": expected,
-        "set_aside": masked(set_aside(plan), plan.exposed),
+        "set_aside": set_aside(plan),
         "configs": found,
         "notes": notes(plan),
         "sweep": sweep_text.to_keep(plan) if plan.is_made else None,
@@ -60,13 +59,13 @@ def notes(plan: Plan) -> list[str]:
     said = trees.sizes(plan)
     if plan.sweep.workload.pins.commits:
         said.append("The sweep has an earlier run's `pins` and `texts`, so changes since then are left out.")
-    if lines := masked(set_aside(plan), plan.exposed):
+    if lines := set_aside(plan):
         said.append(f"perfsweep sees to these lines of the header itself, and sets them aside: {' '.join(lines)}")
     return said
 
 
 def warnings(plan: Plan) -> list[str]:
-    return [*plan.warnings(), *trees.left_out(plan)]
+    return [*plan.warnings(), *trees.warnings(plan)]
 
 
 def _counted(plan: Plan) -> dict[str, Any]:
@@ -132,7 +131,7 @@ def sheets(plan: Plan) -> list[Sheet]:
             values[name][value] = None
         ranges = _written({name: "|".join([*own][:12]) + "|..." * (len(own) > 12) for name, own in values.items()})
         variants.rows.append([Cell(f"({len(plan.variants) - 1:,} more)", "baseline"), Cell(ranges)])
-    if plan.sweep.searching and (screen := masked(plan.sweep.searching.screen, plan.exposed)):
+    if plan.sweep.searching and (screen := plan.sweep.searching.screen):
         variants.rows.append([Cell("(screening)", "baseline"), Cell(_written(screen))])
     if common := _common(plan):
         variants.rows.append([Cell("(every trial)", "baseline"), Cell(_written(common))])
@@ -189,18 +188,17 @@ def _in_force(plan: Plan, own: Mapping[str, str]) -> dict[str, str]:
     """A case's or a variant's own parameters, after --set."""
     aliases = knobs.ALIASES if plan.sweep.workload.submits_itself else {}
     given = {aliases.get(name, name): value for name, value in plan.overrides.items()}
-    return dict(masked({name: given.get(aliases.get(name, name), value) for name, value in own.items()}, plan.exposed))
+    return {name: given.get(aliases.get(name, name), value) for name, value in own.items()}
 
 
 def _of_variant(plan: Plan, name: str) -> dict[str, str]:
-    return _in_force(plan, plan.variants[name]) | dict(masked(plan.overrides_of(name), plan.exposed))
+    return _in_force(plan, plan.variants[name]) | plan.overrides_of(name)
 
 
 def _derived(plan: Plan, case: Case) -> dict[str, dict[str, str]]:
     """By the variant's name."""
     names = plan.sweep.derived
-    every = {each.name: {name: each.params[name] for name in names} for each in case.variants.values() if names}
-    return dict(masked(every, plan.exposed))
+    return {each.name: {name: each.params[name] for name in names} for each in case.variants.values() if names}
 
 
 def _derived_sheet(plan: Plan) -> Sheet | None:

@@ -2,7 +2,6 @@
 
 import shlex
 
-from perfsweep.plan.exposed import masked
 from perfsweep.plan.grid import label
 from perfsweep.plan.plan import Plan
 from perfsweep.remote.folders import slug
@@ -24,7 +23,7 @@ def file_name(plan: Plan) -> str:
 
 def command(plan: Plan) -> str:
     flags = [word for name, value in plan.all_overrides.items() for word in ("--set", f"{name}={value}")]
-    return shlex.join(["perfsweep", "run", file_name(plan), *masked(flags, plan.exposed)])
+    return shlex.join(["perfsweep", "run", file_name(plan), *flags])
 
 
 def extensions(plan: Plan) -> list[str]:
@@ -33,7 +32,7 @@ def extensions(plan: Plan) -> list[str]:
     for each in plan.extensions:
         sizes = sorted({more.last_repeat - more.first_repeat + 1 for more in each.cases.values()})
         parts = [f"up to {count(sizes[-1], 'block')} in {count(len(each.cases), 'case')}"] if sizes else []
-        parts += [f"the variant {name} ({label(masked(own, plan.exposed))})" for name, own in each.variants.items()]
+        parts += [f"the variant {name} ({label(own)})" for name, own in each.variants.items()]
         parts += [as_argument(*option) for option in each.slurm.items()]
         parts += [f"a budget of {each.budget_gpu_hours:g} GPU-hours"] if each.budget_gpu_hours else []
         said += [f"It was then extended, with {listed(parts, 20)}."] * bool(parts)

@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from markupsafe import escape
 
-from perfsweep.plan.exposed import masked
 from perfsweep.plan.several import joined
 from perfsweep.report import charts, curve_charts, labels, metric_sheets, search, search_charts, sheets
 from perfsweep.report.layout import Cell, Sheet
@@ -88,7 +87,7 @@ def sections(results: Results, cases: Mapping[str, CaseTrials]) -> Iterator[Sect
 
 def _of_search(results: Results, found: SearchResult, trials: CaseTrials, choice: str | None) -> SearchSection:
     parameters = search.parameters(replace(results, search=[replace(found, case="")]))
-    params = {each.variant: masked(trials.plan.variants[each.variant], trials.plan.exposed) for each in found.screened}
+    params = {each.variant: trials.plan.variants[each.variant] for each in found.screened}
     return SearchSection(
         search.to_paste(found),
         search.about_the_rest(results, found),

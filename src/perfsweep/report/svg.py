@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from perfsweep.credentials.blotting import blot
 from perfsweep.report.pages import GREY
 
 INK, _AXIS = "#1f2328", "#8c959f"
@@ -80,6 +81,7 @@ def text_width(words: str) -> float:
 
 def shorten(words: str, room: float) -> str:
     """Cuts out the middle until the rest fits."""
+    words = blot(words)
     short, kept = words, min(len(words) // 2, 80)
     while kept and text_width(short) > room:
         short, kept = f"{words[:kept]}\u2026{words[-kept:]}", kept - 1

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from perfsweep.plan.exposed import masked
+from perfsweep.credentials.blotting import blot_all
 from perfsweep.plan.plan import Plan
 from perfsweep.sweep.model import Sweep
 
@@ -70,5 +70,5 @@ def _wait(seconds: int) -> str:
 
 
 def as_yaml(keys: dict[str, Any], plan: Plan) -> str:
-    shown = masked(keys, plan.exposed)
+    shown = blot_all(keys)
     return yaml.dump(shown, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110, default_flow_style=None)

@@ -16,10 +16,10 @@ from perfsweep import home
 from perfsweep.logs.facts import figures, mean_and_steps
 from perfsweep.outcomes import DROPPED, OUT_OF_MEMORY, Failure, Status
 from perfsweep.plan import grid
-from perfsweep.plan.exposed import masked
 from perfsweep.plan.plan import Plan
 from perfsweep.plan.several import cluster_label
 from perfsweep.remote import folders
+from perfsweep.remote.secrets import hide_folders
 from perfsweep.results import verdicts
 from perfsweep.results.case import Attempt, CaseTrials, cases_of, unscored
 from perfsweep.results.combined import combine
@@ -65,6 +65,7 @@ def results_of(run: Run) -> Results:
 
 def _of_one(run: Run) -> Results:
     plan, profiles = stored_plan(run), [*map(profile_result, run.profiles)]
+    hide_folders(run)
     cases = cases_of(plan, run)
     trials = _as_they_ran(run, unscored(plan, run, SCREENING).values())
     trials += [trial for case in cases for trial in _trials(run, case)]
@@ -107,7 +108,7 @@ def _of_one(run: Run) -> Results:
         aa=plan.sweep.aa,
         series=TypeAdapter(list[SeriesResult]).validate_python(news["series"]) if news else [],
         flips=TypeAdapter(list[Flip]).validate_python(news["flips"]) if news else [],
-        error=masked(run.error, plan.exposed),
+        error=run.error,
         metrics=declared_metrics(plan.sweep.metrics),
         scaling=[*scaling(cases)],
         references=[found for each in cases for found in references(each)],
@@ -125,7 +126,7 @@ def _of_children(parent: Run) -> Results:
     for child in parent.children:
         results = results_of(child)
         if results.state == "interrupted" and child.id in errors:
-            results = replace(results, error=masked(errors[child.id]["words"], stored_plan(child).exposed))
+            results = replace(results, error=errors[child.id]["words"])
         children[cluster_label(child.cluster_name)] = results
     whole = combine(children, {run_id: each["exit_status"] for run_id, each in errors.items()})
     is_running = is_held(parent.lease_holder, parent.lease_expires_at) and not (

@@ -4,7 +4,6 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from perfsweep.plan.exposed import masked
 from perfsweep.results.case import CaseTrials
 from perfsweep.results.curves import as_number
 from perfsweep.results.model import Edge, Screened, SearchResult, ValueTried
@@ -15,7 +14,7 @@ _Params = Mapping[str, Mapping[str, str]]
 
 def search_result(trials: CaseTrials, screening: Screening, choice: str | None) -> SearchResult:
     plan, variants, tried = trials.plan, screening.case.variants, {*trials.tried}
-    params = {name: masked(plan.variants[name], plan.exposed) for name in variants}
+    params = {name: plan.variants[name] for name in variants}
     values = _values(params)
     untried = [name for name in variants if name not in tried]
     in_order = dict.fromkeys([*sorted(screening.speeds, key=screening.behind_pct), *screening.unfit])

@@ -9,11 +9,13 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, RedirectResponse, Response
+from starlette.responses import FileResponse, RedirectResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from perfsweep import home
+from perfsweep.credentials.blotting import blot
 from perfsweep.errors import PerfsweepError
+from perfsweep.remote.secrets import hide_folders, shown_log
 from perfsweep.report import export, files, html
 from perfsweep.results.of_run import results_of
 from perfsweep.results.profiles import at_home, withheld
@@ -133,7 +135,7 @@ def _log(store: Store, request: Request) -> Response:
             "`perfsweep clean` has removed it" if run.cleaned_at else trial.detail or "it is not in this PERFSWEEP_HOME"
         )
         raise HTTPException(404, f"This trial has no log: {why.rstrip('.')}.")
-    return FileResponse(file, headers=_HEADERS, media_type="text/plain")
+    return StreamingResponse(shown_log(file), headers=_HEADERS, media_type="text/plain")
 
 
 def _artifact(store: Store, request: Request) -> Response:
@@ -149,7 +151,8 @@ def _artifact(store: Store, request: Request) -> Response:
 
 def _trial(store: Store, request: Request) -> tuple[Run, Job, Trial]:
     run, wanted = _run(store, request), (request.path_params["job"], request.path_params["trial"])
-    found = [(job, trial) for job in run.jobs for trial in job.trials if (job.folder, trial.folder) == wanted]
+    hide_folders(run)
+    found = [(job, trial) for job in run.jobs for trial in job.trials if (job.folder, blot(trial.folder)) == wanted]
     if not found:
         raise HTTPException(404, f"Run {run.id} has no such trial.")
     return run, *found[0]

@@ -13,7 +13,6 @@ from perfsweep.bisect.progress import BisectionResults, bisection_results
 from perfsweep.bisect.search import Search
 from perfsweep.history import diff as diffs
 from perfsweep.history.trend import of_store
-from perfsweep.plan.exposed import masked
 from perfsweep.plan.grid import label
 from perfsweep.report import bisection as bisection_report
 from perfsweep.report import diff as diff_report
@@ -26,7 +25,6 @@ from perfsweep.results.overview import Overview, overview_of
 from perfsweep.store.database import Store, open_store
 from perfsweep.store.history import open_regressions
 from perfsweep.store.lease import is_driven
-from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Bisection, Point, Run, Series, now
 
 _RUNS_A_PAGE = 25
@@ -101,7 +99,7 @@ def bisection(store: Store, found: Bisection) -> tuple[str, bool]:
     text = _render(
         "bisection.html.j2",
         search=search,
-        settings=first and masked(label(settings), stored_plan(first).exposed),
+        settings=first and label(settings),
         started=first and phrases.moment(first.created_at),
         site_root="../../",
         results=results,

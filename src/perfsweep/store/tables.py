@@ -10,6 +10,7 @@ from sqlalchemy import JSON, DateTime, Dialect, Double, ForeignKey, Text, TypeDe
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from perfsweep.outcomes import Outcome, Status
+from perfsweep.store.credentials import learn_on_load
 
 
 def now() -> datetime:
@@ -393,3 +394,6 @@ class Bisection(Base):
 
     def step_id(self, number: int) -> str:
         return f"{self.id}.{number}"
+
+
+learn_on_load(Run, Series, Bisection)

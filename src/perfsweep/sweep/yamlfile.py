@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 import yaml
 
+from perfsweep.credentials.blotting import learn
 from perfsweep.errors import InputError
 
 MOST_BYTES = 256 * 1024
@@ -66,6 +67,7 @@ def read_yaml(content: bytes, name: str) -> Document:
         raise InputError(
             f"{name}: larger than {MOST_BYTES // 1024} KiB. Keep long scripts on the cluster, and call them."
         )
+    learn(content.decode(errors="replace"))
     reader = _Reader(name)
     try:
         root = yaml.compose(content, yaml.BaseLoader)
@@ -81,6 +83,7 @@ def read_yaml(content: bytes, name: str) -> Document:
         raise InputError(
             f"{name}:1: expected lines of `key: value`, but the file is {'something else' if data else 'empty'}."
         )
+    learn(data)
     return Document(name, data, reader.lines)
 
 

@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+from perfsweep.credentials.blotting import blot
 from perfsweep.errors import InputError
 from perfsweep.logs.facts import of_log
 from perfsweep.logs.metrics import Setting
 from perfsweep.logs.reader import Log
-from perfsweep.plan.exposed import masked
 from perfsweep.plan.plan import Plan
 from perfsweep.remote.scripts import trial_params
 from perfsweep.store.snapshot import stored_pins
@@ -103,7 +103,7 @@ class Circumstances:
         ours |= {name: facts[name] for name in ("gpu_model", "driver", "commit", "prepared", "resolved")}
         file = self.folder / self.trial.folder / f"llmb-config_{job.slurm_id}.yaml"
         file.parent.mkdir(parents=True, exist_ok=True)
-        text = masked(llmb_config.text(config, ours), self.plan.exposed)
+        text = blot(llmb_config.text(config, ours))
         file.write_text(text, encoding="utf-8", errors="surrogateescape")
 
     def _from_params(self, log: Log) -> LlmbConfig:

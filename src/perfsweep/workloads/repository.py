@@ -3,6 +3,7 @@
 perfsweep only reads it. What it makes goes into a bare repository of its own, which borrows the user's objects.
 """
 
+import fnmatch
 import hashlib
 import os
 import re
@@ -76,6 +77,14 @@ class Repository:
         """The number of its files, and their bytes. It refuses a tree that is over the limit."""
         files = self._files(ref)
         return len(files), sum(each.size for each in files)
+
+    def texts(self, ref: str, patterns: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """The path and text of each small file whose name fits a pattern."""
+        fitting = re.compile("|".join(map(fnmatch.translate, patterns)))
+        for each in self._files(ref):
+            if 0 < each.size < 64 << 10 and fitting.match(each.path.rpartition("/")[2]):
+                content = self._ask("cat-file", "blob", each.blob) if each.blob else (self.top / each.path).read_bytes()
+                yield each.path, content.decode(errors="replace")
 
     def uncommitted(self) -> list[str]:
         """The files in which the working tree differs from HEAD."""

@@ -9,6 +9,8 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from perfsweep.bash import exports, quote_path
+from perfsweep.credentials.blotting import learn
+from perfsweep.credentials.finding import find
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.pins import sending
 from perfsweep.engine.pins.prepare_job import PrepareJob
@@ -178,6 +180,7 @@ def _prepare(driver: Driver, prepare: Prepare, params: dict[str, str], inputs: s
 
 
 def _keep_outputs(driver: Driver, inputs: str, outputs: dict[str, str]) -> None:
+    learn(outputs)
     try:
         _check_outputs(driver, outputs)
     except ValueError as error:
@@ -190,10 +193,13 @@ def _keep_outputs(driver: Driver, inputs: str, outputs: dict[str, str]) -> None:
 
 def _check_outputs(driver: Driver, outputs: dict[str, str]) -> None:
     workload = driver.plan.sweep.workload
+    # Whoever shows the run later could not tell these in a stored parameter.
+    seen = find([driver.plan.cluster.setup, outputs]) | driver.plan.credentials
+    unseen = {value: name for value, name in driver.secrets.undeclared().items() if value not in seen}
     for name, value in outputs.items():
         if name in ("gpus", "time", "ref"):
             raise ValueError(f"`{name}` is settled before it runs. Set it in the sweep file")
-        if "[secret " in value or name.upper() in driver.secrets.values:
+        if driver.secrets.holds(value, unseen) or name.upper() in driver.secrets.values:
             raise ValueError(f"`{name}` holds a secret, and parameters are stored. Print it to standard error")
         if "\0" in value or ("." in name and not driver.plan.may_use(name)):
             raise ValueError(f"`{name}` cannot be an environment variable. Print other output to standard error")
@@ -220,12 +226,13 @@ def _run(
             driver.sleep(min(max(0.2, (time.monotonic() - began) / 4), driver.plan.cluster.poll_seconds))
         elif not progress.reply.status:
             _settle(driver, job)
-            return redact(progress.reply.stdout.encode()).decode()
+            return progress.reply.stdout
         elif not driver.is_cancelled():
             _settle(driver, job)
             _store(driver, replace(stored_pins(driver.run), failures=tries))
             if left_over and (progress.state == "dead" or progress.reply.status > 128):
                 return _run(driver, key, files, what, cure, shape)
+            learn(progress.reply.stdout)
             said = "".join(f"    {line}\n" for line in progress.reply.words.splitlines()[-8:])
             raise PinError(
                 f"{what} failed:\n{redact(said.encode()).decode()}{cure} Its files are in {folder}.",

@@ -45,7 +45,7 @@ def send(driver: Driver, refs: Mapping[str, str]) -> Pins:
         snapshots = {ref: repository.snapshot(revision) for ref, revision in refs.items()}
     except InputError as error:
         raise PinError(str(error)) from error
-    for note in trees.left_out(plan):
+    for note in trees.warnings(plan):
         driver.note(note)
     cache = quote_path(f"{plan.cluster.workdir}/repos/{repository.key}.git")
     for ref, snapshot in snapshots.items():

@@ -1,0 +1,192 @@
+"""Finds the credentials in settings, scripts and files. Each finding is a value with a name for it."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from urllib.parse import unquote
+
+#: A shorter value would also be blotted out of step times and other innocent text.
+SHORTEST = 6
+
+Found = Iterator[tuple[str, str]]
+
+#: What comes before `token` where that is a piece of text.
+_OF_A_MODEL = (
+    "bos|eos|eod|eot|pad|padding|unk|sep|cls|mask|per|first|last|next|start|end|stop|special|image|video|audio|"
+    "max|min|num|inter|drop|think|prefix|suffix|middle|by"
+)
+_NAME = re.compile(
+    rf"(?:^|_)(?:(?!(?:{_OF_A_MODEL})_token)[a-z0-9]+_token|secret|pass|pw|[a-z]+_pwd|auth|authorization|credentials?"
+    r"|(?:api|access|private|secret|account|license|wandb|ngc|auth)_?key|(?:gh|github|gitlab)_pat|wdk)$"
+    r"|^_*(?:token|hf)$|(?:password|passwd|passphrase|(?:auth|access|api)token)$"
+)
+#: Numbers, paths, variables, templates, a tokenizer's tokens, switches, and the names of other credentials.
+_ORDINARY = re.compile(
+    r"[\d.,:e+%-]+|(?:~|\.\.?)?/[\w./@=-]*|[\w./-]+\.(?:txt|json|ya?ml|pem|key|env)|[$<\[{%-].*[>\]}]|\$[A-Za-z_].*|--.*"
+    r"|.*(?:\$[{(]|\{\{|\[secret |\$[A-Z_]{3}).*|[A-Z_]*_(?:TOKEN|KEY|SECRET|PASSWORD)|os\.(?:environ|getenv).*"
+    r"|(?i:default|disabled?|enabled?|offline|online|optional|required|missing|bearer|string|forward|backward)",
+    re.DOTALL,
+)
+#: Each starts with a literal, which makes it quick to look for.
+_SHAPES = {
+    "HF_TOKEN": r"hf_(?<![A-Za-z0-9]hf_)(?=[a-z]*[A-Z0-9])[A-Za-z0-9]{20,}",
+    "GITHUB_TOKEN": r"gh[pousr]_[A-Za-z0-9]{20,}",
+    "GITHUB_PAT": r"github_pat_\w{20,}",
+    "GITLAB_TOKEN": r"glpat-[\w-]{20,}",
+    "NGC_API_KEY": r"nvapi-[\w-]{20,}",
+    "WANDB_API_KEY": r"wandb_v1_\w{20,}",
+    "API_KEY": r"sk-(?<![\w-]sk-)(?=[a-z0-9_-]*[A-Z])[\w-]{32,}",
+    "SLACK_TOKEN": r"xox[abprs]-[\w-]{20,}",
+    "AWS_KEY": r"AKIA[A-Z0-9]{16}\b",
+}
+_SHAPED = {name: re.compile(pattern, re.ASCII) for name, pattern in _SHAPES.items()}
+#: The password ends at the last @ before the host. A port is none, and nor is an image's tag before its digest.
+_IN_A_URL = re.compile(
+    r"""://([^\s/:@'"<>]{0,200})(?::(?!\d+[,?;&#])([^\s/'"<>]{1,300}?))?@(?!sha256:)(?=[\w\[$][^\s/,@'"<>]*+(?!@))"""
+)
+_VALUE = r"""(?:"(?P<double>[^"\n]{1,4000})"|'(?P<single>[^'\n]{1,4000})'|(?P<bare>%s))"""
+_WORD = _VALUE % r"""[^\s'"`;()\\]{1,4000}(?![^\s'"`;)\\])"""
+_SCALAR = _VALUE % r"""[^\s'",}(]{1,4000}"""
+_GAP = r"(?:[ \t]|\\\n)+"
+_KEY = r"(?P<name>[A-Za-z_][\w.-]{0,80})"
+_OF_A_COMMAND = r"\b(?:[^\n;|&]|\\\n){0,300}?(?<=\s)"
+#: Each looks ahead, so that one setting may stand in the value of another.
+_SETTINGS = [
+    re.compile(pattern, re.ASCII | re.MULTILINE)
+    for pattern in (
+        rf"(?<![\w$.-])-{{0,2}}{_KEY}(?:=| = (?=['\"])|:-(?=[^\s}}]+\}}))(?={_WORD})",
+        rf"(?<![\w-])(?=--|-hf|-wdk)--?{_KEY}(?={_GAP}{_WORD})",
+        rf"""(?:^[ \t-]*|[{{,][ \t]*|(?=["']))["']?{_KEY}["']?[ \t]*(?::(?!-)|[ \t]=)[ \t]*"""
+        rf"""(?={_SCALAR}[ \t\r]*(?:$|[,}}#"']))""",
+    )
+]
+_COMMANDS = [
+    (name, re.compile(pattern, re.ASCII))
+    for name, pattern in (
+        ("authorization", rf"(?i:authorization['\"]?[:=] *['\"]?(?:basic|token)|\bbearer) +(?=\S{{8}}){_WORD}"),
+        ("password", rf"\b(?:(?:docker|podman|skopeo|oras|registry) +login|sshpass){_OF_A_COMMAND}-p[ =]*{_WORD}"),
+        ("password", rf"\bmysql{_OF_A_COMMAND}-p{_WORD}"),
+        ("password", rf"\becho +(?:-n +)?{_WORD} *\|[^\n|]{{0,300}}--(?:password-stdin|with-token)"),
+        ("password", rf"\b(?:machine|login) +\S+\s+password +{_WORD}"),
+        ("wandb_api_key", rf"\bwandb +login(?: +(?:--host +\S+|--\S+))* +{_WORD}"),
+        ("wandb_api_key", rf"\blogin\(key *= *{_WORD}"),
+    )
+]
+_USER = re.compile(rf"\b(?:curl|wget|http){_OF_A_COMMAND}(?:-u *|--user[ =]+)['\"]?([^\s:'\"]+):([^\s'\"]+)")
+_EXPORTED = re.compile(rf"=(?:(?<=TOKEN=)|(?<=_KEY=)|(?<=PASSWORD=)|(?<=SECRET=))(?!\\?\[secret){_WORD}")
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----([^-]*(?:-[^-]+)*)")
+
+#: The names of files that are made to hold credentials, as patterns of the shell.
+FILES = (
+    *(".env", ".env.*", "*.env", ".envrc", ".netrc", ".git-credentials", ".pypirc", ".npmrc"),
+    *("id_rsa", "id_ecdsa", "id_ed25519", "*.pem", "*.key"),
+)
+
+
+def find(settings: object, name: str = "") -> dict[str, str]:
+    """The name of each credential in some text, or in dicts and lists of it."""
+    found: dict[str, str] = {}
+    for value, called in _in_anything(settings, name):
+        found.setdefault(value, called)
+    return found
+
+
+def find_in_file(text: str) -> dict[str, str]:
+    """In one of FILES, where a value that looks random counts under any name."""
+    lines = re.findall(r"""(?m)^(?:export +)?(\w+) *= *['"]?([^\s'"]+)""", text)
+    return {value: name for name, value in lines if _looks_random(value) and _may_be_one(value)} | find(text)
+
+
+def self_evident(text: str) -> Found:
+    """Those that can be told in any text, such as a log or a sentence."""
+    for name, shape in _SHAPED.items():
+        yield from ((value, name) for value in shape.findall(text))
+    for user, password in _IN_A_URL.findall(text):
+        if password:
+            yield from _of_a_user(user, password)
+        elif len(user) >= 20 and re.search(r"\d[A-Za-z]|[a-z][A-Z]", user) and _may_be_one(user):
+            yield user, "token"
+
+
+def in_a_message(text: str) -> Found:
+    """Also what `set -x` or `env` would print."""
+    yield from self_evident(text)
+    for match in _EXPORTED.finditer(text):
+        if name := re.search(r"\b[A-Z][A-Z0-9_]*$", text[max(0, match.start() - 60) : match.start()]):
+            yield from _named(name[0], re.split(r"[,<&]", _value(match))[0] if match["bare"] else _value(match))
+
+
+def is_a_word(value: str) -> bool:
+    """Such as a log may have for reasons of its own."""
+    return bool(re.fullmatch(r"[A-Za-z][a-z_]{0,11}|[A-Z_]{1,12}", value))
+
+
+def _in_anything(settings: object, name: str) -> Found:
+    if isinstance(settings, str):
+        yield from _in_a_setting(name, settings)
+    elif isinstance(settings, Mapping):
+        # A commit is named by its branch, which may be called anything.
+        for key, value in settings.items() if name != "commits" else ():
+            yield from _in_anything(value, str(key))
+            yield from _in_a_setting("", str(key))
+    elif isinstance(settings, list | tuple):
+        for each in settings:
+            yield from _in_anything(each, name)
+        if any(isinstance(each, str) and each.startswith("-") for each in settings):
+            yield from _in_a_setting("", shlex.join(map(str, settings)))
+
+
+@lru_cache(4_096)
+def _in_a_setting(name: str, text: str) -> tuple[tuple[str, str], ...]:
+    if len(text) < SHORTEST:
+        return ()
+    return (*_named(name, text), *(() if text.isidentifier() else _in_code(text)), *self_evident(text))
+
+
+def _in_code(text: str) -> Found:
+    for pattern in _SETTINGS:
+        for match in pattern.finditer(text):
+            # A bare value ends where the next pair of a list or a query begins, and with the brace of ${NAME:-value}.
+            value = re.split(r"[,&](?=[\w.]+(?:=|,)|[A-Z_]+$)|&&|[,}]+$", _value(match))[0]
+            yield from _named(match["name"], value if match["bare"] else _value(match))
+    for name, pattern in _COMMANDS:
+        for match in pattern.finditer(text):
+            yield from _named(name, _value(match))
+    for user, password in _USER.findall(text):
+        yield from _of_a_user(user, password)
+    for body in _PRIVATE_KEY.findall(text):
+        yield from ((line, "private_key") for line in re.findall(r"[A-Za-z0-9+/=]{16,}", body))
+
+
+def _named(name: str, value: str) -> Found:
+    name = re.sub(r"\W", "_", name.rpartition(":")[2].lstrip("+"), flags=re.ASCII)
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    value = re.sub(r"(?i)^(?:bearer|basic|token) +", "", value.strip())
+    if _NAME.search(words) and _may_be_one(value) and "\n" not in value:
+        # These names are also those of ordinary settings, as in `auth: kerberos` and `pass: fuse_ops`.
+        is_unsure = re.search(r"(?:^|_)(?:pass|pw|auth|credentials?|hf)$", words)
+        if not (is_unsure and re.fullmatch(r"[A-Za-z_-]+|\S*/\S*", value)):
+            yield value, name
+
+
+def _of_a_user(user: str, password: str) -> Found:
+    """A password that could be other text is known only after its user's name."""
+    if _may_be_one(password) and not is_a_word(password) and password != "x-oauth-basic":
+        yield from ((each, "password") for each in (unquote(password), password) if _may_be_one(each))
+    elif not re.search(r"^[<{*]|\$[{(A-Za-z_]|\[secret|%5[Bb]secret", password):
+        yield f"{user}:{password}", "password"
+
+
+def _value(match: re.Match[str]) -> str:
+    return match["double"] or match["single"] or match["bare"]
+
+
+def _may_be_one(value: str) -> bool:
+    return len(value) >= SHORTEST and not _ORDINARY.fullmatch(value)
+
+
+def _looks_random(value: str) -> bool:
+    """Letters and digits take turns in it, as they do not in a model's name. A commit's hash is left alone."""
+    turns = max(len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]", part)) for part in re.split(r"[-_/.:]", value))
+    return len(value) >= 12 and turns >= 3 and "://" not in value and not re.fullmatch(r"[0-9a-f]{40}", value)
