@@ -101,6 +101,7 @@ def run_sweep(
         try:
             plan, run_id = (root.plans[run_id], run_id) if run_id in root.plans else run_for(load, run_id)
             name, conditions = plan.sweep.name, gate.read_conditions([fail_on])
+            gate.check_conditions(plan.parts, conditions)
             _check_budget(plan, budget_gpu_hours)
             marks = ["A/A" if aa else "", "dry run" if dry_run else ""]
             rename(f"{name} on {plan.cluster.name}", *variants, *cases, *vary, *overrides, *marks)

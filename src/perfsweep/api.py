@@ -15,7 +15,7 @@ from perfsweep.profiles.explaining import explain_files
 from perfsweep.profiles.model import Explanation
 from perfsweep.report.export import as_csv
 from perfsweep.results.combined import side_by_side
-from perfsweep.results.gate import findings
+from perfsweep.results.gate import check_conditions_of, findings
 from perfsweep.results.model import ProfileResult, Results
 from perfsweep.results.of_run import results_of
 from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
@@ -149,6 +149,7 @@ def export(run_id: str = "last", *more: str, steps: bool = False) -> str:
 
 def gate(results: Results, *fail_on: str) -> list[str]:
     """A sentence for each finding that `--fail-on` would fail the run for. Empty when it passes."""
+    check_conditions_of(results, fail_on)
     return findings(results, fail_on)
 
 

@@ -1,5 +1,6 @@
 """Where a bisection stands. It follows from its steps' runs, so a resumed one takes the same way."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from itertools import pairwise
 from typing import Literal
 
 from perfsweep.bisect.search import Search
+from perfsweep.results.advice import Advice
 from perfsweep.results.case import cases_of
 from perfsweep.results.of_run import results_of
 from perfsweep.store.database import Store
@@ -28,6 +30,10 @@ class Step:
     n: int = 0
     gpu_hours: float = 0
     detail: str = ""
+    #: The caveats for which it is bad, whatever its speed.
+    harms: Sequence[str] = ()
+    #: The row of a benchmark's table that was compared, if not the whole.
+    row: str | None = None
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,7 @@ def bisection_results(store: Store, bisection: Bisection) -> BisectionResults:
             why = bisection.unbuilt.get(run_id, "")
             steps.append(Step(run_id, value, "skipped" if why else "unfinished", detail=why))
         else:
-            steps.append(_step(run, value, abs(ends.change_pct or 0) if ends else None))
+            steps.append(_step(run, value, ends))
     return _results(bisection, search.param, bisection.values or [search.good, search.bad], steps)
 
 
@@ -90,19 +96,26 @@ def _results(bisection: Bisection, param: str, values: Sequence[str], steps: lis
     )
 
 
-def _step(run: Run, value: str, whole_pct: float | None) -> Step:
-    """`whole_pct` is how much slower the bad end is. A value is bad when it has half of that."""
+def _step(run: Run, value: str, ends: Step | None) -> Step:
+    """`ends` compared the bad end with the good one. A value is bad when it has that end's fault, or half of its loss."""
     results, [case] = results_of(run), cases_of(stored_plan(run), run)
-    [found] = case.advice.comparisons.values()
+    [found] = case.advice.findings.values()
+    row = ends.row if ends else _slowest_row(case.advice)
+    if row in case.advice.by_row:
+        [found] = case.advice.by_row[row].findings.values()
+    # A value that crashes says nothing of a slowdown, and is skipped.
+    harms = [code for code in found.harms if not ends or code in ends.harms]
+    half = 0.0 if not ends else math.inf if ends.harms else abs(ends.change_pct or 0) / 2
     outcome: Outcome
     detail = ""
-    sign = -1 if results.higher_is_better or found.per_gpu else 1
     if results.state in ("running", "interrupted", "cancelled"):
         outcome = "unfinished"
+    elif harms:
+        outcome, detail = "bad", " ".join(each.sentence for each in found.caveats if each.code in harms)
     elif found.verdict == "slower":
-        outcome = "bad" if sign * (found.change_pct or 0) >= (whole_pct or 0) / 2 else "good"
+        outcome = "bad" if found.slower_pct >= half else "good"
     elif found.interval_pct and (
-        found.verdict != "inconclusive" or max(sign * end for end in found.interval_pct) < (whole_pct or 0) / 2
+        found.verdict != "inconclusive" or max(found.sign * end for end in found.interval_pct) < half
     ):
         outcome = "good"
     elif results.over_budget:
@@ -110,6 +123,14 @@ def _step(run: Run, value: str, whole_pct: float | None) -> Step:
     else:
         troubles = (f"{each.variant}: {each.detail}" for each in results.trials if each.status != "ok" and each.detail)
         outcome, detail = "skipped", next(troubles, "too noisy to tell")
-    return Step(
-        results.run_id, value, outcome, found.change_pct, found.interval_pct, found.n, results.gpu_hours, detail
-    )
+    figures = found.change_pct, found.interval_pct, found.paid.n
+    return Step(results.run_id, value, outcome, *figures, results.gpu_hours, detail, harms, row)
+
+
+def _slowest_row(advice: Advice) -> str | None:
+    """Of a benchmark's table, if one is slower by far more than the whole."""
+    [whole] = advice.findings.values()
+    rows = {label: found for label, each in advice.by_row.items() for found in each.findings.values()}
+    slower = [label for label, found in rows.items() if found.verdict == "slower"]
+    row = max(slower, key=lambda label: rows[label].slower_pct, default=None)
+    return row if row and (whole.verdict != "slower" or rows[row].slower_pct > 2 * whole.slower_pct) else None

@@ -85,7 +85,9 @@ class Bisector:
                     return
             value = results.next if ends else self._search.bad
             good = self._row.values[0] if ends else self._search.good
-            plan = self._search.plan(good, value, abs(ends.change_pct or 0) / 2 if ends else None, left)
+            plan = self._search.plan(
+                good, value, abs(ends.change_pct or 0) / 2 if ends and not ends.harms else None, left
+            )
             if not resumes:
                 self._change(tried=[*self._row.tried, value])
             log.info("Comparing %s with %s", short(value), short(good))

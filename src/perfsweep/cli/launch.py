@@ -4,7 +4,7 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import FrameType
 
@@ -21,6 +21,7 @@ from perfsweep.errors import Interrupted
 from perfsweep.plan import trees
 from perfsweep.plan.load import Choices
 from perfsweep.report import progress
+from perfsweep.results import gate
 from perfsweep.results.model import Results
 from perfsweep.results.of_run import results_of
 from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
@@ -42,10 +43,12 @@ def launch(
     *,
     record: bool = False,
     retry_failed: bool = False,
+    conditions: Sequence[str] = (),
 ) -> Results:
     quieten_prefect()
     choices = choices or Choices()
     plan = plan_for(sweep, cluster, overrides, run_id, choices, file_or_block)
+    gate.check_conditions(plan.parts, conditions)
     if sweep:
         trees.sizes(plan)
     run_id = run_id or fresh_id(plan.sweep.name)

@@ -81,7 +81,16 @@ def run(
         variants or [], repeats, aa, cases or [], slurm or [], vary or [], configs or [], args or [], stop_after
     )
     cluster = "\n".join(clusters or [])
-    results = launch(sweep, cluster, overrides or [], run_id, choices, record=record, retry_failed=retry_failed)
+    results = launch(
+        sweep,
+        cluster,
+        overrides or [],
+        run_id,
+        choices,
+        record=record,
+        retry_failed=retry_failed,
+        conditions=conditions,
+    )
     conclude(results, conditions, form, as_json=as_json)
 
 
@@ -122,10 +131,12 @@ def extend(
     from perfsweep.engine import extending
     from perfsweep.results import gate
     from perfsweep.store.database import open_store
+    from perfsweep.store.snapshot import stored_plan
 
     conditions = gate.read_conditions(fail_on or [])
     request = extending.Request(blocks, cases or [], variants or [], add_variants or [], slurm or [], budget)
     with open_store() as store:
+        gate.check_conditions(stored_plan(store.find(name)).parts, conditions)
         run_id = extending.extend(store, name, request)
     conclude(launch("", "", [], run_id), conditions, form, as_json=as_json)
 

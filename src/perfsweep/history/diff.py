@@ -151,8 +151,7 @@ def _changes(key: tuple[str, str], old: _Side, new: _Side, learnt: tuple[float, 
             new=values[1].value if values[0].unit == values[1].unit or not values[0].n else None,
             metric=advice.metric.name,
             unit=advice.metric.unit,
-            # More blocks of one run would not narrow what two nights leave open.
-            warnings=[each for each in found.warnings if not each.startswith("A verdict would")],
+            warnings=found.warnings,
             **{name: getattr(found, name) for name in _OF_A_COMPARISON},
         )
 

@@ -44,13 +44,9 @@ def _rows(results: Results, cases: Mapping[str, CaseTrials]) -> Iterator[dict[st
     advice = {label: each for own in judged.values() for label, each in own.items()}
     numbers = {(label, name): number for label, each in advice.items() for number, name in enumerate(each.params, 1)}
     rows = {(label, row.variant, row.block): row for label, each in advice.items() for row in each.rows if row.value}
-    # A comparison has the caveat `over_limit` whichever of its sides is over.
-    caveats = {
-        (each.case, each.variant): [OVER_LIMIT] * ("broken" in each.limits.values()) for each in results.variants
-    }
+    caveats = {(each.case, each.variant): [OVER_LIMIT] if each.warnings else [] for each in results.variants}
     for each in results.comparisons:
-        codes = [code for code in each.caveats if code != OVER_LIMIT]
-        caveats[each.case, each.variant] += [*codes, *[SAME_AS_BASELINE] * each.same_as_baseline]
+        caveats[each.case, each.variant] = [*each.caveats, SAME_AS_BASELINE] if each.same_as_baseline else each.caveats
     for trial in (each for each in results.trials if not each.purpose):
         for label in judged[trial.case]:
             key = label, trial.variant

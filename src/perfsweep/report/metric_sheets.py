@@ -99,7 +99,7 @@ def references(results: Results) -> Sheet | None:
         values = (quantity(value, unit, each.reference) if value else "" for value in (each.value, each.reference))
         reached = f"{percent(each.reached_pct)}%" if each.reached_pct else ""
         shares = reached, " to ".join(map(percent, each.interval_pct or ())), f"{each.at_least_pct:g}%"
-        texts = each.case, each.variant, in_words(each.metric), *values, *shares
+        texts = each.case, each.variant, ", ".join(filter(None, [in_words(each.metric), each.by])), *values, *shares
         sheet.rows.append([*map(Cell, texts), Cell(each.verdict, _TONES.get(each.verdict, "warning"))])
     return by_case(sheet) if sheet.rows else None
 

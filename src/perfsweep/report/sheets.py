@@ -127,8 +127,11 @@ def _figures(variant: VariantResult, comparison: ComparisonResult | None) -> lis
 def verdict(variant: VariantResult, comparison: ComparisonResult | None, sheet: Sheet) -> Cell:
     if variant.infeasible:
         return Cell(f"infeasible ({variant.infeasible})", "infeasible")
+    if not comparison and variant.warnings:
+        return Cell("baseline, over a limit", "alarm", sheet.mark(variant.warnings))
     if not comparison:
         return Cell("baseline", "baseline")
-    marks = sheet.mark(comparison.warnings)
+    hint = [f"To get a verdict: `{comparison.hint.command}`"] if comparison.hint else []
+    marks = sheet.mark([*comparison.warnings, *hint])
     tone = "alarm" if is_in_doubt(comparison) else comparison.verdict
     return Cell(with_caveats(comparison, has_data=bool(variant.n)), tone, marks)

@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from perfsweep.plan.several import joined
 from perfsweep.results import caveats, side_metrics, work
 from perfsweep.results.caveats import CAVEATS, MEAN_DISAGREES, OVER_LIMIT, SAME_AS_BASELINE, Caveat, Side
+from perfsweep.results.finding import Finding
 from perfsweep.results.model import ComparisonResult, MetricChange, VariantResult
 from perfsweep.results.screening import Searched
 from perfsweep.stats.compare import Contest, Rules
@@ -36,12 +37,15 @@ class Advice:
         declared: Mapping[str, SideMetric] = {},
         searched: Searched | None = None,
         links: Sequence[Row] = (),
+        baseline: str = "",
     ) -> None:
         """`params` are each variant's, the declared baseline first. Which way is better is taken from the rows.
 
         `measure` is None for a table, which says nothing of the work. `more` gives the caveats that rows cannot show.
         `declared` are the sweep's `metrics`. `links` are trials of other variants, which only tie the blocks together.
+        `baseline` is the sweep's own, which this case may lack.
         """
+        self.baseline = baseline or next(iter(params))
         self.case, self.params, self.measure, self._more = case, params, measure, more
         self.declared, self._given, self.searched, self._links = declared, rows, searched, links
         self.rows = work.on_equal_terms(rows, measure) if measure else rows
@@ -90,6 +94,7 @@ class Advice:
                 measure,
                 self._more,
                 self.declared,
+                baseline=self.baseline,
             )
             for label in labels
         }
@@ -111,6 +116,11 @@ class Advice:
     def caveats(self) -> dict[str, list[Caveat]]:
         """Of each comparison, by its variant."""
         return {name: [*self._caveats(self.sides[self.feasible[0]], self.sides[name])] for name in self.feasible[1:]}
+
+    @cached_property
+    def findings(self) -> dict[str, Finding]:
+        """Each feasible variant against the first of them."""
+        return {name: self._finding(name) for name in self.feasible[1:]}
 
     @cached_property
     def ruled_out(self) -> dict[str, str]:
@@ -191,6 +201,7 @@ class Advice:
                 for each in dict.fromkeys(each for row in rows for each in row.metrics)
             },
             limits=side_metrics.limits(self.sides[name], self.declared),
+            warnings=[each.sentence for each in self.about_limits(name) if each.code],
         )
 
     @cached_property
@@ -209,13 +220,26 @@ class Advice:
     def _is_comparable(self, name: str) -> bool:
         return all(work.are_comparable(self._samples[0], row) for row in self.sides[name].measured[:1])
 
+    def _finding(self, name: str) -> Finding:
+        sides, by_mean = (self.sides[self.feasible[0]], self.sides[name]), None
+        if self.by_mean and all(side.measured for side in sides) and caveats.stall_unequally(*sides):
+            by_mean = self.by_mean.comparisons[name]
+        usual = self.contest.comparisons[name]
+        return Finding(name, self.feasible[0], usual, by_mean, self.caveats[name], self.rules.sign)
+
     def _comparison(self, name: str) -> ComparisonResult:
-        found, own = self.contest.comparisons[name], self.caveats[name]
-        codes = {each.code for each in own}
+        finding = self.findings[name]
+        # The baseline's limit is no matter of this variant, or of the comparison.
+        own = [each for each in finding.caveats if each.code != OVER_LIMIT or each.about == name]
+        found, codes = finding.usual, {each.code for each in own}
+        mean = finding.by_mean and MetricChange(finding.change_pct, finding.interval_pct, finding.verdict)
         # A caveat comes first: it is what a reader must not miss.
         warnings = [each.sentence for each in own if each.code]
         if self._is_comparable(name) and (self.sides[name].measured or not self.sides[name].failures):
-            warnings += [*found.warnings, *filter(None, [self.contest.outlook(name, self.undecided)])]
+            warnings += found.warnings
+            # More blocks of one run would not narrow what two nights leave open.
+            if not self.rules.unseen:
+                warnings += filter(None, [self.contest.outlook(name, self.undecided, self.ruled_out)])
         return ComparisonResult(
             case=self.case,
             baseline=self.feasible[0],
@@ -232,6 +256,8 @@ class Advice:
             caveats=[code for code in CAVEATS if code in codes],
             same_as_baseline=SAME_AS_BASELINE in codes,
             metrics=self._metric_changes[name],
+            by_mean=mean,
+            harms=finding.harms,
         )
 
     def _caveats(self, baseline: Side, variant: Side) -> Iterator[Caveat]:

@@ -103,7 +103,8 @@ class CaseTrials:
         sweep, searched = self.plan.sweep, None
         if screening := self.screening:
             searched = Searched(screening.baseline, len(self.tried), len(screening.case.variants), screening.ranking)
-        return Advice(self.case.label, rows, params, rules, sweep.measure, self._caveats, sweep.metrics, searched)
+        about = sweep.measure, self._caveats, sweep.metrics, searched
+        return Advice(self.case.label, rows, params, rules, *about, baseline=next(iter(self.plan.variants)))
 
     @property
     def tried(self) -> list[str]:
@@ -162,12 +163,12 @@ def cases_of(plan: Plan, run: Run, *, confirming: bool = False) -> list[CaseTria
     jobs = _by_case(job for job in run.jobs if not job.purpose)
     known = {label: KnownNoise(**each) for label, each in (run.history or {}).get("noise", {}).items()}
     repeats = plan.sweep.repeats
-    rules = Rules(margin_pct=plan.sweep.margin, looks=(repeats.min, repeats.max), of_0_1_0=run.is_of_0_1_0)
+    rules = Rules(margin_pct=plan.sweep.margin, looks=(repeats.min, repeats.max))
     screened, found = unscored(plan, run, SCREENING), []
     for case in plan.cases:
         more, screening = plan.more_blocks(case), None
         later = tuple(LaterLook(each.after, len(each.newcomers)) for each in more)
-        own = replace(rules, known=known.get(case.label), later=later if later or not run.is_of_0_1_0 else None)
+        own = replace(rules, known=known.get(case.label), later=later)
         if plan.sweep.searching:
             screening = Screening(plan.sweep, case, _last_rows(screened.get(case.number)))
             leaders = {trial.variant for job in jobs[case.number] for trial in job.trials}

@@ -27,6 +27,8 @@ CAVEATS = {
     "unequal_work": "unequal work",
     "over_limit": "over a limit",
 }
+#: Those that make a variant worse, however fast it is.
+HARMS = ("failed_trials", "loss_differs", "unequal_steps")
 OVER_LIMIT = "over_limit"
 MEAN_DISAGREES = "mean_disagrees"
 #: It rules a variant out as those do, and has a field of its own in the JSON.
@@ -48,6 +50,8 @@ class Caveat:
     is_open: bool = False
     #: What the choice's reason adds, if the variant is chosen all the same.
     aside: str = ""
+    #: The side at fault. None where it is about the two together.
+    about: str | None = None
 
 
 @dataclass(frozen=True)
@@ -83,14 +87,20 @@ def with_caveats(comparison: ComparisonResult, *, has_data: bool = True) -> str:
 
 
 def caveats_in_words(comparison: ComparisonResult) -> list[str]:
-    return [CAVEATS[code] for code in comparison.caveats] + ["same settings"] * comparison.same_as_baseline
+    words = [
+        f"{CAVEATS[code]} of the baseline"
+        if code == "failed_trials" and code not in comparison.harms
+        else CAVEATS[code]
+        for code in comparison.caveats
+    ]
+    return [*words, "same settings"] if comparison.same_as_baseline else words
 
 
 def about_failures(baseline: Side, variant: Side) -> Iterator[Caveat]:
     for side in (baseline, variant):
         if words := side.how_it_failed:
             survivors = ", so only its survivors were timed" if side.measured else ""
-            yield Caveat(f"{side.name} {words}{survivors}.", "failed_trials", {side.name: words})
+            yield Caveat(f"{side.name} {words}{survivors}.", "failed_trials", {side.name: words}, about=side.name)
 
 
 def about_loss(baseline: Side, variant: Side) -> Iterator[Caveat]:
@@ -109,6 +119,7 @@ def about_loss(baseline: Side, variant: Side) -> Iterator[Caveat]:
             "Check that it trains rightly.",
             "loss_differs",
             {variant.name: "has a loss that leaves the baseline's"},
+            about=variant.name,
         )
 
 
@@ -129,6 +140,7 @@ def about_steps(baseline: Side, variant: Side, *, has_one_batch: bool) -> Iterat
                 f"{side.name} {words}. Check its log for a crash. With `measure.steps`, a trial that ends early fails.",
                 "unequal_steps",
                 {variant.name: f"was compared with a trial of {side.name} that ended early"} | {side.name: words},
+                about=side.name,
             )
 
 
@@ -161,6 +173,17 @@ def _slowness(row: Row, usual: Row) -> float:
     return 1 / ratio if row.metric.higher_is_better else ratio
 
 
+def stall_unequally(one: Side, other: Side) -> bool:
+    """Whether one side's stalls cost more than the other's, beyond chance."""
+    stalls = pooled(one.stalls, other.stalls)
+    if abs(stalls.effect) < SMALLEST_STALLS:
+        return False
+    worse, better = (one.stalls, other.stalls) if stalls.effect > 0 else (other.stalls, one.stalls)
+    # Stalls that both sides share, at random, seldom part them so widely.
+    is_always = min(len(worse), len(better)) > 2 and min(worse) > 2 * max(better) + SMALLEST_STALLS
+    return is_always or bool(stalls.freedom and abs(stalls.effect) > stalls.half_width(_CHANCE) + TINY)
+
+
 def about_mean(baseline: Side, variant: Side, usual: Comparison, by_mean: Contest) -> Iterator[Caveat]:
     found, stalls = by_mean.comparisons[variant.name], pooled(variant.stalls, baseline.stalls)
     if abs(stalls.effect) < SMALLEST_STALLS or found.change_pct is None or usual.change_pct is None:
@@ -176,12 +199,8 @@ def about_mean(baseline: Side, variant: Side, usual: Comparison, by_mean: Contes
         return
     is_loser = worse is variant and found.verdict != Verdict.FASTER
     rules_out = {variant.name: words if mean_gain < 0 else "loses its gain to stalls"} if is_loser else {}
-    # Stalls that both sides share, at random, seldom part them so widely.
-    is_always = (
-        min(len(worse.stalls), len(better.stalls)) > 2 and min(worse.stalls) > 2 * max(better.stalls) + SMALLEST_STALLS
-    )
-    if is_always or (stalls.freedom and abs(stalls.effect) > stalls.half_width(_CHANCE) + TINY):
-        yield Caveat(f"{told} The median hides that {who} stalls.", MEAN_DISAGREES, rules_out)
+    if stall_unequally(baseline, variant):
+        yield Caveat(f"{told} The median hides that {who} stalls.", MEAN_DISAGREES, rules_out, about=worse.name)
         return
     stalled = sum(each > statistics.median(better.stalls) + SMALLEST_STALLS for each in worse.stalls)
     sentence = f"{told} That may be chance: {who} stalls more in {stalled} of {len(worse.stalls)} trials."

@@ -77,9 +77,11 @@ def _where_to_use(rows: Mapping[str, Advice], by: str) -> str:
         elif found := [each.gain_pct for each in gains([rows[at] for at in own], [choices[at] for at in own])]:
             stretches.append(f"use {name} {where}, where it is {_size(found)}")
         else:
-            stretches.append(f"keep {name} {where}{_about_rivals([rows[at] for at in own])}")
-    more = [f"the table has {len(stretches) - _MOST_STRETCHES} more stretches"] * (len(stretches) > _MOST_STRETCHES)
-    text = "; ".join([*stretches[:_MOST_STRETCHES], *more])
+            verb = "keep" if choices[own[0]].is_baseline else "use"
+            stretches.append(f"{verb} {name} {where}{_about_rivals([rows[at] for at in own])}")
+    if len(stretches) > _MOST_STRETCHES:
+        stretches[_MOST_STRETCHES:] = [f"the table has {len(stretches) - _MOST_STRETCHES} more stretches"]
+    text = "; ".join(stretches)
     return f"{text[0].upper()}{text[1:]}."
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from perfsweep.errors import Exit
+from perfsweep.hints import Hint
 from perfsweep.outcomes import Status
 from perfsweep.profiles.model import Explanation
 from perfsweep.stats.nodes import SlowNodes
@@ -102,6 +103,8 @@ class VariantResult:
     higher_is_better: bool = False
     #: For each metric that has a `max` or `min`: met, broken or not checked.
     limits: dict[str, str] = field(default_factory=dict)
+    #: A sentence for each limit that it breaks.
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -143,6 +146,16 @@ class ComparisonResult:
     #: Whether the two ran with the same settings.
     same_as_baseline: bool = False
     metrics: dict[str, MetricChange] = field(default_factory=dict)
+    #: What a run pays for, where one side stalls more than the other. Its verdict is faster or slower, as above.
+    by_mean: MetricChange | None = None
+    #: Those of `caveats` that say that this variant, and not the baseline, fails or trains wrongly.
+    harms: list[str] = field(default_factory=list)
+    #: How to get a verdict, where more blocks would bring one.
+    hint: Hint | None = None
+
+    @property
+    def verdict_that_counts(self) -> str:
+        return self.by_mean.verdict if self.by_mean else self.verdict
 
 
 @dataclass(frozen=True)
@@ -153,6 +166,8 @@ class Choice:
     #: Those that cannot be told from it.
     tied: list[str]
     reason: str
+    #: Whether the choice is the sweep's own baseline, so that nothing is to be changed.
+    is_baseline: bool = False
 
 
 @dataclass(frozen=True)
@@ -219,6 +234,8 @@ class ReferenceResult:
     interval_pct: tuple[float, float] | None
     #: met, missed, too close to tell or no data.
     verdict: str
+    #: What was held against it, if not the variant's usual figure: its mean step, or a row of its table.
+    by: str | None = None
 
 
 @dataclass(frozen=True)

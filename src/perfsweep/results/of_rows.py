@@ -100,7 +100,7 @@ class _Case:
         if not (rules := self._run.rules.get(self._label)):
             # With no --max-repeats, the rows are all that there will be.
             looks = (FEWEST_TRIALS, most) if flags.max_repeats else (most, most)
-            rules = Rules(self._rows[0].block is not None, looks=looks, of_0_1_0=self._run.is_of_0_1_0)
+            rules = Rules(self._rows[0].block is not None, looks=looks)
         first = flags.min_repeats if flags.min_repeats and (flags.max_repeats or self._run.rules) else rules.looks[0]
         return replace(
             rules,
@@ -115,7 +115,7 @@ class _Case:
         for name in (baseline, variant):
             for code in self._run.caveats.get((self._label, name), ()):
                 if words := _OF_THE_RUN.get(code):
-                    yield Caveat(f"The run found that {name} {words}.", code, {name: words})
+                    yield Caveat(f"The run found that {name} {words}.", code, {name: words}, about=name)
         left_out = [row for name in (baseline, variant) for row in self._own[name] if not row.value]
         told = [f"{row.source} is left out: {row.problem}." for row in left_out[:_MOST_TOLD]]
         if len(left_out) > _MOST_TOLD:

@@ -1,10 +1,8 @@
 """The results of a stored run."""
 
-import re
-import shlex
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import timedelta
 from itertools import chain, islice
@@ -13,6 +11,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from perfsweep import home
+from perfsweep.hints import Hint
 from perfsweep.logs.facts import figures, mean_and_steps
 from perfsweep.outcomes import DROPPED, OUT_OF_MEMORY, Failure, Status
 from perfsweep.plan import grid
@@ -21,6 +20,7 @@ from perfsweep.plan.several import cluster_label
 from perfsweep.remote import folders
 from perfsweep.remote.secrets import hide_folders
 from perfsweep.results import verdicts
+from perfsweep.results.advice import Advice
 from perfsweep.results.case import Attempt, CaseTrials, cases_of, unscored
 from perfsweep.results.combined import combine
 from perfsweep.results.model import (
@@ -75,7 +75,12 @@ def _of_one(run: Run) -> Results:
     answers = verdicts.answers(advice, plan.variants)
     by_label = {each.case.label: each for each in cases}
     answers["variants"] = [_with_llmbs_figures(each, by_label.get(each.case)) for each in answers["variants"]]
-    answers["comparisons"] = [_with_a_cure(each, run, plan, by_label) for each in answers["comparisons"]]
+    answers["comparisons"] = [
+        _with_a_hint(each, run, case, part)
+        for case in cases
+        for part in case.advice.judged
+        for each in part.comparisons.values()
+    ]
     screened = (row.metric for each in cases if each.screening for row in each.screening.rows.values() if row.value)
     measured = (each.advice.metric for each in cases if any(map(each.counted, each.feasible)))
     metric = next(chain(measured, screened), advice[0].metric)
@@ -200,31 +205,19 @@ def _with_llmbs_figures(variant: VariantResult, case: CaseTrials | None) -> Vari
     return replace(variant, llmb={metric: statistics.fmean(each) for metric, each in found.items() if each})
 
 
-def _with_a_cure(
-    comparison: ComparisonResult, run: Run, plan: Plan, cases: Mapping[str, CaseTrials]
-) -> ComparisonResult:
-    """Where more blocks would help: the command that adds them."""
-
-    def command(blocks: int) -> str:
-        # With `measure.by`, a comparison's case is one row of a case.
-        label = comparison.case
-        label = label if label in cases else max((each for each in cases if label.startswith(each)), key=len)
-        flags = ["--case", label] * (len(cases) > 1)
-        flags += ["--variant", comparison.variant] * (len(cases[label].feasible) > 2)
-        return shlex.join(["perfsweep", "extend", run.id, "--blocks", str(blocks), *flags])
-
-    def cured(text: str) -> str:
-        can_go_on = run.finished_at and not (run.cancelled_at or run.cleaned_at or run.imported_from)
-        if can_go_on and comparison.more_blocks and re.match(r"A verdict would likely take \d", text):
-            return (
-                f"{text} To add {'them' if comparison.more_blocks > 1 else 'it'}: `{command(comparison.more_blocks)}`"
-            )
-        if text.startswith("Too few") and plan.sweep.repeats.max < FEWEST_TRIALS:
-            extend = f", or run `{command(FEWEST_TRIALS - comparison.n)}`" if can_go_on else ""
-            return f"{text} Set `repeats` to {FEWEST_TRIALS} or more{extend}."
-        return text
-
-    return replace(comparison, warnings=[*map(cured, comparison.warnings)])
+def _with_a_hint(comparison: ComparisonResult, run: Run, case: CaseTrials, advice: Advice) -> ComparisonResult:
+    """Where more blocks would bring a verdict. `advice` is that of the case, or of one row of its table."""
+    blocks = comparison.more_blocks if comparison.variant in advice.undecided else None
+    if not comparison.interval_pct and comparison.n and case.plan.sweep.repeats.max < FEWEST_TRIALS:
+        blocks = max(0, FEWEST_TRIALS - comparison.n)
+    if not (blocks and run.finished_at) or run.cancelled_at or run.cleaned_at or run.imported_from:
+        return comparison
+    options = {"blocks": str(blocks)}
+    if len(case.plan.cases) > 1:
+        options["case"] = case.case.label
+    if len(case.feasible) > 2:
+        options["variant"] = comparison.variant
+    return replace(comparison, hint=Hint("extend", run.id, options))
 
 
 def _as_they_ran(run: Run, cases: Iterable[CaseTrials]) -> list[TrialResult]:

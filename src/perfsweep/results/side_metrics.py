@@ -87,7 +87,7 @@ def trade_offs(comparison: ComparisonResult, declared: Container[str]) -> list[s
         if each.verdict == "worse" and (name in declared or abs(each.change_pct or 0) >= _NOTABLE_PCT)
     }
     names = sorted(worse, key=lambda name: -worse[name])[:2]
-    sizes = {name: f"{percent(worse[name])}% " * math.isfinite(worse[name]) for name in names}
+    sizes = {name: f"{percent(worse[name])}% " if math.isfinite(worse[name]) else "" for name in names}
     return [f"{in_words(name)} is {sizes[name]}{'higher' if name in MEMORY else 'worse'}" for name in names]
 
 
@@ -114,7 +114,7 @@ def about_limits(side: Side, declared: Mapping[str, SideMetric]) -> Iterator[Cav
             is_fuller = values != _values(side, name)
             what = f"{name}, with all that it reserves," if is_fuller else name
             words = f"breaks a limit: its {what} is {quantity(middle, metric.unit_name)}, {_breach(middle, metric)}"
-            yield Caveat(f"{side.name} {words}.", OVER_LIMIT, {side.name: words})
+            yield Caveat(f"{side.name} {words}.", OVER_LIMIT, {side.name: words}, about=side.name)
         elif broke := sum(bool(_breach(each, metric)) for each in values):
             words = f"{side.name} broke the limit on {name} in {broke} of {count(len(values), 'trial')}"
             yield Caveat(f"{words}, though not by its median.", is_open=True, aside=words)
@@ -129,7 +129,7 @@ def _against_the_limit(side: Side, name: str, metric: SideMetric) -> list[float]
 
     def of(row: Row) -> float:
         is_peak = metric.name == MEMORY[0] and not metric.is_users_own
-        return max(row.metrics[each] for each in (name, *MEMORY * is_peak) if each in row.metrics)
+        return max(row.metrics[each] for each in ([name, *MEMORY] if is_peak else [name]) if each in row.metrics)
 
     return [of(row) for row in side.measured if name in row.metrics]
 

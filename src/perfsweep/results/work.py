@@ -109,7 +109,9 @@ def are_comparable(one: Row, other: Row) -> bool:
 
 
 def what_it_measures(row: Row) -> str:
-    return row.metric.name + " of one GPU" * (row.log_format == "torchtitan" and row.metric.name == "tokens_per_s")
+    if row.log_format == "torchtitan" and row.metric.name == "tokens_per_s":
+        return "tokens_per_s of one GPU"
+    return row.metric.name
 
 
 def unequal(

@@ -15,10 +15,9 @@ from scipy.special import fdtrc
 from perfsweep.stats import stalls
 from perfsweep.stats.looks import level_of_a_look
 from perfsweep.stats.model import TINY, Blocks, Estimate, Reading, Side, percent, welch
+from perfsweep.wording import count
 
 FEWEST_TRIALS = 3
-#: The share of the error rate that a look after two blocks takes, in a run that 0.1.0 began.
-_EARLY_SHARE = 0.1
 #: The share of the error rate that is spent where noise is pooled over variants. The rest is for one that is noisier
 #: than its few trials show.
 _POOLED_SHARE = 0.5
@@ -66,9 +65,6 @@ class Rules:
     known: KnownNoise | None = None
     #: The chance that any interval of a case, at any look, misses.
     alpha: float = 0.05
-    #: A run that 0.1.0 began keeps its intervals. It spends all of `alpha` on pooled noise, and `known` is the worst
-    #: earlier noise, for the look after two blocks alone.
-    of_0_1_0: bool = False
     #: Of unpaired sides that ran on different nights: the noise of their difference that no trial of theirs shows.
     unseen: KnownNoise | None = None
     #: None where there is no run to extend.
@@ -86,9 +82,6 @@ class Rules:
             # 1/2, 1/6, 1/12 and so on: all the later looks together spend less than `alpha` once more.
             return alpha * share / (later * (later + 1))
         first, last = (max(self.fewest, each) for each in self.looks)
-        if self.of_0_1_0:
-            early = _EARLY_SHARE * bool(self.known)
-            return alpha * early if early and n < self.fewest else level_of_a_look(alpha * (1 - early), first, last)
         return level_of_a_look(alpha * share, 2 if self.known else first, last)
 
 
@@ -130,8 +123,15 @@ class Look:
         if one not in self._own or other not in self._own:
             return 0
         if not self._rules.paired:
-            return min(len(self._own[one]), len(self._own[other]))
+            return min(map(len, self._at_one_time(one, other)))
         return self.pairs(one, other) + self._through_others(one, other)
+
+    def _at_one_time(self, one: str, other: str) -> list[list[float]]:
+        """Each side's values of the times at which both ran: the run itself, and each of its extensions."""
+        starts = [each.after for each in self._rules.later or ()]
+        timed = [[(bisect_left(starts, each.block), each.value) for each in self._own[name]] for name in (one, other)]
+        shared = {time for time, _ in timed[0]} & {time for time, _ in timed[1]}
+        return [[value for time, value in own if time in shared] for own in timed]
 
     def pairs(self, one: str, other: str) -> int:
         return len(self._ran_in.get(one, set()) & self._ran_in.get(other, set()))
@@ -168,17 +168,13 @@ class Look:
                 variant, baseline
             )
         else:
-            found = _widened(welch(self._sides[variant], self._sides[baseline]), self._rules.unseen)
+            found = _widened(welch(*map(Side.of, self._at_one_time(variant, baseline))), self._rules.unseen)
         known = self._rules.known if self.blocks and self.blocks.freedom and n >= 2 else None
-        if found and known and not self._rules.of_0_1_0:
+        if found and known:
             return _moderated(found, known, n)
         if not found or n >= self._rules.fewest:
             return found
-        if not known:
-            return replace(found, freedom=0)
-        # Two blocks are too few to prove low noise, so use the larger of their error and that of earlier runs.
-        error = max(found.error, math.sqrt(known.variance * 2 / n))
-        return Estimate(found.effect, error, known.freedom)
+        return replace(found, freedom=0)
 
 
 class Contest:
@@ -206,16 +202,17 @@ class Contest:
     def comparisons(self) -> dict[str, Comparison]:
         return {name: self._compare(name) for name in self.variants[1:]}
 
-    def outlook(self, name: str, undecided: Collection[str]) -> str | None:
+    def outlook(self, name: str, undecided: Collection[str], ruled_out: Collection[str] = ()) -> str | None:
         """For an inconclusive variant that has an interval: what more blocks would bring."""
         each = self.comparisons[name]
         if each.verdict != Verdict.INCONCLUSIVE or not each.interval_pct:
             return None
         if name not in undecided:
-            return f"It cannot win, so it needs no more blocks: {self.beaten.get(name, self.ranking[0])} is faster."
+            better = self.first_to_beat(name, [each for each in self.ranking if each not in (name, *ruled_out)])
+            return f"It cannot win, so it needs no more blocks: {better} is faster." if better else None
         unit = "block" if self.rules.paired else "repeat"
         if each.more_blocks:
-            return f"A verdict would likely take {each.more_blocks} more {unit}{'s' * (each.more_blocks > 1)}."
+            return f"A verdict would likely take {count(each.more_blocks, f'more {unit}')}."
         return f"A verdict would likely take over {_MOST_FORESEEN} more {unit}s. A wider margin would bring one sooner."
 
     @cached_property
@@ -267,7 +264,7 @@ class Contest:
     @cached_property
     def _threats(self) -> dict[str, set[str]]:
         """For each variant, those that may beat it. `_beats` decides, but is too slow for all pairs of 500 variants."""
-        if self.rules.known or len(self.variants) < 3:
+        if self.rules.known or len(self.variants) < 3 or (self.rules.later and not self.rules.paired):
             return {name: set(self.variants) for name in self.variants}
         places = {name: at for at, name in enumerate(self._last)}
         may_beat = np.zeros((len(places), len(places)), bool)
@@ -337,7 +334,7 @@ class Contest:
     def _beside_the_baseline(self, name: str) -> tuple[float, float] | None:
         """For a leader that went on without the baseline: its interval until then. The looks' intervals all hold."""
         baseline, rules = self.variants[0], self.rules
-        if self._last[name] <= self._last[baseline] or rules.looks[0] == rules.looks[1] or rules.of_0_1_0:
+        if self._last[name] <= self._last[baseline] or rules.looks[0] == rules.looks[1]:
             return None
         found = (look := self.look(baseline)).difference(name, baseline)
         return found.interval_pct(self._level(look, look.size(name, baseline))) if found and found.freedom else None

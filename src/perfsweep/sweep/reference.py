@@ -20,6 +20,8 @@ class Reference(Section):
     #: Default: the measure.
     metric: Line | None = None
     value: float = Field(gt=0)
+    #: The row of a benchmark's table that the figure is for, such as a message size in bytes.
+    at: Line | None = None
     at_least: Annotated[float, BeforeValidator(_read_share), Field(gt=0)] = 100
 
     @field_validator("metric")

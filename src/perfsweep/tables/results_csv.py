@@ -45,23 +45,21 @@ _RULES = (
     "earlier_variance",
     "earlier_freedom",
     "false_verdicts_pct",
-    "of_0_1_0",
     "extensions",
 )
 COLUMNS = (*_OF_THE_TRIAL, *_MEASURED, *_RULES)
 
-_NUMBERS = ("mean", "steps", "throughput_per_gpu", "variant_number", *_RULES[2:-2])
+_NUMBERS = ("mean", "steps", "throughput_per_gpu", "variant_number", *_RULES[2:-1])
 #: Written as yes and no. A spreadsheet would save True and False in its own language.
-_YES_OR_NO = ("infeasible", "paired", "of_0_1_0")
+_YES_OR_NO = ("infeasible", "paired")
 _WORDS = {"confirms": ("true", "false"), "better": ("higher", "lower")} | dict.fromkeys(_YES_OR_NO, ("yes", "no"))
 _FORMULA = r"\s*[-=+@]"
 
 
 @dataclass(frozen=True)
 class OfTheRun:
-    #: Whether a run wrote the table, but its rules are not in it; and whether that is because 0.1.0 wrote it.
+    #: Whether a run wrote the table, but its rules are not in it.
     lacks_rules: bool = False
-    is_of_0_1_0: bool = False
     #: By the case's label.
     rules: dict[str, Rules] = field(default_factory=dict)
     #: These two are by the case's label and the variant. The declared baseline has the lowest number.
@@ -83,7 +81,6 @@ def cells_of(metric: Metric, rules: Rules) -> dict[str, object]:
         "earlier_variance": known and known.variance,
         "earlier_freedom": known and known.freedom,
         "false_verdicts_pct": 100 * rules.alpha,
-        "of_0_1_0": rules.of_0_1_0,
         "extensions": None if rules.later is None else "; ".join(later) or "none",
     }
 
@@ -120,9 +117,7 @@ def read(table: Table, rows: Sequence[Row]) -> tuple[list[Row], OfTheRun]:
                 raise table.mistake(at, f"`{name}` is `{cell}`. Write {' or '.join(words)}, as the run did.")
     kept = [at for at in range(len(rows)) if "confirms" not in cells or cells["confirms"][at].lower() != "true"]
     if not {cell.lower() for cell in cells.get("better", [""])} <= {"higher", "lower"}:
-        return [rows[at] for at in kept], OfTheRun(
-            lacks_rules=is_of_a_run, is_of_0_1_0=is_of_a_run and "metric" not in cells
-        )
+        return [rows[at] for at in kept], OfTheRun(lacks_rules=is_of_a_run)
     has_rules = cells.keys() >= {"paired", "margin_pct", "min_repeats", "max_repeats"}
     # Someone else's table may mean something else by `mean` or `steps`.
     numbers = {name: table.numbers(name) for name in _NUMBERS if name in cells and (has_rules or is_of_a_run)}
@@ -165,6 +160,5 @@ def _rules(text: Mapping[str, str], number: Mapping[str, float]) -> Rules:
         looks=(int(number["min_repeats"]), int(number["max_repeats"])),
         known=KnownNoise(number["earlier_variance"], number["earlier_freedom"]) if number["earlier_freedom"] else None,
         alpha=min(number["false_verdicts_pct"] or 5, 5) / 100,
-        of_0_1_0=text["of_0_1_0"].lower() == "yes",
         later=tuple(LaterLook(*map(int, each)) for each in later) if text["extensions"] else None,
     )
