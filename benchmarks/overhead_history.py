@@ -13,8 +13,8 @@ from timing import PERFSWEEP, Line, timed
 
 from perfsweep.history import expectations, suspects
 from perfsweep.history.points import record
+from perfsweep.judge.case import cases_of
 from perfsweep.plan.plan import Plan
-from perfsweep.results.case import cases_of
 from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import new_run
 from perfsweep.store.tables import Job, Phase, Point, Run, Trial, now

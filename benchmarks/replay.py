@@ -5,9 +5,9 @@ from typing import Any
 
 from perfsweep.engine.generate import add_jobs
 from perfsweep.engine.policy.decision import Decision, decide
+from perfsweep.judge.case import cases_of
 from perfsweep.outcomes import Failure, Outcome
 from perfsweep.plan.plan import Plan
-from perfsweep.results.case import cases_of
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Job, Phase, Run, Trial, now
 

@@ -10,8 +10,8 @@ from typing import Any
 import yaml
 
 from perfsweep.bisect.progress import bisection_results
-from perfsweep.results.model import Results
-from perfsweep.results.of_run import results_of
+from perfsweep.judge.model import Results
+from perfsweep.judge.of_run import results_of
 from perfsweep.store.database import open_store
 
 _TESTS = Path(__file__).parents[1] / "tests"

@@ -24,9 +24,9 @@ from typing import Any
 from peers import python_with
 from replay import finish, next_jobs, replay
 
+from perfsweep.judge.of_run import results_of
 from perfsweep.outcomes import Failure
 from perfsweep.plan.plan import Plan
-from perfsweep.results.of_run import results_of
 from perfsweep.store.snapshot import new_run
 from perfsweep.store.tables import Job, Trial
 from perfsweep.sweep.cluster import Cluster

@@ -54,8 +54,8 @@ def fill_store() -> None:
     """Each run has 6 cases of 8 variants in 4 blocks. The older half is as 0.1.0 left it, with no stored overview."""
     from dataclasses import asdict
 
-    from perfsweep.results.of_run import results_of
-    from perfsweep.results.overview import overview_of
+    from perfsweep.judge.of_run import results_of
+    from perfsweep.judge.overview import overview_of
     from perfsweep.store.database import open_store
     from perfsweep.store.tables import now
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from peers import python_with
 
-from perfsweep.profiles.reading import read_profile
+from perfsweep.measure.traces.reading import read_profile
 
 SAMPLES = Path(__file__).parents[2] / "shared/samples/traces"
 PERFSWEEP = Path(sys.executable).with_name("perfsweep")

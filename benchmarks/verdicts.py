@@ -12,15 +12,14 @@ from pathlib import Path
 import numpy as np
 from scipy.special import nctdtr, stdtrit
 
+from perfsweep.judge.advice import Advice
+from perfsweep.judge.choice import choose
+from perfsweep.measure.observation import Metric, Observation
 from perfsweep.plan.order import balanced
-from perfsweep.results.advice import Advice
-from perfsweep.results.choice import choose
 from perfsweep.stats import noise
 from perfsweep.stats.compare import Contest, KnownNoise, Rules, Verdict
 from perfsweep.stats.model import Reading
 from perfsweep.sweep.measure import Measure
-from perfsweep.tables.rows import Metric
-from perfsweep.tables.rows import Row as Trial
 
 ALLOCATION, TRIAL = 0.008, 0.0025
 REAL = Path(__file__).parents[2] / "shared/samples/series/mlperf_v5.1_run_means.json"
@@ -87,7 +86,7 @@ def sweep(world: World, random: np.random.Generator, rules: Rules) -> Advice:
                 world.first_slot * (position == 1) + world.drift * position + world.stall * (stalled == (block, name))
             )
             log -= world.carry_over * (name == names[-1] and position > 1)
-            row = Trial("", name, block, position, math.exp(log), _TIME, steps=STEPS)
+            row = Observation("", name, block, position, math.exp(log), _TIME, steps=STEPS)
             if name in (names if world.all_stall else names[-1:]):
                 stalls = world.stalls * (random.poisson(3) / 3 if world.stalls_at_random else 1)
                 row = replace(row, mean=math.exp(log) * (1 + stalls))
@@ -100,7 +99,7 @@ def sweep(world: World, random: np.random.Generator, rules: Rules) -> Advice:
     return advice
 
 
-def _with_fault(row: Trial, fault: str, is_spoilt: bool) -> Trial:
+def _with_fault(row: Observation, fault: str, is_spoilt: bool) -> Observation:
     if fault == "crash" and is_spoilt:
         return replace(row, value=None, failure="nan")
     return replace(row, steps=1) if fault == "short" and is_spoilt else row

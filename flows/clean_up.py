@@ -7,8 +7,8 @@ from uuid import UUID
 from prefect import flow, get_client
 
 from perfsweep.flows.nightly import nightly
+from perfsweep.judge.of_run import results_of
 from perfsweep.report.links import SiteLinks
-from perfsweep.results.of_run import results_of
 from perfsweep.store.database import Store, open_store
 from perfsweep.tasks import clock
 from perfsweep.tasks.artifacts import show_unfinished

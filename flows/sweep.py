@@ -13,13 +13,13 @@ from perfsweep.credentials.blotting import blot, learn
 from perfsweep.engine.opening import DriveOptions
 from perfsweep.engine.run_ids import plan_for
 from perfsweep.errors import InputError, Interrupted, PerfsweepError
+from perfsweep.judge import gate
+from perfsweep.judge.model import Results
+from perfsweep.judge.of_run import results_of
 from perfsweep.plan.load import Choices
 from perfsweep.plan.plan import Plan
 from perfsweep.report import message, news, phrases
 from perfsweep.report.problems import failed_alike
-from perfsweep.results import gate
-from perfsweep.results.model import Results
-from perfsweep.results.of_run import results_of
 from perfsweep.store.database import Store, open_store
 from perfsweep.store.tables import Phase
 from perfsweep.tasks import events

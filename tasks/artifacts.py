@@ -21,6 +21,8 @@ from perfsweep import home
 from perfsweep.bisect.progress import BisectionResults
 from perfsweep.credentials.blotting import blot_all
 from perfsweep.history.trend import of_store
+from perfsweep.judge.model import Results, TrialResult
+from perfsweep.judge.overview import overview_of
 from perfsweep.plan.plan import Plan
 from perfsweep.report import (
     bisection,
@@ -37,8 +39,6 @@ from perfsweep.report import (
 from perfsweep.report import plan as plan_report
 from perfsweep.report.form import for_the_form
 from perfsweep.report.links import SiteLinks
-from perfsweep.results.model import Results, TrialResult
-from perfsweep.results.overview import overview_of
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.store.database import open_store
 from perfsweep.store.tables import Phase, Run

@@ -17,9 +17,9 @@ from perfsweep.engine.driver import Driver
 from perfsweep.engine.opening import DriveOptions, drive
 from perfsweep.engine.run_ids import check_run_id, name_run
 from perfsweep.errors import ClusterError, InputError, LeaseError, PerfsweepError, StoreError
+from perfsweep.judge.model import PAUSED
 from perfsweep.plan.plan import Plan
 from perfsweep.report.links import SiteLinks
-from perfsweep.results.model import PAUSED
 from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.tasks.artifacts import ProgressBar, show_unfinished

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from prefect.events import emit_event
 
 from perfsweep.credentials.blotting import blot_all
+from perfsweep.judge.model import Results
 from perfsweep.report import phrases
-from perfsweep.results.model import Results
 
 
 def sweep_ended(results: Results) -> None:

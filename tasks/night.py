@@ -13,9 +13,9 @@ from prefect.exceptions import Pause
 
 from perfsweep.engine.policy import budget
 from perfsweep.errors import PerfsweepError
+from perfsweep.judge.of_run import results_of
 from perfsweep.plan.load import load_plan
 from perfsweep.report.form import for_the_form
-from perfsweep.results.of_run import results_of
 from perfsweep.store.database import open_store
 from perfsweep.store.lease import is_driven
 from perfsweep.store.snapshot import stored_plan

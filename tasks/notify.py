@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from perfsweep.errors import InputError
+from perfsweep.judge.model import Results
 from perfsweep.report.links import SiteLinks
 from perfsweep.report.message import compose
-from perfsweep.results.model import Results
 from perfsweep.store.database import open_store
 from perfsweep.store.tables import Notice, now
 from perfsweep.tasks import channels

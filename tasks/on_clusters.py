@@ -10,9 +10,9 @@ from prefect.exceptions import Pause
 from perfsweep.engine import parent
 from perfsweep.engine.opening import DriveOptions
 from perfsweep.errors import Interrupted
+from perfsweep.judge.model import Results
 from perfsweep.plan.plan import Plan
 from perfsweep.report import files
-from perfsweep.results.model import Results
 from perfsweep.store.database import open_store
 from perfsweep.tasks.artifacts import show_results, show_unfinished
 from perfsweep.tasks.children import ChildRun

@@ -8,8 +8,8 @@ from prefect.exceptions import Pause
 
 from perfsweep.engine import profiling
 from perfsweep.errors import Interrupted
+from perfsweep.judge.model import Results
 from perfsweep.report import files
-from perfsweep.results.model import Results
 from perfsweep.store.database import open_store
 from perfsweep.tasks.artifacts import show_results
 from perfsweep.tasks.children import ChildRun

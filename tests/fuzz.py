@@ -23,20 +23,20 @@ import stored
 import traces
 from unit import test_benchmark_formats as formats
 
+from perfsweep.engine.trials import gpu_samples
 from perfsweep.errors import InputError
-from perfsweep.logs.metrics import Setting
-from perfsweep.logs.reader import Log, read_log
-from perfsweep.logs.result_files import ResultFiles
-from perfsweep.logs.value import measure_log
+from perfsweep.judge.of_rows import Flags, results_of_rows
+from perfsweep.judge.of_run import results_of
+from perfsweep.measure.logs.metrics import Setting
+from perfsweep.measure.logs.reader import Log, read_log
+from perfsweep.measure.logs.result_files import ResultFiles
+from perfsweep.measure.logs.value import measure_log
+from perfsweep.measure.tables import trials
+from perfsweep.measure.traces.explaining import explain_files
 from perfsweep.plan.load import load_plan
-from perfsweep.profiles.explaining import explain_files
 from perfsweep.report import explanation, files, log, markdown, plan
-from perfsweep.results.of_rows import Flags, results_of_rows
-from perfsweep.results.of_run import results_of
 from perfsweep.sweep.measure import Measure
 from perfsweep.sweep.patterns import matches
-from perfsweep.tables import trials
-from perfsweep.trials import gpu_samples
 
 ROOT = Path(__file__).parents[1]
 SECONDS_A_CASE, MOST_BYTES = 10, 2 << 30

@@ -6,14 +6,14 @@ from itertools import count
 
 from perfsweep.history import expectations, suspects
 from perfsweep.history.points import record
-from perfsweep.logs.facts import of_log
-from perfsweep.logs.metrics import Setting
-from perfsweep.logs.reader import read_log
-from perfsweep.logs.side_metrics import measure_beside
-from perfsweep.logs.value import measure_log
+from perfsweep.judge.case import cases_of
+from perfsweep.judge.of_run import results_of
+from perfsweep.measure.logs.facts import of_log
+from perfsweep.measure.logs.metrics import Setting
+from perfsweep.measure.logs.reader import read_log
+from perfsweep.measure.logs.side_metrics import measure_beside
+from perfsweep.measure.logs.value import measure_log
 from perfsweep.plan.plan import Plan
-from perfsweep.results.case import cases_of
-from perfsweep.results.of_run import results_of
 from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import new_run
 from perfsweep.store.tables import Job, Phase, Run, Trial, now

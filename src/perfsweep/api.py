@@ -9,15 +9,15 @@ from perfsweep.engine.run_ids import store_run
 from perfsweep.errors import ClusterError, InputError, PerfsweepError
 from perfsweep.history import diff as diffs
 from perfsweep.history.diff import Diff
+from perfsweep.judge.combined import side_by_side
+from perfsweep.judge.gate import check_conditions_of, findings
+from perfsweep.judge.model import ProfileResult, Results
+from perfsweep.judge.of_run import results_of
+from perfsweep.measure.traces.explaining import explain_files
+from perfsweep.measure.traces.model import Explanation
 from perfsweep.plan.load import Choices, load_plan
 from perfsweep.plan.plan import Plan
-from perfsweep.profiles.explaining import explain_files
-from perfsweep.profiles.model import Explanation
 from perfsweep.report.export import as_csv
-from perfsweep.results.combined import side_by_side
-from perfsweep.results.gate import check_conditions_of, findings
-from perfsweep.results.model import ProfileResult, Results
-from perfsweep.results.of_run import results_of
 from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
 from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import stored_plan

@@ -13,9 +13,9 @@ from lab import HOLD, endings, until
 from projects import commit
 
 from perfsweep import api
-from perfsweep.logs.event_files import read_events
+from perfsweep.engine.trials import gpu_samples
+from perfsweep.measure.logs.event_files import read_events
 from perfsweep.remote.job_script import SAMPLER
-from perfsweep.trials import gpu_samples
 
 #: GPU 1 of the node n2 is too hot. Memory is as the trial has noted it.
 NVIDIA_SMI = """#!/bin/bash

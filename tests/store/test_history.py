@@ -13,11 +13,11 @@ from perfsweep.history import expectations, suspects
 from perfsweep.history.accepting import accept
 from perfsweep.history.points import record
 from perfsweep.history.trend import of_store
+from perfsweep.judge.case import cases_of
+from perfsweep.judge.of_run import results_of
 from perfsweep.plan.series import series_ids
 from perfsweep.report import history_page, message, news, trend
 from perfsweep.report.links import SiteLinks
-from perfsweep.results.case import cases_of
-from perfsweep.results.of_run import results_of
 from perfsweep.store.database import open_store
 from perfsweep.store.tables import now
 

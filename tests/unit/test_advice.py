@@ -12,10 +12,10 @@ from stored import finished, plan_of
 from typer.testing import CliRunner
 
 from perfsweep.cli.main import app
-from perfsweep.logs.facts import of_log
-from perfsweep.logs.metrics import Setting
-from perfsweep.logs.reader import read_log
-from perfsweep.logs.value import failure_of, measure_log
+from perfsweep.measure.logs.facts import of_log
+from perfsweep.measure.logs.metrics import Setting
+from perfsweep.measure.logs.reader import read_log
+from perfsweep.measure.logs.value import failure_of, measure_log
 from perfsweep.outcomes import Failure, Outcome
 from perfsweep.plan.plan import Plan
 from perfsweep.report import files, markdown, message

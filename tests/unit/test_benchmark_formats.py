@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfsweep.logs.metrics import Setting
-from perfsweep.logs.reader import Log, read_log
-from perfsweep.logs.result_files import MOST_BYTES, ResultFiles
-from perfsweep.logs.value import measure_log
+from perfsweep.engine.trials import gpu_samples
+from perfsweep.measure.logs.metrics import Setting
+from perfsweep.measure.logs.reader import Log, read_log
+from perfsweep.measure.logs.result_files import MOST_BYTES, ResultFiles
+from perfsweep.measure.logs.value import measure_log
 from perfsweep.report.log import describe, render
 from perfsweep.sweep.measure import Measure
-from perfsweep.trials import gpu_samples
 
 LOSSES = "".join(f" {n}0%|#  | {n}/9\r{{'loss': 2.{n}, 'grad_norm': 1.9, 'epoch': 0.{n}}}\n" for n in range(1, 4))
 SUMMARY = "{'train_runtime': 41.9, 'train_samples_per_second': 19.09, 'train_steps_per_second': 1.25, 'epoch': 1.0}\n"

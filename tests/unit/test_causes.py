@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfsweep.logs import causes
-from perfsweep.logs.reader import read_log
-from perfsweep.logs.value import failure_of
+from perfsweep.measure.logs import causes
+from perfsweep.measure.logs.reader import read_log
+from perfsweep.measure.logs.value import failure_of
 
 CHATTER = "3: gpu-07:4711:4790 [3] NCCL INFO Channel 02/0 : 3[3] -> 4[4] via P2P/CUMEM\n"
 TIMEOUT = "[rank0]: Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9)\n"

@@ -10,8 +10,8 @@ from browser import chromium
 from stored import finished, large, plan_of
 
 from perfsweep.history.trend import Line
+from perfsweep.judge.of_run import results_of
 from perfsweep.report import charts, history_page, svg
-from perfsweep.results.of_run import results_of
 
 NAMES = ["<b>&amp;\"']]>", "a\x00\x1b\n\uffff\ud800", "W" * 50, "\u6f22" * 50, "overlap-comm_" * 40]
 VALUES = [[1.0], [2.0] * 9, [0.0] * 3, [1e18, 3e18], [1e-15, 2e-15], [-3.0, 1.0], [1, 1 + 1e-15], [4e5, 4.1e5]]

@@ -2,11 +2,11 @@
 
 import pytest
 
-from perfsweep.logs import causes
-from perfsweep.logs.reader import Log
+from perfsweep.engine.trials import endings
+from perfsweep.measure.logs import causes
+from perfsweep.measure.logs.reader import Log
 from perfsweep.remote.folders import Marks
 from perfsweep.store.tables import Job, Run
-from perfsweep.trials import endings
 
 
 @pytest.mark.parametrize(

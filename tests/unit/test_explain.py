@@ -15,10 +15,10 @@ from traces import ALL_REDUCE, GEMM, span, table, trace, write
 
 from perfsweep import api
 from perfsweep.errors import InputError
-from perfsweep.profiles import pytorch
-from perfsweep.profiles.explaining import explain
-from perfsweep.profiles.names import family
-from perfsweep.profiles.reading import read_profile
+from perfsweep.measure.traces import pytorch
+from perfsweep.measure.traces.explaining import explain
+from perfsweep.measure.traces.names import family
+from perfsweep.measure.traces.reading import read_profile
 from perfsweep.report import explanation, markdown
 from perfsweep.report.pages import pages
 from perfsweep.sweep.patterns import check_pattern, matches

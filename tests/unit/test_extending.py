@@ -11,10 +11,10 @@ from stored import keep, plan_of
 
 from perfsweep.engine.extending import Request, extend
 from perfsweep.errors import InputError
+from perfsweep.judge.of_run import results_of
 from perfsweep.outcomes import Failure
 from perfsweep.remote.job_script import sbatch_options
 from perfsweep.report import files
-from perfsweep.results.of_run import results_of
 from perfsweep.stats.compare import LaterLook, Rules
 from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import new_run, stored_plan

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfsweep.logs.metrics import Setting
-from perfsweep.logs.reader import read_log
+from perfsweep.measure.logs.metrics import Setting
+from perfsweep.measure.logs.reader import read_log
 from perfsweep.report.log import describe
 from perfsweep.sweep.measure import Measure
 

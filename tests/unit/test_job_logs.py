@@ -9,15 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfsweep.logs.metrics import Setting
-from perfsweep.logs.stretches import COPY, join_logs, with_headings
-from perfsweep.logs.value import curve, measure_log
+from perfsweep.engine.trials import long_scripts
+from perfsweep.engine.trials.own import read_exit_record
+from perfsweep.engine.trials.written import read_written
+from perfsweep.measure.logs.metrics import Setting
+from perfsweep.measure.logs.stretches import COPY, join_logs, with_headings
+from perfsweep.measure.logs.value import curve, measure_log
 from perfsweep.remote.job_script import RUNNER
 from perfsweep.remote.log_settings import in_perl, log_settings
 from perfsweep.sweep.model import Sweep
-from perfsweep.trials import long_scripts
-from perfsweep.trials.own import read_exit_record
-from perfsweep.trials.written import read_written
 
 TOOK = {"pattern": r"took (\S+)", "better": "lower"}
 TRACEBACK = 'Traceback (most recent call last):\n  File "x.py", line 1\nRuntimeError: no\n'

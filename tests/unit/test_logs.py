@@ -2,13 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfsweep.logs.causes import container_error
-from perfsweep.logs.corrections import corrections
-from perfsweep.logs.formats import megatron
-from perfsweep.logs.reader import read_log
-from perfsweep.logs.steps import Findings
-from perfsweep.logs.trim import trim
-from perfsweep.logs.value import measure_log
+from perfsweep.measure.logs.causes import container_error
+from perfsweep.measure.logs.corrections import corrections
+from perfsweep.measure.logs.formats import megatron
+from perfsweep.measure.logs.reader import read_log
+from perfsweep.measure.logs.steps import Findings
+from perfsweep.measure.logs.trim import trim
+from perfsweep.measure.logs.value import measure_log
 from perfsweep.sweep.measure import Measure
 
 

@@ -6,7 +6,7 @@ import pytest
 from stored import plan_of
 
 from perfsweep.engine.policy.decision import decide
-from perfsweep.results.case import cases_of
+from perfsweep.judge.case import cases_of
 from perfsweep.store.snapshot import new_run
 from perfsweep.store.tables import Job, Trial, now
 

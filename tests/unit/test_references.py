@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from stored import finished, plan_of
 
+from perfsweep.judge.of_run import results_of
 from perfsweep.report import markdown
-from perfsweep.results.of_run import results_of
 
 GFM = MarkdownIt().enable(["table", "strikethrough"])
 REFERENCES = ["@name", "@org/team", "#12", "GH-12", "gh-12", "o/r#12", "!12", "%12", "~label", '~"a b"', "&12", "$12"]

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from stored import LONG_NAMES, finished, large, plan_of
 
+from perfsweep.judge.of_run import results_of
 from perfsweep.plan.load import Choices, load_plan
 from perfsweep.report import charts, files, html, labels, markdown, message
 from perfsweep.report.form import for_the_form
-from perfsweep.results.of_run import results_of
 from perfsweep.starter import write_project
 from perfsweep.store.snapshot import new_run
 

@@ -12,17 +12,17 @@ from event_files import write_events
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfsweep.logs.event_files import read_events
-from perfsweep.logs.reader import Log
-from perfsweep.logs.result_files import ResultFiles
-from perfsweep.logs.value import curve, measure_log
+from perfsweep.engine.trials import result_files
+from perfsweep.measure.logs.event_files import read_events
+from perfsweep.measure.logs.reader import Log
+from perfsweep.measure.logs.result_files import ResultFiles
+from perfsweep.measure.logs.value import curve, measure_log
 from perfsweep.remote.artifacts import bring_home
 from perfsweep.remote.fetch import write_blotted
 from perfsweep.remote.secrets import Redactor
 from perfsweep.ssh.shell import Shell
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.measure import Measure
-from perfsweep.trials import result_files
 
 EVENTS = "events.out.tfevents"
 SECRET = "a-secret-of-some-length"

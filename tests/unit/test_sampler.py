@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from perfsweep.engine.trials import gpu_samples
 from perfsweep.remote.job_script import SAMPLER
-from perfsweep.trials import gpu_samples
 
 #: 90,000 MiB are left over from an earlier process. Each tool fails from its second sample on, which ends the sampler.
 NVIDIA_SMI = """case $1 in

@@ -5,8 +5,8 @@ import statistics
 
 import pytest
 
-from perfsweep.logs.metrics import Setting
-from perfsweep.logs.reader import read_log
+from perfsweep.measure.logs.metrics import Setting
+from perfsweep.measure.logs.reader import read_log
 from perfsweep.report.log import describe
 from perfsweep.slurm.queue import read_nodes
 from perfsweep.slurm.records import read_records

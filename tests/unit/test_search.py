@@ -12,13 +12,13 @@ from replay import finish, next_jobs, replay
 from stored import plan_of
 
 from perfsweep.errors import InputError
+from perfsweep.judge.model import SearchResult
+from perfsweep.judge.of_run import results_of
 from perfsweep.outcomes import Failure
 from perfsweep.plan.load import load_plan
 from perfsweep.remote.scripts import trial_params
 from perfsweep.report import files, html, markdown
 from perfsweep.report.search import to_paste
-from perfsweep.results.model import SearchResult
-from perfsweep.results.of_run import results_of
 from perfsweep.stats.search import Grid, Seen, suggest
 from perfsweep.store.snapshot import new_run, stored_plan
 

@@ -13,9 +13,9 @@ from perfsweep import api
 from perfsweep.cli.main import app
 from perfsweep.engine.policy.blocks import repeats
 from perfsweep.errors import InputError
+from perfsweep.judge.case import cases_of
+from perfsweep.judge.of_run import results_of
 from perfsweep.report import files, html, markdown
-from perfsweep.results.case import cases_of
-from perfsweep.results.of_run import results_of
 
 AB = {"a": {"x": "1"}, "b": {"x": "2"}}
 LIMIT = {"p99_ttft_ms": {"max": 500}}

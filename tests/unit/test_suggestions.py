@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from perfsweep.cli.main import app
-from perfsweep.logs.reader import read_log
-from perfsweep.logs.suggestions import suggest
-from perfsweep.logs.value import measure_log
+from perfsweep.measure.logs.reader import read_log
+from perfsweep.measure.logs.suggestions import suggest
+from perfsweep.measure.logs.value import measure_log
 from perfsweep.sweep.measure import Measure
 from perfsweep.sweep.yamlfile import read_yaml
 

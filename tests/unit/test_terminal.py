@@ -4,8 +4,8 @@ from pathlib import Path
 
 from rich.console import Console
 
+from perfsweep.judge.model import Choice, ComparisonResult, Results, TrialResult, VariantResult
 from perfsweep.report.terminal import render
-from perfsweep.results.model import Choice, ComparisonResult, Results, TrialResult, VariantResult
 
 GOLDEN = Path(__file__).with_name("golden") / "terminal.txt"
 NEAR = "The difference is real, but may be smaller than the margin of 1%."

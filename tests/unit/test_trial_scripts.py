@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stored import plan_of
 
-from perfsweep.logs.hidden import Aftermath
-from perfsweep.logs.reader import read_log
-from perfsweep.logs.value import measure_log
+from perfsweep.engine.trials import endings, hidden
+from perfsweep.measure.logs.hidden import Aftermath
+from perfsweep.measure.logs.reader import read_log
+from perfsweep.measure.logs.value import measure_log
 from perfsweep.sweep.model import Workload
-from perfsweep.trials import endings, hidden
 from perfsweep.workloads.script.header import header_of
 from perfsweep.workloads.script.trial import trial_files
 

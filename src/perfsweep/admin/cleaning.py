@@ -13,8 +13,8 @@ from sqlalchemy.orm import Session
 from perfsweep import home
 from perfsweep.bash import quote_path
 from perfsweep.errors import PerfsweepError
+from perfsweep.judge.profiles import artifacts_of
 from perfsweep.remote import folders
-from perfsweep.results.profiles import artifacts_of
 from perfsweep.ssh.shell import Shell
 from perfsweep.stats.night import Finding
 from perfsweep.store import history

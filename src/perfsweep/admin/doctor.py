@@ -12,7 +12,7 @@ from typing import Literal
 from perfsweep.admin import affinity
 from perfsweep.bash import exports, quote_path, write_file
 from perfsweep.errors import ClusterError, InputError, PerfsweepError
-from perfsweep.logs.causes import container_error
+from perfsweep.measure.logs.causes import container_error
 from perfsweep.plan.allocation import allocate
 from perfsweep.plan.share import cpus_and_memory, environment
 from perfsweep.remote import privacy

@@ -12,7 +12,7 @@ from perfsweep import home
 from perfsweep.bash import quote_path
 from perfsweep.credentials.finding import SHORTEST
 from perfsweep.errors import InputError
-from perfsweep.logs.stretches import COPY, with_headings
+from perfsweep.measure.logs.stretches import COPY, with_headings
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import fingerprints, folders
 from perfsweep.remote.credentials import on_the_cluster

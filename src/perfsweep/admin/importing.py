@@ -15,11 +15,11 @@ from sqlalchemy.exc import IntegrityError
 from perfsweep import home
 from perfsweep.errors import InputError
 from perfsweep.history.points import record
-from perfsweep.logs.facts import of_log
-from perfsweep.logs.metrics import Setting
-from perfsweep.logs.reader import read_log
-from perfsweep.logs.trim import trim
-from perfsweep.logs.value import failure_of, measure_log
+from perfsweep.measure.logs.facts import of_log
+from perfsweep.measure.logs.metrics import Setting
+from perfsweep.measure.logs.reader import read_log
+from perfsweep.measure.logs.trim import trim
+from perfsweep.measure.logs.value import failure_of, measure_log
 from perfsweep.plan import grid
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import folders

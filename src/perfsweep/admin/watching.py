@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 from perfsweep.bash import quote_path
 from perfsweep.errors import PerfsweepError
-from perfsweep.logs.crashes import count_measurements
-from perfsweep.logs.formats import FORMATS
-from perfsweep.logs.reader import as_text
-from perfsweep.logs.steps import Findings
+from perfsweep.measure.logs.crashes import count_measurements
+from perfsweep.measure.logs.formats import FORMATS
+from perfsweep.measure.logs.reader import as_text
+from perfsweep.measure.logs.steps import Findings
 from perfsweep.remote import folders
 from perfsweep.slurm.queue import WAITING
 from perfsweep.slurm.times import say_time

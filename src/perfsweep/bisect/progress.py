@@ -8,9 +8,9 @@ from itertools import pairwise
 from typing import Literal
 
 from perfsweep.bisect.search import Search
-from perfsweep.results.advice import Advice
-from perfsweep.results.case import cases_of
-from perfsweep.results.of_run import results_of
+from perfsweep.judge.advice import Advice
+from perfsweep.judge.case import cases_of
+from perfsweep.judge.of_run import results_of
 from perfsweep.store.database import Store
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Bisection, Run
@@ -97,7 +97,7 @@ def _results(bisection: Bisection, param: str, values: Sequence[str], steps: lis
 
 
 def _step(run: Run, value: str, ends: Step | None) -> Step:
-    """`ends` compared the bad end with the good one. A value is bad when it has that end's fault, or half of its loss."""
+    """`ends` compared the bad end with the good one. A bad value has that end's fault, or half of its loss."""
     results, [case] = results_of(run), cases_of(stored_plan(run), run)
     [found] = case.advice.findings.values()
     row = ends.row if ends else _slowest_row(case.advice)

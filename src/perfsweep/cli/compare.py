@@ -51,13 +51,13 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Say which variant to use, from a table or from logs."""
+    from perfsweep.judge.of_rows import Flags, results_of_rows
+    from perfsweep.measure.tables import csvfile, trials
     from perfsweep.report import markdown, terminal
     from perfsweep.report.layout import spaced
-    from perfsweep.results.of_rows import Flags, results_of_rows
     from perfsweep.sweep.measure import Measure
     from perfsweep.sweep.mistakes import validate
     from perfsweep.sweep.yamlfile import Document
-    from perfsweep.tables import csvfile, trials
 
     def is_given(name: str) -> bool:
         source = context.get_parameter_source(name)

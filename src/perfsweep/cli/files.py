@@ -28,9 +28,9 @@ def parse(
     """Read a training log: its speed, and why it failed if it did."""
     from pydantic import ValidationError
 
-    from perfsweep.logs.metrics import PEAK_TFLOPS, Setting
-    from perfsweep.logs.reader import read_log
-    from perfsweep.logs.suggestions import suggest
+    from perfsweep.measure.logs.metrics import PEAK_TFLOPS, Setting
+    from perfsweep.measure.logs.reader import read_log
+    from perfsweep.measure.logs.suggestions import suggest
     from perfsweep.report.log import describe, render
     from perfsweep.sweep.measure import Measure
     from perfsweep.sweep.mistakes import validate

@@ -26,11 +26,11 @@ def trend(
 ) -> None:
     """List change points, and write the history page."""
     from perfsweep.history.trend import of_store, of_table
+    from perfsweep.measure.tables.series import from_table
     from perfsweep.report import history_page
     from perfsweep.report import trend as trends
     from perfsweep.report.layout import draw, spaced
     from perfsweep.store.database import open_store
-    from perfsweep.tables.series import from_table
 
     smallest = read_percent("--margin", margin) if margin else None
     if table and (sweeps or cluster):

@@ -18,12 +18,12 @@ from perfsweep.cli.output import err, show_log
 from perfsweep.engine.cancel import request_cancel
 from perfsweep.engine.run_ids import check_run_id, plan_for
 from perfsweep.errors import Interrupted
+from perfsweep.judge import gate
+from perfsweep.judge.model import Results
+from perfsweep.judge.of_run import results_of
 from perfsweep.plan import trees
 from perfsweep.plan.load import Choices
 from perfsweep.report import progress
-from perfsweep.results import gate
-from perfsweep.results.model import Results
-from perfsweep.results.of_run import results_of
 from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
 from perfsweep.store.database import Store, open_store
 from perfsweep.store.lease import is_ours

@@ -13,7 +13,7 @@ from perfsweep.cli.output import err, print_answer, print_json
 from perfsweep.errors import InputError
 
 if TYPE_CHECKING:
-    from perfsweep.profiles.model import Explanation
+    from perfsweep.measure.traces.model import Explanation
 
 _PROFILE = "A PyTorch trace, a folder of them, or the CSV of `nsys stats`. NAME=PATH names it."
 
@@ -31,7 +31,7 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Say where the time of a step differs between two profiles. It needs no cluster."""
-    from perfsweep.profiles.explaining import explain_files
+    from perfsweep.measure.traces.explaining import explain_files
 
     found = explain_files(_named(first), _named(second), steps)
     if as_json:

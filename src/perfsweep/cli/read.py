@@ -18,9 +18,9 @@ def runs(
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many to list.")] = 20, as_json: AsJson = False
 ) -> None:
     """List runs, the newest first."""
+    from perfsweep.judge.of_run import results_of
     from perfsweep.report.layout import table
     from perfsweep.report.phrases import tally
-    from perfsweep.results.of_run import results_of
     from perfsweep.store.database import open_store
 
     with open_store() as store:

@@ -10,11 +10,11 @@ from rich.text import Text
 
 from perfsweep.cli.output import err, print_answer, print_json
 from perfsweep.errors import Exit, InputError
+from perfsweep.judge import gate
+from perfsweep.judge.combined import side_by_side
+from perfsweep.judge.model import Results
+from perfsweep.judge.of_run import results_of
 from perfsweep.report import html, markdown, progress, terminal
-from perfsweep.results import gate
-from perfsweep.results.combined import side_by_side
-from perfsweep.results.model import Results
-from perfsweep.results.of_run import results_of
 from perfsweep.store.database import open_store
 from perfsweep.store.tables import Run
 

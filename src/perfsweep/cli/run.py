@@ -73,8 +73,8 @@ def run(
     """Run a sweep and say which variant to use."""
     from perfsweep.cli.launch import launch
     from perfsweep.cli.results import conclude
+    from perfsweep.judge import gate
     from perfsweep.plan.load import Choices
-    from perfsweep.results import gate
 
     conditions = gate.read_conditions(fail_on or [])
     choices = Choices(
@@ -129,7 +129,7 @@ def extend(
     from perfsweep.cli.launch import launch
     from perfsweep.cli.results import conclude
     from perfsweep.engine import extending
-    from perfsweep.results import gate
+    from perfsweep.judge import gate
     from perfsweep.store.database import open_store
     from perfsweep.store.snapshot import stored_plan
 

@@ -9,9 +9,9 @@ from rich.text import Text
 
 from perfsweep.admin.watching import TrialWatcher
 from perfsweep.cli.output import err
+from perfsweep.judge.of_run import results_of
 from perfsweep.report import phrases, progress
 from perfsweep.report.layout import spaced
-from perfsweep.results.of_run import results_of
 from perfsweep.store.database import Store
 from perfsweep.store.lease import is_driven
 from perfsweep.store.snapshot import stored_plan

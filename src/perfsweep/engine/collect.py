@@ -9,7 +9,9 @@ from typing import IO
 
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.lifecycle import Event, after_fetch, move
-from perfsweep.logs.suggestions import suggest
+from perfsweep.engine.trials import gpu_samples, result_files
+from perfsweep.engine.trials.ended import EndedJob
+from perfsweep.measure.logs.suggestions import suggest
 from perfsweep.outcomes import Failure, Status
 from perfsweep.remote import folders, records
 from perfsweep.remote.artifact_names import ArtifactNames
@@ -19,8 +21,6 @@ from perfsweep.remote.job_script import sample_seconds
 from perfsweep.remote.packed import write_searched
 from perfsweep.store.tables import Job, Phase, Trial
 from perfsweep.sweep.search import SCREENING
-from perfsweep.trials import gpu_samples, result_files
-from perfsweep.trials.ended import EndedJob
 from perfsweep.wording import in_bytes, job_log, listed
 
 log = logging.getLogger(__name__)

@@ -8,14 +8,15 @@ from dataclasses import asdict, dataclass
 from perfsweep.engine.policy import blocks
 from perfsweep.engine.policy.budget import Budget
 from perfsweep.errors import InputError
+from perfsweep.judge.case import CaseTrials, labelled_cases
+from perfsweep.judge.of_run import results_of
+from perfsweep.measure.observation import own_failure
 from perfsweep.outcomes import OUT_OF_MEMORY, Failure
 from perfsweep.plan import grid
 from perfsweep.plan.checks import check
 from perfsweep.plan.extension import Extension, MoreBlocks
 from perfsweep.plan.load import read_options
 from perfsweep.plan.plan import Plan
-from perfsweep.results.case import CaseTrials, labelled_cases
-from perfsweep.results.of_run import results_of
 from perfsweep.slurm.queue import read_nodes
 from perfsweep.stats.compare import FEWEST_TRIALS
 from perfsweep.store.database import Store
@@ -25,7 +26,6 @@ from perfsweep.store.tables import Run, now
 from perfsweep.sweep.mistakes import sentence
 from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.values import Mistake, check_line, check_param, nearest
-from perfsweep.tables.rows import own_failure
 from perfsweep.wording import listed
 from perfsweep.workloads.nvidia import knobs, shapes
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.policy.decision import Decision, decide
-from perfsweep.results.case import cases_of
-from perfsweep.results.caveats import with_caveats
+from perfsweep.judge.case import cases_of
+from perfsweep.judge.caveats import with_caveats
 from perfsweep.store.tables import OPEN, now
 
 log = logging.getLogger(__name__)

@@ -3,10 +3,10 @@
 from typing import Protocol
 
 from perfsweep.engine.lifecycle import Answer
+from perfsweep.engine.trials.ended import EndedJob
 from perfsweep.remote.folders import Marks
 from perfsweep.ssh.shell import Reply
 from perfsweep.store.tables import Job
-from perfsweep.trials.ended import EndedJob
 
 
 class JobKind(Protocol):

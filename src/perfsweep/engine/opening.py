@@ -19,13 +19,13 @@ from perfsweep.engine.own import OwnJobs
 from perfsweep.engine.run_ids import store_run
 from perfsweep.errors import ClusterError, InputError, PinError, StoreError
 from perfsweep.history import expectations
+from perfsweep.judge.case import cases_of, unscored
 from perfsweep.outcomes import Status
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import fingerprints, folders
 from perfsweep.remote.privacy import close
 from perfsweep.remote.secrets import fingerprints_of
 from perfsweep.remote.site import ask_slurm
-from perfsweep.results.case import cases_of, unscored
 from perfsweep.slurm import nodes, partitions
 from perfsweep.ssh.shell import Connections, Shell
 from perfsweep.store.database import open_store

@@ -6,14 +6,14 @@ from pathlib import PurePosixPath
 from perfsweep.bash import exports, quote_path, write_file
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.lifecycle import Answer, Unwritable
+from perfsweep.engine.trials.ended import EndedJob
+from perfsweep.engine.trials.own import EndedOwnJob
 from perfsweep.remote import folders, privacy
 from perfsweep.remote.folders import Marks
 from perfsweep.remote.scripts import job_files
 from perfsweep.slurm import queue, sbatch
 from perfsweep.ssh.shell import Reply
 from perfsweep.store.tables import Job, Phase
-from perfsweep.trials.ended import EndedJob
-from perfsweep.trials.own import EndedOwnJob
 
 # Statuses that sbatch never has.
 _UNWRITABLE, _CLAIMED = 101, 102

@@ -7,8 +7,8 @@ from perfsweep.engine.opening import DriveOptions, take_up
 from perfsweep.engine.policy import budget
 from perfsweep.engine.run_ids import store_run
 from perfsweep.errors import Exit, PerfsweepError
+from perfsweep.judge.of_run import results_of
 from perfsweep.plan.plan import Plan
-from perfsweep.results.of_run import results_of
 from perfsweep.store.database import open_store
 from perfsweep.store.lease import HeldRun, Lease
 from perfsweep.store.snapshot import stored_plan

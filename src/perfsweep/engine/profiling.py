@@ -5,15 +5,15 @@ from dataclasses import asdict, dataclass, replace
 
 from perfsweep.engine.policy.budget import NOTHING_LEFT, Budget
 from perfsweep.errors import InputError
+from perfsweep.judge import profiles
+from perfsweep.judge.case import CaseTrials, cases_of, labelled_cases
+from perfsweep.judge.choice import choose
+from perfsweep.judge.of_run import results_of
+from perfsweep.judge.profiles import Subject
 from perfsweep.plan import grid
 from perfsweep.plan.pins import Pins, ref_of
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import folders
-from perfsweep.results import profiles
-from perfsweep.results.case import CaseTrials, cases_of, labelled_cases
-from perfsweep.results.choice import choose
-from perfsweep.results.of_run import results_of
-from perfsweep.results.profiles import Subject
 from perfsweep.store.database import Store
 from perfsweep.store.lease import is_driven
 from perfsweep.store.snapshot import new_run, stored_pins, stored_plan

@@ -6,11 +6,11 @@ from dataclasses import asdict
 from perfsweep.engine.driver import Driver
 from perfsweep.errors import ClusterError
 from perfsweep.history.points import record
+from perfsweep.judge import profiles
+from perfsweep.judge.of_run import results_of
+from perfsweep.judge.overview import overview_of
 from perfsweep.remote.once import wind_down
 from perfsweep.remote.queue import clear_queue
-from perfsweep.results import profiles
-from perfsweep.results.of_run import results_of
-from perfsweep.results.overview import overview_of
 from perfsweep.store.tables import now
 
 log = logging.getLogger(__name__)

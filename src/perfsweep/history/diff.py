@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from perfsweep.history import differences
 from perfsweep.history.expectations import as_nights, usable
+from perfsweep.judge.advice import Advice
+from perfsweep.judge.case import CaseTrials, cases_of
+from perfsweep.judge.model import ComparisonResult, DeclaredMetric, MetricChange
+from perfsweep.judge.side_metrics import declared_metrics
 from perfsweep.plan.series import series_id
 from perfsweep.plan.several import by_whom, cluster_label, joined
-from perfsweep.results.advice import Advice
-from perfsweep.results.case import CaseTrials, cases_of
-from perfsweep.results.model import ComparisonResult, DeclaredMetric, MetricChange
-from perfsweep.results.side_metrics import declared_metrics
 from perfsweep.stats import night
 from perfsweep.stats.between_runs import rules_between
 from perfsweep.store import history

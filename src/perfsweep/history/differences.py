@@ -7,8 +7,8 @@ from typing import Any
 
 from perfsweep import home
 from perfsweep.history import upgrade
-from perfsweep.results.case import CaseTrials
-from perfsweep.results.model import Cause
+from perfsweep.judge.case import CaseTrials
+from perfsweep.judge.model import Cause
 from perfsweep.slurm.options import as_argument
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.store.snapshot import stored_node_sizes

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy.orm import Session
 
 from perfsweep.history import differences
-from perfsweep.results.model import Cause
+from perfsweep.judge.model import Cause
 from perfsweep.store.history import PointRow
 from perfsweep.store.tables import Point, Regression
 

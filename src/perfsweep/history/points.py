@@ -10,16 +10,16 @@ from sqlalchemy.orm import Session
 from perfsweep.history import differences, suspects
 from perfsweep.history.regressions import SeriesNight
 from perfsweep.history.suspects import Check
+from perfsweep.judge.case import CaseTrials, cases_of
+from perfsweep.judge.model import Flip, SeriesResult
+from perfsweep.measure.observation import Metric
 from perfsweep.plan.plan import Plan
 from perfsweep.plan.series import declared_params, metric_series_id, series_id
-from perfsweep.results.case import CaseTrials, cases_of
-from perfsweep.results.model import Flip, SeriesResult
 from perfsweep.stats import noise
 from perfsweep.stats.night import Finding
 from perfsweep.store import history
 from perfsweep.store.database import Store
 from perfsweep.store.tables import Point, Regression, Run, Series
-from perfsweep.tables.rows import Metric
 
 
 def record(store: Store, plan: Plan, run: Run) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from perfsweep.history import differences
 from perfsweep.history.expectations import usable
 from perfsweep.history.suspects import OPPOSITE, Check
-from perfsweep.results.model import Cause, SeriesResult
+from perfsweep.judge.model import Cause, SeriesResult
 from perfsweep.stats import night
 from perfsweep.stats.compare import Verdict
 from perfsweep.stats.model import percent

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from perfsweep.judge.case import CaseTrials
 from perfsweep.plan.series import watched_metrics
-from perfsweep.results.case import CaseTrials
 from perfsweep.stats import night
 from perfsweep.stats.compare import FEWEST_TRIALS, Contest, Verdict
 from perfsweep.stats.night import Expectation, Finding, Judgement

@@ -10,13 +10,13 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from perfsweep.history.past import PastRegression, cause_between, past
-from perfsweep.results.model import Cause
+from perfsweep.judge.model import Cause
+from perfsweep.measure.observation import metric_in_words
+from perfsweep.measure.tables.series import Measured
 from perfsweep.stats import changes
 from perfsweep.store import history
 from perfsweep.store.database import Store
 from perfsweep.store.tables import Point, Regression, Series
-from perfsweep.tables.rows import metric_in_words
-from perfsweep.tables.series import Measured
 
 
 @dataclass(frozen=True)

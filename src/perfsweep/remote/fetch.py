@@ -8,8 +8,8 @@ from typing import IO
 
 from perfsweep.bash import quote_path
 from perfsweep.errors import Outage
-from perfsweep.logs.event_files import is_event_file
-from perfsweep.logs.result_files import MOST_BYTES
+from perfsweep.measure.logs.event_files import is_event_file
+from perfsweep.measure.logs.result_files import MOST_BYTES
 from perfsweep.remote.secrets import Redactor
 from perfsweep.ssh.shell import Shell
 

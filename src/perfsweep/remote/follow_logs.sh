@@ -1,6 +1,6 @@
 
 # Copies what a trial writes to its other logs into copied/log, as it comes. So the next trial cannot overwrite it,
-# and it is there however the job ends. logs/stretches.py reads the copy.
+# and it is there however the job ends. measure/logs/stretches.py reads the copy.
 
 start_following() {
   coproc follow_logs "$1"

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from perfsweep.logs.stopping import Rule, rules_for
+from perfsweep.measure.logs.stopping import Rule, rules_for
 from perfsweep.sweep.model import Sweep
 
 _VARIABLE = re.compile(r"(^~(?=/)|%j|\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\})", re.ASCII)

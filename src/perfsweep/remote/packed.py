@@ -15,7 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from perfsweep.logs.event_files import is_event_file
+from perfsweep.measure.logs.event_files import is_event_file
 from perfsweep.remote.fetch import write_blotted
 from perfsweep.remote.secrets import RunSecrets
 
@@ -45,7 +45,7 @@ _DAMAGED = (
 
 def write_searched(source: IO[bytes], target: Path, secrets: RunSecrets) -> bool:
     """Returns whether it may be passed on: all of it was searched and no secret is left, or there is none to find."""
-    if not (secrets.values or secrets.exposed or secrets.fingerprints):
+    if not (secrets.values or secrets.undeclared() or secrets.fingerprints):
         write_blotted(source, target, secrets.redactor())
         return True
     if is_event_file(target.name):
@@ -122,7 +122,9 @@ def _encodings(secret: str) -> Iterator[bytes]:
 class _Search:
     def __init__(self, secrets: RunSecrets, scratch: Path) -> None:
         self._redactor, self._scratch = secrets.redactor(), scratch
-        self._encoded = {form for each in (*secrets.values.values(), *secrets.exposed) for form in _encodings(each)}
+        self._encoded = {
+            form for each in (*secrets.values.values(), *secrets.undeclared()) for form in _encodings(each)
+        }
         self._bytes = self._files = 0
 
     def is_clean(self, stream: _Stream, depth: int = 0) -> bool:

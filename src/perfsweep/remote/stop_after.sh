@@ -1,5 +1,5 @@
 
-# Ends a trial whose log has the step `stop_after`. It is part of follow_logs, and logs/stopping.py has its rules.
+# Ends a trial whose log has the step `stop_after`. It is part of follow_logs, and measure/logs/stopping.py has its rules.
 
 # Whether one of the trial's logs has reached the step, by the first rule that finds a step in any of them.
 has_reached() {
@@ -28,7 +28,7 @@ try_rules() {
   done
 }
 
-# As logs/reader.py sees them. The last line may stop inside a number, and is left out until it has ended.
+# As measure/logs/reader.py sees them. The last line may stop inside a number, and is left out until it has ended.
 whole_plain_lines() {
   { tr -d '\0' | LC_ALL=C sed -E 's/\r$//; s/\r/\n/g; s/\x1b\[[0-9;?]*[A-Za-z]//g; s/\xc2\xa0/ /g'; echo; } | head -n -1
 }

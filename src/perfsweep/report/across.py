@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from perfsweep.errors import InputError
+from perfsweep.judge.model import ComparisonResult, Results, VariantResult
 from perfsweep.plan.grid import params_in
 from perfsweep.report import metric_sheets, sheets
 from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.phrases import change_and_interval, metric_name
-from perfsweep.results.model import ComparisonResult, Results, VariantResult
 from perfsweep.sweep.built_in import BUILT_IN, MEMORY, SPEEDS, in_words
 from perfsweep.sweep.values import nearest
 from perfsweep.wording import quantity

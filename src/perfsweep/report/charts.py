@@ -6,13 +6,13 @@ from datetime import datetime
 from itertools import chain, repeat
 from typing import Any
 
+from perfsweep.judge.caveats import with_caveats
+from perfsweep.judge.model import ComparisonResult, Results
+from perfsweep.measure.observation import Metric
 from perfsweep.report import labels, svg
 from perfsweep.report.pages import AMBER, BLUE, GREEN, GREY, PALE, RED
 from perfsweep.report.phrases import is_in_doubt, moment
-from perfsweep.results.caveats import with_caveats
-from perfsweep.results.model import ComparisonResult, Results
 from perfsweep.sweep.built_in import MEMORY, in_words
-from perfsweep.tables.rows import Metric
 from perfsweep.wording import percent
 
 _VERDICTS = {"faster": GREEN, "slower": RED, "equivalent": BLUE, "inconclusive": AMBER}

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 
+from perfsweep.judge.curves import as_number, say
+from perfsweep.judge.model import Curve
+from perfsweep.measure.observation import Metric
 from perfsweep.report import svg
 from perfsweep.report.pages import GREY, PALE
-from perfsweep.results.curves import as_number, say
-from perfsweep.results.model import Curve
-from perfsweep.tables.rows import Metric
 
 #: A panel fits a phone.
 _WIDTH, _TOP, _BOTTOM = 340, 28, 178

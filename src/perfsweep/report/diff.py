@@ -6,12 +6,12 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from perfsweep.history.diff import Change, Diff
+from perfsweep.judge.caveats import CAVEATS
+from perfsweep.judge.side_metrics import worth_showing
 from perfsweep.report import markdown, metric_sheets
 from perfsweep.report.layout import Cell, Sheet, draw, spaced
 from perfsweep.report.phrases import change_and_interval
 from perfsweep.report.sheets import by_case
-from perfsweep.results.caveats import CAVEATS
-from perfsweep.results.side_metrics import worth_showing
 from perfsweep.sweep.built_in import in_words
 from perfsweep.wording import listed, quantity
 

@@ -7,11 +7,11 @@ from itertools import pairwise
 from rich.console import RenderableType
 from rich.text import Text
 
-from perfsweep.profiles.explaining import EVIDENCE, about_slow_rank
-from perfsweep.profiles.model import Explanation
+from perfsweep.judge.model import ProfileResult, Results
+from perfsweep.measure.traces.explaining import EVIDENCE, about_slow_rank
+from perfsweep.measure.traces.model import Explanation
 from perfsweep.report import svg
 from perfsweep.report.layout import Cell, Sheet, draw
-from perfsweep.results.model import ProfileResult, Results
 from perfsweep.wording import count, in_time
 
 _MOST_CHANGED, _MOST_NEW, _LONGEST_NAME = 8, 5, 90

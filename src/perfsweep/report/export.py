@@ -7,17 +7,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from perfsweep.credentials.blotting import blot
-from perfsweep.logs.metrics import Setting, finite, full_steps
-from perfsweep.logs.reader import Log, read_log
-from perfsweep.logs.value import curve
+from perfsweep.engine.trials import result_files
+from perfsweep.judge.model import Results, TrialResult
+from perfsweep.judge.of_run import results_of
+from perfsweep.measure.logs.metrics import Setting, finite, full_steps
+from perfsweep.measure.logs.reader import Log, read_log
+from perfsweep.measure.logs.value import curve
+from perfsweep.measure.tables.results_csv import guarded
 from perfsweep.plan.grid import params_in
-from perfsweep.results.model import Results, TrialResult
-from perfsweep.results.of_run import results_of
 from perfsweep.store.snapshot import stored_pins, stored_plan
 from perfsweep.store.tables import Run, Trial
 from perfsweep.sweep.measure import Measure
-from perfsweep.tables.results_csv import guarded
-from perfsweep.trials import result_files
 
 _OF_THE_RUN = ("run", "sweep", "cluster", "started_at")
 _OF_THE_TRIAL = (

@@ -6,14 +6,14 @@ from dataclasses import asdict
 from pathlib import Path
 
 from perfsweep.credentials.blotting import blot
+from perfsweep.judge.case import CaseTrials, labelled_cases
+from perfsweep.judge.caveats import OVER_LIMIT, SAME_AS_BASELINE
+from perfsweep.judge.model import Results
+from perfsweep.judge.of_run import results_of
+from perfsweep.measure.tables import results_csv
 from perfsweep.plan.several import joined
 from perfsweep.report import html
-from perfsweep.results.case import CaseTrials, labelled_cases
-from perfsweep.results.caveats import OVER_LIMIT, SAME_AS_BASELINE
-from perfsweep.results.model import Results
-from perfsweep.results.of_run import results_of
 from perfsweep.store.tables import Run
-from perfsweep.tables import results_csv
 
 
 def write(run: Run) -> Results:

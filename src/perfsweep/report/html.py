@@ -6,6 +6,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from perfsweep.judge.case import CaseTrials, labelled_cases
+from perfsweep.judge.model import Results
+from perfsweep.judge.overview import Overview, overview_of
+from perfsweep.judge.profiles import withheld
 from perfsweep.plan.plan import Plan
 from perfsweep.report import (
     charts,
@@ -26,10 +30,6 @@ from perfsweep.report.links import log_path
 from perfsweep.report.pages import pages
 from perfsweep.report.problems import problems
 from perfsweep.report.sweep_text import only_in_the_command
-from perfsweep.results.case import CaseTrials, labelled_cases
-from perfsweep.results.model import Results
-from perfsweep.results.overview import Overview, overview_of
-from perfsweep.results.profiles import withheld
 from perfsweep.store.snapshot import stored_pins, stored_plan
 from perfsweep.store.tables import Run
 

@@ -7,11 +7,11 @@ from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from perfsweep.logs.formats import IN_WORDS
-from perfsweep.logs.metrics import Setting, collectives, finite, full_steps, llmb_figures, metrics
-from perfsweep.logs.reader import Log
-from perfsweep.logs.value import curve, failure_of, measure_log
-from perfsweep.logs.window import counted
+from perfsweep.measure.logs.formats import IN_WORDS
+from perfsweep.measure.logs.metrics import Setting, collectives, finite, full_steps, llmb_figures, metrics
+from perfsweep.measure.logs.reader import Log
+from perfsweep.measure.logs.value import curve, failure_of, measure_log
+from perfsweep.measure.logs.window import counted
 from perfsweep.report.layout import table
 from perfsweep.sweep.built_in import BUILT_IN
 from perfsweep.sweep.measure import Measure

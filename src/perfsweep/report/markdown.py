@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from perfsweep.profiles.model import Explanation
+from perfsweep.judge.model import ProfileResult, Results
+from perfsweep.judge.overview import overview_of
+from perfsweep.measure.traces.model import Explanation
 from perfsweep.report import explanation, news, phrases, search, sheets, tables
 from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.links import SiteLinks
 from perfsweep.report.problems import problems
-from perfsweep.results.model import ProfileResult, Results
-from perfsweep.results.overview import overview_of
 
 # What GitHub or GitLab would make a mention or a link of. GitHub looks for these after it has undone escapes and
 # entities. Both pass over code, which also has no invisible character to spoil what a reader copies.

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import tzinfo
 
 from perfsweep.credentials.blotting import blot
+from perfsweep.judge.model import Results, TrialResult
 from perfsweep.report import news, phrases
 from perfsweep.report.form import for_the_form
 from perfsweep.report.links import SiteLinks
 from perfsweep.report.problems import failed_alike
-from perfsweep.results.model import Results, TrialResult
 from perfsweep.wording import count, listed
 
 _MOST_CHARACTERS = 300

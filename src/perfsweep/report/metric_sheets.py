@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
+from perfsweep.judge.model import MetricChange, Results, VariantResult
+from perfsweep.judge.side_metrics import worth_showing
+from perfsweep.measure.observation import metric_in_words
 from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.phrases import change_and_interval
 from perfsweep.report.sheets import by_case
-from perfsweep.results.model import MetricChange, Results, VariantResult
-from perfsweep.results.side_metrics import worth_showing
 from perfsweep.sweep.built_in import MEMORY, in_words
-from perfsweep.tables.rows import metric_in_words
 from perfsweep.wording import percent, quantity
 
 #: A heading says the unit of these.

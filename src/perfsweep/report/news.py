@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, tzinfo
 
+from perfsweep.judge.model import Cause, Results, SeriesResult
 from perfsweep.report.phrases import about_profile
-from perfsweep.results.model import Cause, Results, SeriesResult
 from perfsweep.stats.night import FEWEST_NIGHTS
 from perfsweep.wording import count, percent
 

@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
+from perfsweep.judge.model import ComparisonResult, NoiseResult, ProfileResult, Results
+from perfsweep.judge.overview import CaseOverview, Overview, overview_of
+from perfsweep.measure.observation import metric_in_words
 from perfsweep.plan.several import joined
-from perfsweep.results.model import ComparisonResult, NoiseResult, ProfileResult, Results
-from perfsweep.results.overview import CaseOverview, Overview, overview_of
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.slurm.times import say_time
-from perfsweep.tables.rows import metric_in_words
 from perfsweep.wording import count, listed, percent
 
 

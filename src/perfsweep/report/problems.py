@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from perfsweep.judge.model import Results, TrialResult
 from perfsweep.outcomes import Status
-from perfsweep.results.model import Results, TrialResult
 from perfsweep.sweep.search import SCREENING
 from perfsweep.wording import count
 

@@ -6,9 +6,9 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
+from perfsweep.judge.model import Results, SearchResult, ValueTried
 from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.sheets import by_case
-from perfsweep.results.model import Results, SearchResult, ValueTried
 from perfsweep.sweep.built_in import in_words
 from perfsweep.wording import count, listed, percent, quantity
 

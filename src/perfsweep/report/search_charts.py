@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
+from perfsweep.judge.model import Screened, SearchResult
 from perfsweep.report import svg
 from perfsweep.report.pages import AMBER, BLUE, GREEN, GREY, RED
 from perfsweep.report.search import by_parameter
-from perfsweep.results.model import Screened, SearchResult
 from perfsweep.sweep.built_in import in_words
 
 #: A panel fits a phone.

@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from markupsafe import escape
 
+from perfsweep.judge.case import CaseTrials
+from perfsweep.judge.curves import say
+from perfsweep.judge.model import AxisResult, ComparisonResult, Curve, Results, SearchResult, VariantResult
 from perfsweep.plan.several import joined
 from perfsweep.report import charts, curve_charts, labels, metric_sheets, search, search_charts, sheets
 from perfsweep.report.layout import Cell, Sheet
-from perfsweep.results.case import CaseTrials
-from perfsweep.results.curves import say
-from perfsweep.results.model import AxisResult, ComparisonResult, Curve, Results, SearchResult, VariantResult
 
 #: Only the cases that changed most are drawn step by step.
 MOST_DRAWN = 12

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from perfsweep.judge.caveats import with_caveats
+from perfsweep.judge.model import ComparisonResult, Results, VariantResult
+from perfsweep.judge.overview import Overview
 from perfsweep.report import labels
 from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.phrases import change_and_interval, gain_of, is_in_doubt, metric_name
-from perfsweep.results.caveats import with_caveats
-from perfsweep.results.model import ComparisonResult, Results, VariantResult
-from perfsweep.results.overview import Overview
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.wording import percent, quantity
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from perfsweep.judge.model import Results
 from perfsweep.report import across, metric_sheets, search, sheets
 from perfsweep.report.layout import Sheet
-from perfsweep.results.model import Results
 
 
 def first(results: Results, columns: Sequence[str]) -> Sheet | None:

@@ -6,10 +6,10 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from perfsweep.judge.model import ProfileResult, Results
 from perfsweep.report import explanation, news, phrases, search, tables
 from perfsweep.report.layout import STYLES, draw, spaced
 from perfsweep.report.problems import problems
-from perfsweep.results.model import ProfileResult, Results
 
 
 def render(results: Results, columns: Sequence[str] = ()) -> RenderableType:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from perfsweep.history.past import PastRegression
 from perfsweep.history.trend import Line
+from perfsweep.judge.model import Cause
 from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.phrases import moment
-from perfsweep.results.model import Cause
 from perfsweep.stats import changes
 from perfsweep.wording import count, percent, quantity
 

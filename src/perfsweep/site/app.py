@@ -15,10 +15,10 @@ from starlette.routing import Route
 from perfsweep import home
 from perfsweep.credentials.blotting import blot
 from perfsweep.errors import PerfsweepError
+from perfsweep.judge.of_run import results_of
+from perfsweep.judge.profiles import at_home, withheld
 from perfsweep.remote.secrets import hide_folders, shown_log
 from perfsweep.report import export, files, html
-from perfsweep.results.of_run import results_of
-from perfsweep.results.profiles import at_home, withheld
 from perfsweep.site import views
 from perfsweep.site.password import RequirePassword
 from perfsweep.store.database import Store, open_store

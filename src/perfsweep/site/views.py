@@ -13,6 +13,8 @@ from perfsweep.bisect.progress import BisectionResults, bisection_results
 from perfsweep.bisect.search import Search
 from perfsweep.history import diff as diffs
 from perfsweep.history.trend import of_store
+from perfsweep.judge.of_run import results_of
+from perfsweep.judge.overview import Overview, overview_of
 from perfsweep.plan.grid import label
 from perfsweep.report import bisection as bisection_report
 from perfsweep.report import diff as diff_report
@@ -20,8 +22,6 @@ from perfsweep.report import history_page, phrases, sheets
 from perfsweep.report.form import for_the_form
 from perfsweep.report.layout import Sheet
 from perfsweep.report.pages import pages
-from perfsweep.results.of_run import results_of
-from perfsweep.results.overview import Overview, overview_of
 from perfsweep.store.database import Store, open_store
 from perfsweep.store.history import open_regressions
 from perfsweep.store.lease import is_driven

@@ -15,6 +15,8 @@ from perfsweep.engine.adopted.tools import Tools
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.lifecycle import Answer, Calling, Unwritable
 from perfsweep.engine.timers import Stopwatch
+from perfsweep.engine.trials.adopted import EndedAdoptedJob
+from perfsweep.engine.trials.ended import EndedJob
 from perfsweep.remote import once
 from perfsweep.remote.folders import Marks
 from perfsweep.remote.scripts import trial_params
@@ -23,8 +25,6 @@ from perfsweep.slurm.queue import WAITING, fold_nodes
 from perfsweep.slurm.times import say_time
 from perfsweep.ssh.shell import Reply
 from perfsweep.store.tables import Job, Phase, now
-from perfsweep.trials.adopted import EndedAdoptedJob
-from perfsweep.trials.ended import EndedJob
 
 #: The real tools take some seconds, or a minute to import NeMo from a slow filesystem.
 _CALL_SECONDS = 900

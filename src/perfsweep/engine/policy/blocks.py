@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from perfsweep.history import suspects
+from perfsweep.judge.case import CaseTrials
 from perfsweep.outcomes import Status
 from perfsweep.plan.extension import MoreBlocks
 from perfsweep.plan.plan import JobShape, Plan
-from perfsweep.results.case import CaseTrials
 from perfsweep.store.snapshot import stored_limits
 from perfsweep.store.tables import Run
 

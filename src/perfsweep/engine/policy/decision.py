@@ -10,8 +10,8 @@ from perfsweep.engine.policy.budget import Budget
 from perfsweep.engine.policy.retries import retries
 from perfsweep.engine.policy.withdrawals import Withdrawal
 from perfsweep.history import suspects
+from perfsweep.judge.case import CaseTrials, cases_of, unscored
 from perfsweep.plan.plan import Plan
-from perfsweep.results.case import CaseTrials, cases_of, unscored
 from perfsweep.store.tables import OPEN, Run
 from perfsweep.sweep.search import SCREENING, Search
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from perfsweep.engine.policy.blocks import Block
+from perfsweep.judge.case import CaseTrials
 from perfsweep.outcomes import INFRASTRUCTURE, Status
-from perfsweep.results.case import CaseTrials
 from perfsweep.store.tables import Job, Phase
 
 

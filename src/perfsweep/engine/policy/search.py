@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from perfsweep.engine.policy.blocks import Block
 from perfsweep.engine.policy.budget import Budget
+from perfsweep.judge.case import CaseTrials
+from perfsweep.judge.screening import Screening
 from perfsweep.plan.plan import Plan
-from perfsweep.results.case import CaseTrials
-from perfsweep.results.screening import Screening
 from perfsweep.stats.search import Grid, suggest
 from perfsweep.store.tables import Run
 from perfsweep.sweep.search import MOST_LEADERS, SCREENING, USUAL_LEADERS, Search

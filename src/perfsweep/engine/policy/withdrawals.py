@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from perfsweep.judge.case import CaseTrials
 from perfsweep.outcomes import DROPPED, INFRASTRUCTURE, OUT_OF_MEMORY, Status
 from perfsweep.plan.plan import Plan
-from perfsweep.results.case import CaseTrials
 from perfsweep.slurm.partitions import why_never
 from perfsweep.slurm.queue import WAITING
 from perfsweep.slurm.times import say_time

@@ -1,0 +1,101 @@
+"""A job that has ended, with its files at home. The two kinds of job leave different evidence of their trials."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import ClassVar
+
+from perfsweep import home
+from perfsweep.engine.trials import endings, gpu_samples
+from perfsweep.engine.trials.facts import Circumstances
+from perfsweep.measure.logs import causes
+from perfsweep.measure.logs.reader import Log, read_log
+from perfsweep.measure.logs.side_metrics import measure_beside
+from perfsweep.measure.logs.stretches import join_logs
+from perfsweep.measure.logs.trim import trim
+from perfsweep.measure.logs.value import measure_log
+from perfsweep.outcomes import Failure, Outcome, Status
+from perfsweep.plan.plan import Plan
+from perfsweep.remote import folders, records
+from perfsweep.remote.folders import Marks
+from perfsweep.slurm.queue import read_nodes
+from perfsweep.slurm.records import Record
+from perfsweep.store.tables import Job, Run, Trial
+from perfsweep.sweep.measure import Measure
+
+
+class EndedJob(ABC):
+    #: Whether it has files that a tool wrote, which may hold secrets of the tool's own config.
+    has_tools_files: ClassVar = False
+
+    def __init__(self, plan: Plan, run: Run, job: Job, marks: Marks, sizes: Mapping[str, int]) -> None:
+        """`sizes` are those of the fetched files on the cluster, by their paths in the run's folder."""
+        self.plan, self.run, self.job, self.marks, self.sizes = plan.for_purpose(job.purpose), run, job, marks, sizes
+        self.folder = home.run_folder(run.id) / "jobs" / job.folder
+        #: These three are known once it is being concluded: Slurm's last record, how Slurm ended it, and its output.
+        self.record: Record | None = None
+        self.ending: Failure | None = None
+        self.output = Log()
+
+    @classmethod
+    def files_of(cls, job: Job) -> list[str]:
+        """What to fetch, by the paths in its folder."""
+        of_slurm = [f"slurm-{job.slurm_id}.out", "gpus.txt", *records.FILES] if records.has_id(job) else []
+        return [*(f"{trial.folder}/{name}" for trial in job.trials for name in ("log", gpu_samples.FILE)), *of_slurm]
+
+    def artifacts_folder(self, trial: Trial) -> str:
+        """Where the workload writes its files, from the job's folder."""
+        return trial.folder
+
+    def is_late(self) -> bool:
+        """Whether a shared filesystem may still be delivering its files."""
+        return self.job.slurm_state == "COMPLETED" and not (self.marks.seal or self.marks.done or self.marks.restarted)
+
+    def conclude(self, *, cancelled: bool) -> None:
+        """Fill in the job's trials."""
+        job, sweep = self.job, self.plan.sweep
+        self.record, self.output = records.apply(job, self.folder), self._read_output()
+        self.marks = replace(self.marks, restarted=self.marks.restarted or bool(self.record and self.record.restarts))
+        self.ending = endings.of_job(self.run, job, self.marks, self.output, cancelled=cancelled or job.reopened)
+        for trial in job.trials:
+            log = self._read_log(trial)
+            circumstances, samples = (
+                self._circumstances(trial),
+                gpu_samples.read(self.folder / trial.folder / gpu_samples.FILE),
+            )
+            if samples.memory_gb:
+                log.found.figures["gpu_memory_gb"] = samples.memory_gb
+            measured = measure_log(log, sweep.measure, circumstances.setting, max(2, sweep.margin))
+            beside, measured = measure_beside(
+                log, sweep.side_metrics, circumstances.setting, measured, by_row=bool(sweep.measure.by)
+            )
+            trial.take(outcome := self._outcome(trial, log, measured))
+            if outcome.failure == self.ending == Failure.CANCELLED:
+                trial.status = Status.CANCELLED
+            facts = circumstances.record(log)
+            trial.facts = facts | {"metrics": facts["metrics"] | beside, "hot_gpus": [*samples.hot]}
+            trial.warnings += samples.warnings
+            join_logs(self.folder / trial.folder)
+            on_cluster = f"{folders.of_run(self.plan.cluster, self.run)}/{job.folder}/{trial.folder}/log"
+            if cut := trim(self.folder / trial.folder / "log", on_cluster):
+                trial.warnings = [*trial.warnings, cut]
+            if node := causes.failed_node(log.signs.get(Failure.NODE_FAILURE, "")):
+                job.blamed_nodes = [name for name in read_nodes(node) if name in job.nodes]
+
+    @abstractmethod
+    def _outcome(self, trial: Trial, log: Log, measured: Outcome) -> Outcome:
+        """`measured` is what the log alone gives."""
+
+    def _circumstances(self, trial: Trial) -> Circumstances:
+        return Circumstances(self.plan, self.run, self.job, trial, self.folder)
+
+    def _read_output(self) -> Log:
+        return self._read(f"slurm-{self.job.slurm_id}.out", Measure())
+
+    def _read_log(self, trial: Trial) -> Log:
+        patterns = [each.pattern for each in self.plan.sweep.metrics.values() if each.pattern]
+        return self._read(f"{trial.folder}/log", self.plan.sweep.measure, *patterns)
+
+    def _read(self, name: str, measure: Measure, *side_patterns: str) -> Log:
+        file = self.folder / name
+        return read_log(file, measure.pattern, measure.format, side_patterns) if file.exists() else Log()

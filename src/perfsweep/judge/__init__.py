@@ -1,0 +1,1 @@
+"""From observations to findings, the choice and the results that show them."""

@@ -1,0 +1,207 @@
+"""Where each case of a run stands: the trials that count, and the advice that follows from them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from perfsweep.judge.advice import Advice, ranked_for_baseline
+from perfsweep.judge.caveats import Caveat
+from perfsweep.judge.screening import Screening, Searched
+from perfsweep.judge.settings import about_settings
+from perfsweep.measure.observation import Observation, own_failure
+from perfsweep.outcomes import Failure, Status
+from perfsweep.plan.plan import Case, Plan
+from perfsweep.stats.compare import KnownNoise, LaterLook, Rules
+from perfsweep.store.snapshot import stored_plan
+from perfsweep.store.tables import Job, Phase, Run, Trial
+from perfsweep.sweep.search import SCREENING
+
+#: A variant that fails by its own fault in its first so many blocks is not run again.
+_MOST_FAILURES = 2
+
+
+@dataclass(frozen=True)
+class Attempt:
+    job: Job
+    trial: Trial
+
+
+class CaseTrials:
+    def __init__(
+        self, plan: Plan, case: Case, jobs: list[Job], rules: Rules, screening: Screening | None = None
+    ) -> None:
+        """In a search, `case` has only the variants that have got past the `screening`."""
+        self._rules = rules
+        self.screening = screening
+        #: The repeat that each block belongs to.
+        self.repeats = {job.block: job.repeat or job.block for job in jobs}
+        self.plan = plan
+        self.case = case
+        self.jobs = jobs
+        #: By variant and block. Only the last attempt counts, so a pair never joins two allocations.
+        self.last: dict[str, dict[int, Attempt]] = {name: {} for name in case.variants}
+        #: The failures that a person has had run again. They still count against their variant.
+        self.retried: list[Attempt] = []
+        for job in jobs:
+            for trial in job.trials:
+                if (before := self.last[trial.variant].get(job.block)) and own_failure(before.trial.failure):
+                    self.retried.append(before)
+                self.last[trial.variant][job.block] = Attempt(job, trial)
+        failures = {
+            name: [each.trial.failure for each in own.values() if each.trial.failure] for name, own in self.last.items()
+        }
+        self.infeasible = [name for name, own in failures.items() if {*own} & {*plan.sweep.infeasible}]
+        self.unapplied = [name for name, own in failures.items() if Failure.NOT_APPLIED in own]
+        #: Those that fit, have failed by their own fault, and have never run well.
+        self.failing = [
+            name
+            for name, own in failures.items()
+            if any(map(own_failure, own)) and name not in self.infeasible and not self.counted(name)
+        ]
+        self.dropped = [name for name in self.failing if self._failed_at_first(name)]
+        self.feasible = ranked_for_baseline(case.variants, self.infeasible, self.failing)
+        self.baseline = next(iter(self.feasible), None)
+
+    def with_leaders(self, names: Iterable[str]) -> "CaseTrials":
+        """Of a search, with these variants too."""
+        if not (screening := self.screening):
+            return self
+        wanted = {*names, *(name for name, own in self.last.items() if own)}
+        case = screening.case.with_only(screening.in_order(wanted))
+        return CaseTrials(self.plan, case, self.jobs, self._rules, screening)
+
+    @property
+    def is_settled(self) -> bool:
+        return all(job.phase == Phase.COLLECTED for job in self.jobs)
+
+    @property
+    def worth_running(self) -> list[str]:
+        left = [name for name in self.feasible if name not in (*self.unapplied, *self.dropped)]
+        return [] if self.unapplied and (len(left) < 2 or self.baseline in self.unapplied) else left
+
+    def counted(self, variant: str) -> dict[int, Trial]:
+        trials = {block: each.trial for block, each in self.last[variant].items()}
+        return {block: trial for block, trial in trials.items() if trial.status == Status.OK and trial.value}
+
+    def values(self, variant: str) -> dict[int, float]:
+        return {block: trial.value or 0 for block, trial in self.counted(variant).items()}
+
+    def values_of(self, variant: str, metric: str) -> list[float]:
+        """Of a metric beside the measure. None counts unless all are above zero."""
+        metric = "step_time_s" if metric == "step_time" and metric not in self.plan.sweep.metrics else metric
+        values = [row.metrics[metric] for row in self.advice.sides[variant].measured if metric in row.metrics]
+        return values if min(values, default=0) > 0 else []
+
+    @cached_property
+    def advice(self) -> Advice:
+        placings = [self._blocks_by_nodes(self.feasible[0], name) for name in self.feasible[1:]]
+        on_same_nodes = any(together for together, _ in placings) or not any(apart for _, apart in placings)
+        rules = replace(self._rules, paired=on_same_nodes and all(job.paired for job in self.jobs))
+        rows = [*map(self.row, self.retried), *(self.row(each) for own in self.last.values() for each in own.values())]
+        params = {name: variant.params for name, variant in self.case.variants.items()}
+        sweep, searched = self.plan.sweep, None
+        if screening := self.screening:
+            searched = Searched(screening.baseline, len(self.tried), len(screening.case.variants), screening.ranking)
+        about = sweep.measure, self._caveats, sweep.metrics, searched
+        return Advice(self.case.label, rows, params, rules, *about, baseline=next(iter(self.plan.variants)))
+
+    @property
+    def tried(self) -> list[str]:
+        """The variants that have given a value or failed, in a search also while they were screened."""
+        ended = [
+            name
+            for name, own in self.last.items()
+            if any(each.trial.value or own_failure(each.trial.failure) for each in own.values())
+        ]
+        return [*dict.fromkeys([*(self.screening.answered if self.screening else ()), *ended])]
+
+    def row(self, attempt: Attempt) -> Observation:
+        job, trial, sweep = attempt.job, attempt.trial, self.plan.sweep
+        value = trial.value if trial.status == Status.OK else None
+        row = Observation(
+            *(self.case.label, trial.variant, job.block, trial.position, value),
+            failure=trial.failure if trial.failure in sweep.infeasible else own_failure(trial.failure),
+            infeasible=trial.failure in sweep.infeasible,
+            nodes=job.nodes,
+        )
+        return row.with_facts(trial.facts or {}, sweep.measure, self.case.variants[trial.variant].gpus)
+
+    def _failed_at_first(self, variant: str) -> bool:
+        """By block, and not by what has come in: failures end sooner than healthy trials."""
+        first = [each.trial.failure for _, each in sorted(self.last[variant].items())][:_MOST_FAILURES]
+        return len(first) == _MOST_FAILURES and all(map(own_failure, first))
+
+    def _blocks_by_nodes(self, baseline: str, variant: str) -> tuple[list[int], list[int]]:
+        """The blocks in which it ran on the baseline's nodes, and those in which it did not."""
+        blocks = sorted(self.counted(variant).keys() & self.counted(baseline).keys())
+        same = [b for b in blocks if set(self.last[variant][b].job.nodes) == set(self.last[baseline][b].job.nodes)]
+        return same, sorted({*blocks} - {*same})
+
+    def _caveats(self, baseline: str, variant: str) -> Iterator[Caveat]:
+        """Those that only the run knows of."""
+        if (declared := next(iter(self.plan.variants))) not in self.case.variants:
+            failure = self.screening and self.screening.unfit.get(declared)
+            why = f"failed its screening ({failure})" if failure else "is left out here"
+            yield Caveat(f"The baseline, {declared}, {why}, so {baseline} takes its place.")
+        if any(each.trial.variant in (baseline, variant) for each in self.retried):
+            yield Caveat("What failed was run again. If its cause is mended, a new run gives a choice without it.")
+        together, apart = self._blocks_by_nodes(baseline, variant)
+        if apart and all(job.paired for job in self.jobs):
+            yield Caveat(
+                f"{len(apart)} of {len(together) + len(apart)} blocks ran unpaired, on other nodes, after waiting "
+                "for `pair_wait`. Differences between nodes then widen the interval."
+            )
+        if self.counted(baseline) and self.counted(variant) and not self.plan.sweep.aa:
+            first, second = (next(iter(self.counted(name).values())).facts for name in (baseline, variant))
+            yield from about_settings(self.plan, self.case, (baseline, variant), (first, second))
+            yield from map(Caveat, self.plan.without_effect)
+
+
+def cases_of(plan: Plan, run: Run, *, confirming: bool = False) -> list[CaseTrials]:
+    """Of the run's own blocks, or of those that ran its suspects again."""
+    jobs = _by_case(job for job in run.jobs if not job.purpose)
+    known = {label: KnownNoise(**each) for label, each in (run.history or {}).get("noise", {}).items()}
+    repeats = plan.sweep.repeats
+    rules = Rules(margin_pct=plan.sweep.margin, looks=(repeats.min, repeats.max))
+    screened, found = unscored(plan, run, SCREENING), []
+    for case in plan.cases:
+        more, screening = plan.more_blocks(case), None
+        later = tuple(LaterLook(each.after, len(each.newcomers)) for each in more)
+        own = replace(rules, known=known.get(case.label), later=later)
+        if plan.sweep.searching:
+            screening = Screening(plan.sweep, case, _last_rows(screened.get(case.number)))
+            leaders = {trial.variant for job in jobs[case.number] for trial in job.trials}
+            leaders.update(*(each.variants for each in more))
+            case = case.with_only(screening.in_order(leaders or {screening.baseline}))
+        wanted = [job for job in jobs[case.number] if bool(job.confirms) == confirming]
+        found.append(CaseTrials(plan, case, wanted, own, screening))
+    return found
+
+
+def unscored(plan: Plan, run: Run, purpose: str) -> dict[int, CaseTrials]:
+    """The trials of the jobs that have this purpose, by the case's number. A case has only the variants that ran."""
+    found = {}
+    for number, jobs in _by_case(job for job in run.jobs if job.purpose == purpose).items():
+        own = plan.for_purpose(purpose)
+        names = dict.fromkeys(trial.variant for job in jobs for trial in job.trials)
+        found[number] = CaseTrials(own, own.cases[number - 1].with_only(names), jobs, Rules())
+    return found
+
+
+def _by_case(jobs: Iterable[Job]) -> defaultdict[int, list[Job]]:
+    found = defaultdict(list)
+    for job in jobs:
+        found[job.case_number].append(job)
+    return found
+
+
+def _last_rows(trials: CaseTrials | None) -> list[Observation]:
+    return [trials.row(own[max(own)]) for own in trials.last.values()] if trials else []
+
+
+def labelled_cases(run: Run) -> dict[str, CaseTrials]:
+    """By their labels in its results. A parent has those of all its children."""
+    plan = stored_plan(run)
+    cases = [case for part, own in zip(run.parts, plan.parts, strict=True) for case in cases_of(own, part)]
+    return dict(zip((each.label for each in plan.cases), cases, strict=True))

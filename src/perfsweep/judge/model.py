@@ -1,0 +1,503 @@
+"""A run's results. The fields are the JSON of `run`, `show` and `demo`: add to them, never rename them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from perfsweep.errors import Exit
+from perfsweep.hints import Hint
+from perfsweep.measure.observation import Metric
+from perfsweep.measure.traces.model import Explanation
+from perfsweep.outcomes import Status
+from perfsweep.stats.nodes import SlowNodes
+from perfsweep.sweep.built_in import BUILT_IN
+
+#: How the `error` of a paused run begins.
+PAUSED = "It is paused."
+State = Literal["running", "interrupted", "cancelled", "refused", "failed", "no data", "done"]
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    case: str
+    variant: str
+    block: int
+    job_id: str | None = None
+    nodes: list[str] = field(default_factory=list)
+    status: str = Status.PENDING
+    failure: str | None = None
+    value: float | None = None
+    position: int | None = None
+    attempt: int | None = None
+    infeasible: bool = False
+    detail: str = ""
+    evidence: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    log: str | None = None
+    metrics: dict[str, float | None] = field(default_factory=dict)
+    #: By llmb-run's method.
+    llmb: dict[str, float | None] | None = None
+    gpu_model: str | None = None
+    driver: str | None = None
+    image: str | None = None
+    commit: str | None = None
+    prepared: dict[str, str] = field(default_factory=dict)
+    #: What the run's own config shows for the varied parameters.
+    resolved: dict[str, str] = field(default_factory=dict)
+    #: Whether it ran a suspect of the night again. It is then no part of `comparisons`.
+    confirms: bool = False
+    #: The value by the mean step, and how many steps were measured.
+    mean: float | None = None
+    steps: int | None = None
+    #: Whether it failed, and was then run again at a person's Retry. Its block has a later row too.
+    retried: bool = False
+    #: Those that slowed down for heat, as in `GPU 3 of gpu012`.
+    hot_gpus: list[str] = field(default_factory=list)
+    #: Set when it is no part of a verdict: `screening` or `profile`.
+    purpose: str | None = None
+    #: Its folder on the cluster. The paths of its artifacts on this machine, and of those that stayed there.
+    cluster_folder: str | None = None
+    artifacts: list[str] = field(default_factory=list)
+    artifacts_left: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class JobResult:
+    job_id: str
+    case: str
+    block: int
+    attempt: int
+    state: str | None
+    nodes: list[str]
+    gpus: int
+    queue_wait_s: int | None
+    elapsed_s: int | None
+    gpu_hours: float | None
+    label: str
+    #: Whether none of its trials failed.
+    ok: bool
+    submitted_at: str | None
+    started_at: str | None
+    ended_at: str | None
+
+
+@dataclass(frozen=True)
+class VariantResult:
+    case: str
+    variant: str
+    n: int
+    #: The geometric mean of its trials.
+    value: float | None
+    #: The failure that shows that it does not fit.
+    infeasible: str | None
+    is_baseline: bool
+    #: Set where this, and not `value`, is what is compared.
+    throughput_per_gpu: float | None = None
+    throughput_unit: str | None = None
+    #: The median of its trials', for each metric, and the mean of their figures by llmb-run's method.
+    metrics: dict[str, float] = field(default_factory=dict)
+    llmb: dict[str, float] = field(default_factory=dict)
+    #: What `value` is. Logs of different formats give different metrics.
+    metric: str = ""
+    unit: str = ""
+    higher_is_better: bool = False
+    #: For each metric that has a `max` or `min`: met, broken or not checked.
+    limits: dict[str, str] = field(default_factory=dict)
+    #: A sentence for each limit that it breaks.
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class DeclaredMetric:
+    """An entry of the sweep's `metrics`."""
+
+    unit: str
+    higher_is_better: bool
+    max: float | None
+    min: float | None
+
+
+@dataclass(frozen=True)
+class MetricChange:
+    change_pct: float | None
+    interval_pct: tuple[float, float] | None
+    #: better, worse, equivalent or inconclusive.
+    verdict: str
+
+
+@dataclass(frozen=True)
+class ComparisonResult:
+    case: str
+    baseline: str
+    variant: str
+    n: int
+    change_pct: float | None
+    interval_pct: tuple[float, float] | None
+    verdict: str
+    warnings: list[str]
+    paired: bool
+    #: Whether the change is that of throughput a GPU.
+    per_gpu: bool = False
+    loss_differs: bool = False
+    #: When inconclusive: how many more blocks a verdict would likely take.
+    more_blocks: int | None = None
+    #: Keys of judge.caveats.CAVEATS. Each has its sentence in `warnings`.
+    caveats: list[str] = field(default_factory=list)
+    #: Whether the two ran with the same settings.
+    same_as_baseline: bool = False
+    metrics: dict[str, MetricChange] = field(default_factory=dict)
+    #: What a run pays for, where one side stalls more than the other. Its verdict is faster or slower, as above.
+    by_mean: MetricChange | None = None
+    #: Those of `caveats` that say that this variant, and not the baseline, fails or trains wrongly.
+    harms: list[str] = field(default_factory=list)
+    #: How to get a verdict, where more blocks would bring one.
+    hint: Hint | None = None
+
+    @property
+    def verdict_that_counts(self) -> str:
+        return self.by_mean.verdict if self.by_mean else self.verdict
+
+
+@dataclass(frozen=True)
+class Choice:
+    case: str
+    #: The one to use. None when nothing can be advised.
+    variant: str | None
+    #: Those that cannot be told from it.
+    tied: list[str]
+    reason: str
+    #: Whether the choice is the sweep's own baseline, so that nothing is to be changed.
+    is_baseline: bool = False
+
+
+@dataclass(frozen=True)
+class Gain:
+    """What a case's choice gains, as its reason states it."""
+
+    case: str
+    against: str
+    #: Above zero when the choice is faster.
+    gain_pct: float
+    interval_pct: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Crossover:
+    """A variant is on one side of its baseline up to `after`, and on the other from `before` on."""
+
+    variant: str
+    after: str
+    before: str
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The rows of a benchmark's table that differ only in `by`."""
+
+    case: str
+    #: What they share, as in collective=all_reduce.
+    name: str
+    by: str
+    #: Each row's value of `by`, and each variant's figure there.
+    at: list[str]
+    values: dict[str, list[float | None]]
+    crossovers: list[Crossover]
+    summary: str
+    #: Each row's `case` in the choices and comparisons. Empty unless `measure.by` asked for those.
+    cases: list[str]
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Throughput a GPU, against the case that has the fewest GPUs and is otherwise the same."""
+
+    case: str
+    variant: str
+    gpus: int
+    against_gpus: int
+    efficiency_pct: float
+    interval_pct: tuple[float, float] | None
+    #: What had to be taken for granted, if anything.
+    assumes: str | None
+
+
+@dataclass(frozen=True)
+class ReferenceResult:
+    case: str
+    variant: str
+    metric: str
+    reference: float
+    at_least_pct: float
+    value: float | None
+    #: Above 100 when it is better than the reference.
+    reached_pct: float | None
+    interval_pct: tuple[float, float] | None
+    #: met, missed, too close to tell or no data.
+    verdict: str
+    #: What was held against it, if not the variant's usual figure: its mean step, or a row of its table.
+    by: str | None = None
+
+
+@dataclass(frozen=True)
+class Screened:
+    """A variant's short trial in a search."""
+
+    variant: str
+    value: float | None
+    #: How much longer it took than the fastest that fits, for the same work.
+    behind_pct: float | None
+    #: Why it cannot be used: a failure, or `over a limit`.
+    unfit: str | None
+    memory_gb: float | None
+
+
+@dataclass(frozen=True)
+class ValueTried:
+    """What the screened variants that have one value of a parameter did."""
+
+    parameter: str
+    value: str
+    tried: int
+    of: int
+    fit: int
+    #: That of the fastest of them.
+    behind_pct: float | None
+
+
+@dataclass(frozen=True)
+class Edge:
+    """A variant that fits, and a change of one parameter with which it does not."""
+
+    variant: str
+    parameter: str
+    value: str
+    unfit: str
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    case: str
+    tried: int
+    of: int
+    #: Those of the choice that tell the variants apart.
+    params: dict[str, str]
+    #: The fastest first.
+    screened: list[Screened]
+    #: Which built-in metric their memory is.
+    memory: str
+    values: list[ValueTried]
+    edges: list[Edge]
+    untried: list[str]
+    #: Those of them that are one step from the choice in one parameter.
+    untried_neighbours: list[str]
+
+
+@dataclass(frozen=True)
+class ProfileResult:
+    #: The profile's own, and that of the run which it explains.
+    run_id: str
+    of: str
+    case: str
+    #: The series whose regression it explains, if any.
+    series: str | None
+    explanation: Explanation | None
+    #: Why there is none.
+    problem: str | None
+    #: For each side, its files on this machine and those that stayed on the cluster.
+    traces: dict[str, list[str]]
+    on_the_cluster: dict[str, list[str]]
+    gpu_hours: float
+
+
+@dataclass(frozen=True)
+class Part:
+    """One of the runs whose results stand together."""
+
+    run_id: str
+    cluster: str
+    #: What the labels of its cases begin with.
+    label: str
+    state: State
+    gpu_hours: float
+    error: str | None
+    exit_status: int
+
+
+@dataclass(frozen=True)
+class Ranking:
+    case: str
+    #: The fastest first.
+    order: list[str]
+    #: Those that no other is known to beat.
+    best: list[str]
+
+
+@dataclass(frozen=True)
+class AxisResult:
+    """A stats.axes.AxisEffect."""
+
+    case: str
+    axis: str
+    baseline: str
+    value: str
+    change_pct: float
+    interval_pct: tuple[float, float]
+    verdict: str
+    range_pct: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class NoiseResult:
+    """A stats.noise.Noise, and the smallest effect that the sweep would find nine times in ten."""
+
+    case: str
+    trial_pct: float
+    allocation_pct: float | None
+    first_slot_pct: float | None
+    freedom: int
+    smallest_effect_pct: float
+
+
+@dataclass(frozen=True)
+class Cause:
+    """The two nights between which a series moved, and what differs between them."""
+
+    last_good_run: str
+    last_good_at: str
+    first_bad_run: str
+    first_bad_at: str
+    #: A phrase each.
+    differences: list[str]
+    #: Whether the commit, the image or an output of `prepare` is among them.
+    new_build: bool
+    #: What perfsweep itself does otherwise since it was upgraded between the two nights. A phrase each.
+    upgrade: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class SeriesResult:
+    """How a recorded run stands against the earlier nights of one series."""
+
+    series: str
+    case: str
+    variant: str
+    #: `open` is a regression that an earlier night announced. `cleared` was a suspect until it was run again.
+    #: `upgraded` has moved on the night when perfsweep began to run or read it otherwise.
+    status: Literal[
+        "gap", "new", "steady", "cleared", "unconfirmed", "regression", "improvement", "open", "fixed", "upgraded"
+    ]
+    #: The earlier nights that had a value.
+    nights: int
+    value: float | None = None
+    level: float | None = None
+    change_pct: float | None = None
+    #: Whether it moved over several nights.
+    creep: bool = False
+    cause: Cause | None = None
+    #: Whether the commit, image and outputs of `prepare` are the night before's. None when there are none.
+    same_build: bool | None = None
+    #: Against the level before the oldest regression of an earlier night that is still open, whatever tonight's status.
+    open_pct: float | None = None
+    open_cause: Cause | None = None
+    #: Whether someone has accepted a change of it since the night before.
+    accepted: bool = False
+    #: Which of the sweep's `metrics` it follows. None for the measure.
+    metric: str | None = None
+
+
+@dataclass(frozen=True)
+class Flip:
+    """A variant that used to be faster than its baseline and is now slower, or the reverse."""
+
+    series: str
+    case: str
+    baseline: str
+    variant: str
+    verdict: str
+    change_pct: float
+    confirmed: bool
+    cause: Cause | None = None
+
+
+@dataclass(frozen=True)
+class Results:
+    run_id: str
+    name: str
+    cluster: str
+    state: State
+    started_at: str
+    #: These three are those of the first variant that was measured. Each variant has its own.
+    metric: str
+    unit: str
+    higher_is_better: bool
+    margin_pct: float
+    gpu_hours: float
+    folder: str
+    notes: list[str]
+    variants: list[VariantResult]
+    comparisons: list[ComparisonResult]
+    trials: list[TrialResult]
+    jobs: list[JobResult] = field(default_factory=list)
+    #: The commit of each ref.
+    commits: dict[str, str] = field(default_factory=dict)
+    #: Whether the run is part of the nightly series.
+    recorded: bool = False
+    rankings: list[Ranking] = field(default_factory=list)
+    axes: list[AxisResult] = field(default_factory=list)
+    noise: list[NoiseResult] = field(default_factory=list)
+    slow_nodes: list[SlowNodes] = field(default_factory=list)
+    #: Whether the baseline ran against itself.
+    aa: bool = False
+    #: Whether `budget_gpu_hours` ended it.
+    over_budget: bool = False
+    #: These two are empty until a recorded run has ended.
+    series: list[SeriesResult] = field(default_factory=list)
+    flips: list[Flip] = field(default_factory=list)
+    #: One for every case.
+    choices: list[Choice] = field(default_factory=list)
+    #: One for every case whose choice is not its baseline.
+    gains: list[Gain] = field(default_factory=list)
+    #: What stopped the run before its end.
+    error: str | None = None
+    metrics: dict[str, DeclaredMetric] = field(default_factory=dict)
+    curves: list[Curve] = field(default_factory=list)
+    scaling: list[Scaling] = field(default_factory=list)
+    references: list[ReferenceResult] = field(default_factory=list)
+    #: Empty unless these are the results of several clusters or runs.
+    runs: list[Part] = field(default_factory=list)
+    #: One for every case of a search. `variants` and `comparisons` then have only its leaders.
+    search: list[SearchResult] = field(default_factory=list)
+    #: Their GPU-hours are part of `gpu_hours`. A profile's own results have itself here, and no verdict.
+    profiles: list[ProfileResult] = field(default_factory=list)
+
+    @property
+    def is_a_profile(self) -> bool:
+        return any(each.run_id == self.run_id for each in self.profiles)
+
+    @property
+    def state_in_words(self) -> str:
+        return "paused" if self.state == "interrupted" and PAUSED in (self.error or "") else self.state
+
+    def side_metric(self, name: str) -> Metric:
+        known = self.metrics.get(name) or BUILT_IN.get(name)
+        return Metric(name, known.unit, known.higher_is_better) if known else Metric(name)
+
+    def metric_of_series(self, series: SeriesResult) -> Metric:
+        return self.side_metric(series.metric) if series.metric else self.metric_of(series.case, series.variant)
+
+    def metric_of(self, case: str, variant: str) -> Metric:
+        return self._metrics.get((case, variant)) or Metric(self.metric, self.unit, self.higher_is_better)
+
+    @cached_property
+    def _metrics(self) -> dict[tuple[str, str], Metric]:
+        return {(v.case, v.variant): Metric(v.metric, v.unit, v.higher_is_better) for v in self.variants if v.metric}
+
+    @property
+    def exit_status(self) -> Exit:
+        if stopped := [each.exit_status for each in self.runs if each.error and self.state != "cancelled"]:
+            return Exit(stopped[0])
+        if self.state == "done" and any(each.status == "regression" for each in self.series):
+            return Exit.SLOWER
+        return {"done": Exit.DONE, "failed": Exit.TRIAL_FAILED, "refused": Exit.BAD_INPUT}.get(
+            self.state, Exit.NO_ANSWER
+        )

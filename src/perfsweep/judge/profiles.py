@@ -1,0 +1,134 @@
+"""A profile's run, as its explanation and its files."""
+
+import os
+from dataclasses import asdict, dataclass, replace
+from os.path import commonpath
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from perfsweep import home
+from perfsweep.errors import InputError
+from perfsweep.judge.model import ProfileResult
+from perfsweep.measure.traces.explaining import explain
+from perfsweep.measure.traces.model import Explanation
+from perfsweep.measure.traces.reading import read_profile
+from perfsweep.outcomes import Status
+from perfsweep.plan.plan import Plan
+from perfsweep.remote.artifacts import Artifacts
+from perfsweep.remote.packed import is_plain
+from perfsweep.store.snapshot import stored_plan
+from perfsweep.store.tables import Job, Run, Trial
+from perfsweep.sweep.patterns import matches
+from perfsweep.sweep.profile import FOLDERS
+
+PATTERNS = [f"{folder}/**/*.{ending}" for folder in FOLDERS for ending in ("json", "json.gz", "csv", "csv.gz")]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a profile is of. It is stored: add only fields that have a default."""
+
+    case: str
+    #: Each side's step time in its trials, where that is known.
+    measured_us: list[float | None]
+    #: How many steps each side covers, where perfsweep knows that. 0 otherwise.
+    steps: list[int]
+    #: Whether a step is not the same work on both sides.
+    is_unequal: bool = False
+    #: For a regression: its series, and the variant that both sides are.
+    series: str | None = None
+    variant: str | None = None
+
+
+def artifacts_of(trial: Trial) -> Artifacts:
+    return Artifacts(**(trial.facts or {}).get("artifacts", {}))
+
+
+def at_home(run: Run, job: Job, trial: Trial) -> dict[str, Path]:
+    """Its artifacts on this machine by their paths in its folder, until `clean` removes them."""
+    names = [] if run.cleaned_at else sorted(artifacts_of(trial).home)
+    return {name: home.run_folder(run.id) / "jobs" / job.folder / trial.folder / "artifacts" / name for name in names}
+
+
+def withheld(run: Run, job: Job, trial: Trial) -> set[Path]:
+    """Those of `at_home` that may hold a secret. Nothing may serve them or link to them."""
+    files, names = at_home(run, job, trial), artifacts_of(trial).withheld
+    if names is not None:
+        return {files[name] for name in files.keys() & names}
+    if not files or not (run.sweep.get("secrets") or stored_plan(run).credentials):
+        return set()
+    return {file for file in files.values() if not (os.access(file, os.R_OK) and is_plain(file))}
+
+
+def profile_result(run: Run) -> ProfileResult:
+    subject, news, last = Subject(**run.profile or {}), (run.finished_at and run.news) or {}, _last_trials(run)
+    unfinished = "It was cancelled." if run.cancelled_at else run.error or "It has not ended yet."
+    return ProfileResult(
+        run_id=run.id,
+        of=run.profile_of or "",
+        case=subject.case,
+        series=subject.series,
+        explanation=TypeAdapter(Explanation).validate_python(news["explanation"]) if "explanation" in news else None,
+        problem=news.get("problem") if news else unfinished,
+        traces={name: _traces_to_link(run, *each) for name, each in last.items()},
+        on_the_cluster={
+            name: artifacts_of(trial).on_the_cluster * (not run.cleaned_at) for name, (_, trial) in last.items()
+        },
+        gpu_hours=sum(job.gpu_hours or 0 for job in run.jobs),
+    )
+
+
+def news_of(plan: Plan, run: Run) -> dict[str, Any]:
+    """Reads the traces of a profile whose jobs have ended."""
+    subject, last, profiles = Subject(**run.profile or {}), _last_trials(run), []
+    for name, steps in zip(plan.variants, subject.steps, strict=True):
+        if run.cancelled_at or name not in last:
+            return {"problem": "It was cancelled." if run.cancelled_at else " ".join(run.notes)}
+        if not (traces := _traces(run, *last[name])):
+            return {"problem": f"{name} gave no profile: {_why_none(plan, last[name][1])}"}
+        try:
+            profiles.append(read_profile(Path(commonpath(traces)), name, steps))
+        except InputError as error:
+            return {"problem": f"The profile of {name} cannot be read. {error}"}
+    found = explain(profiles[0], profiles[1], subject.measured_us)
+    failed = {name: trial for name, (_, trial) in last.items() if trial.failure}
+    warnings = [
+        f"The profiled trial of {name} ended in {each.failure}: {each.detail}." for name, each in failed.items()
+    ]
+    warnings += ["The two ran on different nodes."] * (len({frozenset(job.nodes) for job, _ in last.values()}) > 1)
+    warnings += ["A step is not the same work in the two, so a longer one need not be slower."] * subject.is_unequal
+    return {"explanation": asdict(replace(found, warnings=[*found.warnings, *warnings]))}
+
+
+def _last_trials(run: Run) -> dict[str, tuple[Job, Trial]]:
+    return {trial.variant: (job, trial) for job in run.jobs for trial in job.trials}
+
+
+def _traces(run: Run, job: Job, trial: Trial) -> list[Path]:
+    return [file for name, file in at_home(run, job, trial).items() if any(matches(each, name) for each in PATTERNS)]
+
+
+def _traces_to_link(run: Run, job: Job, trial: Trial) -> list[str]:
+    kept_back = withheld(run, job, trial)
+    return [str(each) for each in _traces(run, job, trial) if each not in kept_back]
+
+
+def _why_none(plan: Plan, trial: Trial) -> str:
+    artifacts = artifacts_of(trial)
+    if artifacts.too_large:
+        return f"its trace is too large to bring home. Profile fewer steps, or copy {artifacts.on_the_cluster[0]}."
+    if trial.status != Status.OK:
+        how = f"ended in {trial.failure}" if trial.failure else "was not run"
+        return (
+            f"its trial {how}: {trial.detail.rstrip('.')}" + "".join(f" ({line})" for line in trial.evidence[-1:]) + "."
+        )
+    if artifacts.listed:
+        return (
+            f"`nsys stats` could not be run on {artifacts.on_the_cluster[0]}. "
+            "Put nsys on the job's PATH, as with the cluster file's `setup`."
+        )
+    if plan.sweep.workload.submits_itself:
+        return f"the launcher wrote none to {artifacts.folder}. Its recipe may lack this profiler: try another --tool."
+    return "the script wrote no trace to $PERFSWEEP_PROFILE_DIR. When that is set, have it write a profile there."

@@ -1,0 +1,78 @@
+"""Holds each variant against the published figure of its case."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from perfsweep.judge.case import CaseTrials
+from perfsweep.judge.caveats import SMALLEST_STALLS
+from perfsweep.judge.curves import as_number
+from perfsweep.judge.model import ReferenceResult
+from perfsweep.measure.observation import Observation
+from perfsweep.stats.model import Estimate, Side
+from perfsweep.stats.night import ALLOCATION_NOISE
+from perfsweep.sweep.built_in import BUILT_IN, SPEEDS
+from perfsweep.sweep.reference import Reference
+
+
+def references(trials: CaseTrials) -> Iterator[ReferenceResult]:
+    if reference := trials.plan.reference_of(trials.case):
+        yield from (_of_variant(trials, name, reference) for name in trials.feasible)
+
+
+def _of_variant(trials: CaseTrials, name: str, reference: Reference) -> ReferenceResult:
+    """A figure that meets it hides a miss if the steps stall, or if the table's largest size falls short."""
+    own, side = trials.advice.variant(name), trials.advice.sides[name]
+    metric = reference.metric or own.metric
+    declared = own if metric == own.metric else trials.plan.sweep.metrics.get(metric) or BUILT_IN[metric]
+    sign = 1 if declared.higher_is_better else -1
+    blank = ReferenceResult(
+        trials.case.label, name, metric, reference.value, reference.at_least, None, None, None, "no data"
+    )
+    last_rows = _last_rows(side.measured, metric, reference.at)
+    if reference.at:
+        found = [_held(blank, values, sign, label) for label, values in last_rows.items()]
+        return min(found, key=lambda each: each.reached_pct or 0, default=blank)
+    values = [*trials.values(name).values()] if metric == own.metric else trials.values_of(name, metric)
+    if not values:
+        return blank
+    usual, others = _held(blank, values, sign), []
+    is_a_speed = metric == own.metric or metric in SPEEDS
+    if is_a_speed and len(values) == len(side.stalls) and statistics.median(side.stalls) > SMALLEST_STALLS:
+        paid = [value * math.exp(-sign * stall) for value, stall in zip(values, side.stalls, strict=True)]
+        others.append(_held(blank, paid, sign, "the mean step"))
+    if declared.higher_is_better:
+        others += [_held(blank, values, sign, label) for label, values in last_rows.items()]
+    misses = [each for each in others if each.verdict == "missed" != usual.verdict]
+    return min(misses, key=lambda each: each.reached_pct or 0, default=usual)
+
+
+def _last_rows(trials: Sequence[Observation], metric: str, at: str | None) -> dict[str, list[float]]:
+    """By its label, each trial's figure in the row that `at` names, or else in the largest row of each curve."""
+    values: dict[str, list[float]] = defaultdict(list)
+    for label, figures in (each for trial in trials for each in trial.table.items()):
+        if figures.get(metric, 0) > 0:
+            values[label].append(figures[metric])
+    curves: dict[str, dict[str, str]] = defaultdict(dict)
+    for label in values:
+        curve, _, place = label.rpartition("=")
+        curves[curve][place] = label
+    if at:
+        return {rows[at]: values[rows[at]] for rows in curves.values() if at in rows}
+    ordered = [rows for rows in curves.values() if all(math.isfinite(as_number(place)) for place in rows)]
+    return {label: values[label] for label in (rows[max(rows, key=as_number)] for rows in ordered)}
+
+
+def _held(blank: ReferenceResult, values: Sequence[float], sign: int, by: str | None = None) -> ReferenceResult:
+    side = Side.of(values)
+    reached = sign * (side.mean - math.log(blank.reference))
+    found = Estimate(reached, math.sqrt(side.variance), side.freedom)
+    # One or two trials say too little of their own noise, so the usual difference between allocations is added.
+    if side.freedom < 2:
+        found = Estimate(reached, math.sqrt(side.variance + ALLOCATION_NOISE**2 / len(values)), 2)
+    low, high = (100 + end for end in found.interval_pct(0.05))
+    verdict = "met" if low >= blank.at_least_pct else "missed" if high < blank.at_least_pct else "too close to tell"
+    figures = math.exp(side.mean), 100 * math.exp(reached)
+    return replace(blank, value=figures[0], reached_pct=figures[1], interval_pct=(low, high), verdict=verdict, by=by)

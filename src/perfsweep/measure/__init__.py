@@ -1,0 +1,1 @@
+"""From logs, result files, tables and traces to what a trial showed."""

@@ -1,1 +1,0 @@
-"""The model of an answer, from a run or from a table."""
