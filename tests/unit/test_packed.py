@@ -19,7 +19,7 @@ from perfsweep.remote.packed import write_searched
 from perfsweep.remote.secrets import RunSecrets
 from perfsweep.site.app import create_site
 
-SECRETS = RunSecrets({"KEY": "Zq81-the-value"}, {})
+SECRETS = RunSecrets({"KEY": "Zq81-the-value"}, dict)
 CLEAN, LEAKY = b'{"env": "nothing"}\n' * 9, b'{"env": "Zq81-the-value"}\n' * 9
 
 
@@ -69,7 +69,7 @@ def test_a_secret_is_found_under_any_layers_and_a_clean_file_is_untouched(tmp_pa
 )
 def test_what_cannot_be_cleared_is_withheld_only_if_there_is_a_secret(tmp_path, data):
     assert written(tmp_path, data) == (False, data)
-    assert written(tmp_path, data, RunSecrets({}, {})) == (True, data)
+    assert written(tmp_path, data, RunSecrets({}, dict)) == (True, data)
 
 
 @pytest.mark.parametrize(

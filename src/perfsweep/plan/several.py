@@ -21,6 +21,7 @@ class PlanOnClusters(Plan):
         first = parts[0]
         super().__init__(first.sweep, first.cluster, first.all_overrides, first.extensions)
         self.sweep, self._parts = sweep, parts
+        self.credentials = {value: name for each in parts for value, name in each.credentials.items()}
         self.variants = {name: own for each in parts for name, own in each.variants.items()}
         self.cluster = first.cluster.model_copy(update={"name": ", ".join(each.cluster.name for each in parts)})
         self.cases = [replace(case, label=on(each, case.label)) for each in parts for case in each.cases]
@@ -38,10 +39,6 @@ class PlanOnClusters(Plan):
     def max_gpu_hours(self) -> float | None:
         hours = [each.max_gpu_hours for each in vars(self).get("_parts", ())]
         return None if None in hours else sum(filter(None, hours))
-
-    @cached_property
-    def credentials(self) -> dict[str, str]:
-        return {value: name for each in self.parts for value, name in each.credentials.items()}
 
     def warnings(self, longest_job: int | None = None, sizes: Sequence[NodeSize] | None = None) -> Iterator[str]:
         yield from by_whom({each.cluster.name: [*each.warnings()] for each in self.parts})
