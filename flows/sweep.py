@@ -28,7 +28,7 @@ from perfsweep.tasks.clusters import find_cluster
 from perfsweep.tasks.driving import driving, open_run, run_for
 from perfsweep.tasks.on_clusters import run_on_clusters
 from perfsweep.tasks.profiles import profile_regressions
-from perfsweep.tasks.root import lineage, rename, root_flow_run, state_message
+from perfsweep.tasks.root import lineage, note_the_reader, rename, root_flow_run, state_message
 from perfsweep.tasks.states import is_cancelled
 from perfsweep.tasks.steps import has_pins, judge, name_round, pin, publish, run_blocks
 
@@ -140,6 +140,7 @@ def run_sweep(
 
 def go_on(run: str, begin: Callable[[Store, str], str]) -> State[BaseException | None]:
     """For a flow that goes on from a run that has ended. `begin` stores what is to be run, and returns its id."""
+    note_the_reader()
     try:
         if not run.strip():
             raise InputError("Fill in `run` with the run's id. It is at the top of its report.")

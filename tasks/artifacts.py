@@ -6,7 +6,6 @@ import textwrap
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from uuid import UUID
 
 import httpx
@@ -37,7 +36,6 @@ from perfsweep.report import (
     trend,
 )
 from perfsweep.report import plan as plan_report
-from perfsweep.report.form import for_the_form
 from perfsweep.report.links import SiteLinks
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.store.database import open_store
@@ -78,8 +76,7 @@ def show_results(results: Results, site: SiteLinks, flow_run_id: UUID | None = N
     with _at_worst_unshown():
         about = f"{markdown.escape(phrases.summary(results))} {report}".strip()
         _put("table", f"{results.name}-trials", TableArtifact(table=_rows(results, site)).format(), about, flow_run_id)
-    shown = replace(results, error=for_the_form(results.error or ""))
-    parts = [report, markdown.render(shown, charts.effects(results, width=6), site)]
+    parts = [report, markdown.render(results, charts.effects(results, width=6), site)]
     if report:
         # A table artifact shows a link as plain text, so the trials are here too.
         trials = sheets.trials(results, [site.log(each.log) for each in results.trials])
@@ -123,7 +120,7 @@ def show_history(site: SiteLinks) -> None:
 
 def show_bisection(results: BisectionResults, site: SiteLinks, *, is_running: bool = False) -> None:
     answer, steps = (
-        for_the_form(bisection.answer(results, is_running=is_running)),
+        bisection.answer(results, is_running=is_running),
         markdown.table(bisection.sheet(results, site.report)),
     )
     page = markdown.link("Its page", site.report(results.run_id))

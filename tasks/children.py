@@ -103,7 +103,7 @@ class ChildRun:
             with open_store() as store:
                 run = store.driven_by(self.flow_run_id)
             if waited and child.state.is_failed() and child.state.message != PAUSE_ENDED:
-                return None if run and run.finished_at else InputError(child.state.message)
+                return None if run and run.finished_at else InputError(child.state.message or "It failed.")
             # Like a worker, it may start a scheduled flow run only if it is the first to make it Pending.
             if not _is_taken(child.state, run):
                 force = not child.state.is_scheduled()

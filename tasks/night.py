@@ -15,7 +15,6 @@ from perfsweep.engine.policy import budget
 from perfsweep.errors import PerfsweepError
 from perfsweep.judge.of_run import results_of
 from perfsweep.plan.load import load_plan
-from perfsweep.report.form import for_the_form
 from perfsweep.store.database import open_store
 from perfsweep.store.lease import is_driven
 from perfsweep.store.snapshot import stored_plan
@@ -122,7 +121,7 @@ class NightSweep:
         state = results.state if results and not error else "failed" if self.child else "waiting"
         if self.cancelled_in_prefect and state in ("failed", "interrupted"):
             state = "cancelled"
-        return SweepNews(self.source, self.name(), state, is_over, results, error and for_the_form(error))
+        return SweepNews(self.source, self.name(), state, is_over, results, error)
 
     def show_unfinished(self) -> None:
         if run := self.run():

@@ -17,8 +17,8 @@ from prefect.exceptions import Pause, TerminationSignal
 from prefect.runtime import deployment, flow_run
 
 from perfsweep.credentials.blotting import blot
+from perfsweep.hints import in_a_browser
 from perfsweep.plan.plan import Plan
-from perfsweep.report.form import for_the_form
 from perfsweep.report.links import SiteLinks
 from perfsweep.ssh.shell import Connections
 from perfsweep.store.tables import now
@@ -64,6 +64,7 @@ def root_flow_run() -> Iterator[RootFlowRun]:
         with _marking_a_pause(), _in_the_lineage():
             yield root
         return
+    note_the_reader()
     with _marking_a_pause(), _in_the_lineage(), logging_to_prefect(), Connections() as connections:
         token = _root.set(root := RootFlowRun(str(flow_run.id), not _is_resuming(), connections, find_site()))
         try:
@@ -83,9 +84,12 @@ def root_flow_run() -> Iterator[RootFlowRun]:
 
 
 def state_message(*sentences: str, link: str) -> str:
+    return blot(f"{' '.join(filter(None, sentences))}\n\n{link}".strip())
+
+
+def note_the_reader() -> None:
     """A flow run with a deployment was started from the UI or by a schedule, where there are no flags."""
-    text = blot(" ".join(filter(None, sentences)))
-    return f"{for_the_form(text) if deployment.id else text}\n\n{link}".strip()
+    in_a_browser.set(bool(deployment.id))
 
 
 def rename(*parts: str) -> None:

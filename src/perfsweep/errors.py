@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from enum import IntEnum
 
 from perfsweep.credentials.blotting import blot
+from perfsweep.hints import Hint
 
 
 class Exit(IntEnum):
@@ -20,8 +21,14 @@ class Exit(IntEnum):
 class PerfsweepError(Exception):
     exit_status = Exit.BAD_INPUT
 
+    def __init__(self, what: str, hint: Hint | None = None) -> None:
+        super().__init__(what)
+        #: The message without the hint, to be stored or told as part of another.
+        self.what = blot(what)
+        self.hint = hint
+
     def __str__(self) -> str:
-        return blot(super().__str__())
+        return blot(f"{self.what} {self.hint}" if self.hint else self.what)
 
 
 class InputError(PerfsweepError):
@@ -30,10 +37,6 @@ class InputError(PerfsweepError):
 
 class PinError(InputError):
     """A checkout or `prepare` failed."""
-
-    def __init__(self, what: str, cure: str = "") -> None:
-        super().__init__(f"{what} {cure}".strip())
-        self.what = what
 
 
 class StoreError(InputError):

@@ -305,7 +305,7 @@ def test_past_the_wait_the_jobs_are_left_running_and_the_printed_command_resumes
         proxy.refuse(False)
         lab.touch("go")
         lab.sweep_file.unlink()
-        assert lab.cli(*stderr.rpartition("Resume with: perfsweep ")[2].split()).returncode == 0
+        assert lab.cli(*stderr.rpartition("To resume it: perfsweep ")[2].split()).returncode == 0
     assert lab.ran() == ONCE
 
 

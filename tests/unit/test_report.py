@@ -16,7 +16,6 @@ from stored import LONG_NAMES, finished, large, plan_of
 from perfsweep.judge.of_run import results_of
 from perfsweep.plan.load import Choices, load_plan
 from perfsweep.report import charts, files, html, labels, markdown, message
-from perfsweep.report.form import for_the_form
 from perfsweep.starter import write_project
 from perfsweep.store.snapshot import new_run
 
@@ -205,21 +204,3 @@ def test_a_message_gives_the_error_of_a_failed_prepare_and_of_a_failed_trial(run
     _, body = message.compose("night", [results_of(run)], {"other": error})
     assert "  ERROR: no such wheel\n" in body
     assert f"  Failed: bad, in 3 trials: it exited with 1 ({ODD})." in body
-
-
-@pytest.mark.parametrize(
-    ("said", "in_the_form"),
-    [
-        ("--set steps: write it as key=value.", "overrides, steps: write it as key=value."),
-        ("Add `cluster: NAME`, or pass --cluster.", "Add `cluster: NAME`, or fill in `cluster`."),
-        ("Choose a new --run-id, or give only it.", "Choose a new `run_id`, or give only it."),
-        (
-            "2 jobs are left running. Resume with: perfsweep run --run-id a-1",
-            "2 jobs are left running. To resume it, press Retry.",
-        ),
-        ("prepare failed:\n    train: no option --variant", "prepare failed:\n    train: no option --variant"),
-        ("sbatch: error: --clusters=x, --cluster-constraint", "sbatch: error: --clusters=x, --cluster-constraint"),
-    ],
-)
-def test_an_error_in_the_ui_names_fields_and_buttons(said, in_the_form):
-    assert for_the_form(said) == in_the_form

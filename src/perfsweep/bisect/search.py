@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from perfsweep.errors import InputError
+from perfsweep.hints import Option
 from perfsweep.plan.checks import check
 from perfsweep.plan.plan import Plan
 from perfsweep.sweep.cluster import Cluster
@@ -54,23 +55,25 @@ def short(value: str) -> str:
 
 def search_in(plan: Plan, param: str, good: str, bad: str, case: str = "", variant: str = "") -> Search:
     if not (param and good and bad) or short(good) == short(bad):
-        raise InputError("Give the parameter to search (--param), and two values of it: --good and --bad.")
+        raise InputError(
+            f"Give the parameter to search ({Option.PARAM}), and two values of it: {Option.GOOD} and {Option.BAD}."
+        )
     if plan.parts[1:]:
-        raise InputError(f"A bisection runs on one cluster. Choose one with --cluster: {plan.cluster.name}.")
+        raise InputError(f"A bisection runs on one cluster. Choose one with {Option.CLUSTER}: {plan.cluster.name}.")
     if param in plan.overrides:
-        raise InputError(f"--set {param} would replace the values that are searched. Remove it.")
+        raise InputError(f"{Option.SET} {param} would replace the values that are searched. Remove it.")
     known = (
         {name for layer in plan.layers for name in layer} | {"image"} | ({"ref"} if plan.sweep.workload.repo else set())
     )
     if param not in known and not plan.may_use(param):
-        raise InputError(f"--param {param}: the sweep has no such parameter. {nearest(param, sorted(known))}")
+        raise InputError(f"{Option.PARAM} {param}: the sweep has no such parameter. {nearest(param, sorted(known))}")
     cases = plan.cases_with(case)
     if len({frozenset((each.params | {param: ""}).items()) for each in cases}) != 1:
         raise InputError(
-            f"Choose one case with --case: {'; '.join(each.label for each in (cases or plan.cases)[:20])}."
+            f"Choose one case with {Option.CASE}: {'; '.join(each.label for each in (cases or plan.cases)[:20])}."
         )
     if (variant := variant or next(iter(cases[0].variants))) not in cases[0].variants:
-        raise InputError(f"--variant: none is called `{variant}`. {nearest(variant, cases[0].variants)}")
+        raise InputError(f"{Option.VARIANT}: none is called `{variant}`. {nearest(variant, cases[0].variants)}")
     own = cases[0].params | plan.variants[variant]
     return Search(
         sweep=plan.sweep, cluster=plan.cluster, overrides=plan.overrides, own=own, param=param, good=good, bad=bad
@@ -89,9 +92,11 @@ def values_between(search: Search, given: Sequence[str]) -> list[str]:
         return []
     values = values or search.sweep.matrix.axes.get(search.param) or search.sweep.variant_axes.get(search.param, [])
     if not values:
-        raise InputError(f"List the values of `{search.param}` in their order, as in --values 25.07,25.09,25.11.")
+        raise InputError(
+            f"List the values of `{search.param}` in their order in {Option.VALUES}, such as 25.07,25.09,25.11."
+        )
     if len(set(values)) < len(values):
-        raise InputError("--values lists a value twice. Keep one.")
+        raise InputError(f"{Option.VALUES} lists a value twice. Keep one.")
     values = [
         *([] if search.good in values else [search.good]),
         *values,

@@ -12,6 +12,7 @@ from perfsweep.engine.driver import Driver
 from perfsweep.engine.policy.budget import committed
 from perfsweep.engine.run_ids import check_name
 from perfsweep.errors import InputError, LeaseError
+from perfsweep.hints import Option
 from perfsweep.plan.plan import Plan
 from perfsweep.ssh.shell import Reply
 from perfsweep.store.database import Store
@@ -40,7 +41,7 @@ class Bisector:
         """
         check_name(run_id)
         if store.get(run_id):
-            raise InputError(f"`{run_id}` is the id of a run. Choose a new --run-id for the bisection.")
+            raise InputError(f"`{run_id}` is the id of a run. Choose a new {Option.RUN_ID} for the bisection.")
         self._store, self.id = store, run_id
         search, values = load() if load else (None, [])
         with store.alone() as session:
@@ -54,7 +55,7 @@ class Bisector:
             self._search = Search.model_validate(row.search)
             if search and search != self._search:
                 raise InputError(
-                    f"Bisection {run_id} began with another search. Choose a new --run-id, or give only it."
+                    f"Bisection {run_id} began with another search. Choose a new {Option.RUN_ID}, or give only it."
                 )
             row.budget_gpu_hours = budget or row.budget_gpu_hours
         self._row = row
@@ -110,7 +111,8 @@ class Bisector:
         if not (subjects := dict(re.findall(r"(?m)^([0-9a-f]{40,64}) ?([^\x00-\x1f]{0,120})", reply.stdout))):
             raise InputError(
                 f"{self._search.bad} does not come after {self._search.good} in {driver.plan.sweep.workload.repo}. "
-                f"Give the older commit as --good, or list the commits with --values. {reply.stderr.strip()}".strip()
+                f"Give the older commit as {Option.GOOD}, or list the "
+                f"commits with {Option.VALUES}. {reply.stderr.strip()}".strip()
             )
         self._change(values=[good, *subjects], subjects=subjects)
 

@@ -7,6 +7,7 @@ import typer
 from perfsweep.cli import options
 from perfsweep.cli.options import AsJson, RunName
 from perfsweep.cli.output import print_answer, print_json
+from perfsweep.hints import to_resume
 
 
 def plan(
@@ -159,6 +160,4 @@ def cancel(name: RunName, as_json: AsJson = False) -> None:
     elif found.finished_at and not cancelled.job_ids:
         print(f"Run {found.id} had already ended, and has no job in the queue.")
     else:
-        print(
-            f"Run {found.id} is cancelled, and has no job in the queue. Resume with: perfsweep run --run-id {found.id}"
-        )
+        print(f"Run {found.id} is cancelled, and has no job in the queue. {to_resume(found.id)}")

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from perfsweep.engine.policy import blocks
 from perfsweep.engine.policy.budget import Budget
 from perfsweep.errors import InputError
+from perfsweep.hints import Hint, Option, to_resume
 from perfsweep.judge.case import CaseTrials, labelled_cases
 from perfsweep.judge.of_run import results_of
 from perfsweep.measure.observation import own_failure
@@ -95,8 +96,8 @@ def _add(run: Run, request: Request, extension: Extension) -> None:
     is_whole = results.state not in ("interrupted", "cancelled", "refused")
     if not is_whole and (asks_for_blocks or not (request.slurm or request.budget_gpu_hours)):
         raise Mistake(
-            f"it is {results.state_in_words}, with blocks left to run. Only --slurm and --budget can change those. "
-            f"Resume with: perfsweep run --run-id {run.id}"
+            f"it is {results.state_in_words}, with blocks left to run. "
+            f"Only {Option.SLURM} and {Option.BUDGET} can change those. {to_resume(run.id)}"
         )
     added = _read_variants(request.add_variants, plan)
     added |= {name: own for each in plan.extensions for name, own in each.variants.items() if name in request.variants}
@@ -156,9 +157,9 @@ def _more_blocks(run: Run, plan: Plan, request: Request, added: Mapping[str, obj
     if wanted or request.blocks:
         raise Mistake(
             f"{listed(wanted) or 'its variants'} cannot be compared with anything in those cases. "
-            f"`perfsweep show {run.id}` says why. To retry what failed: perfsweep run --run-id {run.id} --retry-failed"
+            f"Its report says why. {Hint('run', run.id, {'retry-failed': ''}, 'To retry what failed')}"
         )
-    raise Mistake("no verdict is open. To run more blocks all the same, give --blocks")
+    raise Mistake(f"no verdict is open. To run more blocks all the same, give {Option.BLOCKS}")
 
 
 def _of_case(trials: CaseTrials, number: int, wanted: Sequence[str], added: Sequence[str]) -> MoreBlocks | None:
@@ -197,7 +198,9 @@ def _read_variants(texts: Sequence[str], plan: Plan) -> dict[str, dict[str, str]
             if not (found := re.fullmatch(r"(?s)(.+?): ?(\+?[\w.-]+=.*)", text.strip())):
                 raise ValueError("write it as NAME:key=value")
             if (name := check_line(found[1]).strip()) in plan.variants:
-                raise ValueError(f"the run has a variant `{name}`. Choose another name, or give it to --variant")
+                raise ValueError(
+                    f"the run has a variant `{name}`. Choose another name, or give it to {Option.VARIANTS}"
+                )
             if plan.sweep.aa:
                 raise ValueError("an A/A run has only its baseline. Start a new run")
             for key, value in grid.params_in(found[2]).items():
@@ -205,13 +208,13 @@ def _read_variants(texts: Sequence[str], plan: Plan) -> dict[str, dict[str, str]
                 _check_it_takes_effect(key, plan)
                 added.setdefault(name, dict(needed))[key] = value
         except ValueError as error:
-            raise InputError(f"--add-variant {text}: {sentence(str(error))}") from error
+            raise InputError(f"{Option.ADD_VARIANT} {text}: {sentence(str(error))}") from error
     return added
 
 
 def _check_it_takes_effect(key: str, plan: Plan) -> None:
     if key in plan.overrides:
-        raise ValueError(f"the run's --set {key} would replace it. Start a new run without that")
+        raise ValueError(f"the run's {Option.SET} {key} would replace it. Start a new run without that")
     known = dict.fromkeys(name for layer in plan.layers for name in layer)
     if not (key in known or key in knobs.OURS or plan.may_use(key)):
         raise ValueError(f"the sweep has no parameter `{key}`, and its script does not name it. {nearest(key, known)}")
@@ -234,7 +237,7 @@ def _check_plan(plan: Plan, added: Mapping[str, object]) -> None:
         (case, case.variants[name]) for case in plan.cases for name in added if name in case.variants
     ):
         if unmet := plan.unmet(case.params, variant.name):
-            raise Mistake(f"in {variant.name}, {unmet}. Change it, or choose other cases with --case")
+            raise Mistake(f"in {variant.name}, {unmet}. Change it, or choose other cases with {Option.CASES}")
         if reason := workload.submits_itself and shapes.misfit(knobs.as_knobs(variant.params, workload.launcher)):
             raise Mistake(f"in {variant.name}, {reason}. Change one of them")
 
@@ -253,5 +256,5 @@ def _check_budget(run: Run) -> None:
     if not budget.has_room(min((each for own in costs for each in own), default=0)):
         raise Mistake(
             f"{budget.committed:.2f} of its {budget.cap:g} GPU-hours are spent, and one more block could cost "
-            f"{min(each for own in costs for each in own):.2f}. Raise the run's total with --budget"
+            f"{min(each for own in costs for each in own):.2f}. Raise the run's total with {Option.BUDGET}"
         )

@@ -18,6 +18,7 @@ from perfsweep.engine.extending import take_back
 from perfsweep.engine.own import OwnJobs
 from perfsweep.engine.run_ids import store_run
 from perfsweep.errors import ClusterError, InputError, PinError, StoreError
+from perfsweep.hints import Option, to_retry
 from perfsweep.history import expectations
 from perfsweep.judge.case import cases_of, unscored
 from perfsweep.outcomes import Status
@@ -99,10 +100,10 @@ def drive(plan: Plan, run_id: str, secrets: Mapping[str, str], options: DriveOpt
                         f"{error.what}\nThe extension was taken back, and the run is as it was."
                     ) from error
                 if not isinstance(error, StoreError):
-                    held.fail(str(error))
+                    held.fail(error.what)
                 if isinstance(error, InputError):
                     raise
-                raise ClusterError(f"{error}\n{_how_to_go_on(driver)}") from error
+                raise _with_how_to_go_on(error, driver) from error
 
 
 @contextmanager
@@ -110,9 +111,7 @@ def _telling_how_to_resume(run_id: str) -> Iterator[None]:
     try:
         yield
     except StoreError as error:
-        raise StoreError(
-            f"{error}\nAny jobs that were submitted are left running. Resume with: perfsweep run --run-id {run_id}"
-        ) from error
+        raise StoreError(f"{error.what}\nAny jobs that were submitted are left running.", to_retry(run_id)) from error
 
 
 def _close_folders(driver: Driver) -> None:
@@ -184,7 +183,7 @@ def _check_same_cluster(driver: Driver) -> None:
     if any(job.slurm_id for job in driver.run.jobs) and driver.shell.run(f"test -d {quote_path(folder)}").status:
         raise InputError(
             f"{driver.plan.cluster.host} has no folder {folder}, so it is not the cluster on which run "
-            f"{driver.run.id} began. Give that cluster, or a new --run-id."
+            f"{driver.run.id} began. Give that cluster, or a new {Option.RUN_ID}."
         )
 
 
@@ -216,12 +215,17 @@ def _write_resolved(driver: Driver) -> None:
     privacy.close_home()
 
 
-def _how_to_go_on(driver: Driver) -> str:
+def _with_how_to_go_on(error: ClusterError, driver: Driver) -> ClusterError:
     run = driver.run
     in_flight = len(run.jobs_in(*IN_FLIGHT))
     if in_flight and driver.is_cancelled():
-        return f"The cancel is stored, but jobs may still be in the queue. Remove them with: perfsweep cancel {run.id}"
-    if not in_flight and not any(job.slurm_id for job in run.jobs):
-        return "Nothing was submitted."
-    left = f"{in_flight} job{' is' if in_flight == 1 else 's are'} left running. " if in_flight else ""
-    return f"{left}Resume with: perfsweep run --run-id {run.id}"
+        return ClusterError(
+            f"{error.what}\nThe cancel is stored, but jobs may still be in the queue. "
+            f"Remove them with: perfsweep cancel {run.id}"
+        )
+    if in_flight:
+        left = f"{in_flight} job{' is' if in_flight == 1 else 's are'} left running."
+        return ClusterError(f"{error.what}\n{left}", to_retry(run.id))
+    if any(job.slurm_id for job in run.jobs):
+        return ClusterError(error.what, to_retry(run.id))
+    return ClusterError(f"{error.what}\nNothing was submitted.")

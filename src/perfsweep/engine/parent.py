@@ -41,7 +41,7 @@ def to_drive(parent: Run) -> dict[str, float | None]:
 def close(held: HeldRun, errors: Mapping[str, BaseException]) -> None:
     """`errors` are what ended children before their time, by their ids."""
     held.run.news = {
-        run_id: {"words": str(error), "exit_status": error.exit_status}
+        run_id: {"words": error.what, "exit_status": error.exit_status}
         if isinstance(error, PerfsweepError)
         else {"words": f"{type(error).__name__}: {error}", "exit_status": Exit.NO_ANSWER}
         for run_id, error in errors.items()

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 
 from perfsweep.engine.policy.budget import NOTHING_LEFT, Budget
 from perfsweep.errors import InputError
+from perfsweep.hints import Option
 from perfsweep.judge import profiles
 from perfsweep.judge.case import CaseTrials, cases_of, labelled_cases
 from perfsweep.judge.choice import choose
@@ -78,7 +79,7 @@ def begin(store: Store, name: str, request: Request, flow_run_id: str | None = N
         budget = Budget(plan := stored_plan(made), made)
         if not budget.has_room(worst := budget.worst(plan.round)):
             raise Mistake(
-                f"that could cost {worst:.2f} GPU-hours, and {budget.cap:.2f} are left. Give more with --budget"
+                f"that could cost {worst:.2f} GPU-hours, and {budget.cap:.2f} are left. Give more with {Option.BUDGET}"
             )
     except Mistake as mistake:
         raise InputError(f"Run {whole.id} cannot be profiled: {sentence(str(mistake))}") from mistake
@@ -123,7 +124,7 @@ def _chosen(whole: Run, request: Request) -> tuple[Run, CaseTrials, Sequence[str
     if unknown := [name for name in names if name not in plan.variants]:
         raise Mistake(f"no variant is called `{unknown[0]}`. {nearest(unknown[0], [*plan.variants][:500])}")
     if len(names) > 2 or len({*names}) < len(names):
-        raise Mistake("a profile is of two variants. Give --variant once or twice, with different names")
+        raise Mistake(f"a profile is of two variants. Give {Option.VARIANTS} once or twice, with different names")
     wanted = grid.wanted_cases([*cases], only) if only else cases
     runs = [part for part, own in zip(whole.parts, plan.parts, strict=True) for _ in own.cases]
     found = [
@@ -132,7 +133,9 @@ def _chosen(whole: Run, request: Request) -> tuple[Run, CaseTrials, Sequence[str
         if label in wanted and (pair := _pair(trials, names))
     ]
     if not found:
-        raise Mistake("no case has two such variants that ran well. Name two with --variant, or add one with `extend`")
+        raise Mistake(
+            f"no case has two such variants that ran well. Name two with {Option.VARIANTS}, or add one with `extend`"
+        )
 
     def difference(trials: CaseTrials, pair: Sequence[str]) -> float:
         changes = {name: each.change_pct or 0 for name, each in trials.advice.comparisons.items()}
@@ -193,7 +196,7 @@ def _profile(profile_id: str, run: Run, sides: Mapping[str, _Side], subject: Sub
     made.profile = asdict(replace(subject, measured_us=[each.step_us for each in sides.values()], steps=steps))
     given, budget = request.budget_gpu_hours, Budget(plan, run)
     if not 0 <= given < float("inf") or (given and plan.max_gpu_hours is None):
-        raise Mistake("--budget needs GPU-hours above zero, and a sweep with a time limit")
+        raise Mistake(f"{Option.BUDGET} needs GPU-hours above zero, and a sweep with a time limit")
     made.allowance = given or (budget.cap and max(NOTHING_LEFT, budget.cap - budget.committed))
     return made
 

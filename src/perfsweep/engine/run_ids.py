@@ -8,6 +8,7 @@ from pathlib import Path
 from sqlalchemy.exc import IntegrityError
 
 from perfsweep.errors import InputError
+from perfsweep.hints import Hint, Option, list_of_runs
 from perfsweep.plan import grid
 from perfsweep.plan.load import Choices, Clusters, cluster_from_file, cluster_names, load_plan
 from perfsweep.plan.plan import Plan
@@ -38,13 +39,14 @@ def plan_for(
         return load_plan(sweep_file, cluster, overrides, choices, clusters)
     if not run_id or overrides or any(vars(choices).values()):
         raise InputError(
-            "Name a sweep: a file, or its name in sweeps/. To resume a run as it was, give only its id (--run-id)."
+            "Name a sweep: a file, or its name in sweeps/. "
+            f"To resume a run as it was, give only its id ({Option.RUN_ID})."
         )
     with open_store() as store:
         _check_not_a_bisection(store, run_id)
         if not (run := store.get(run_id)):
             raise InputError(
-                f"There is no run `{run_id}` to resume. `perfsweep runs` lists them; a new run needs a sweep file."
+                f"There is no run `{run_id}` to resume. {list_of_runs()} lists them; a new run needs a sweep file."
             )
     plan = stored_plan(run)
     if not (names := cluster_names(cluster)):
@@ -74,7 +76,7 @@ def check_run_id(store: Store, run_id: str, plan: Plan) -> None:
     if not (run := store.get(run_id)):
         return
     if what := "cleaned" if run.cleaned_at else run.imported_from and "imported":
-        raise InputError(f"Run {run_id} was {what}, and cannot be resumed. Choose a new --run-id.")
+        raise InputError(f"Run {run_id} was {what}, and cannot be resumed. Choose a new {Option.RUN_ID}.")
     old = stored_plan(run)
     changed = [key for key, value in plan.sweep if key != "cluster" and value != getattr(old.sweep, key)]
     is_reordered = not changed and [*grid.variants(plan.sweep)] != [*grid.variants(old.sweep)]
@@ -82,19 +84,19 @@ def check_run_id(store: Store, run_id: str, plan: Plan) -> None:
     pairs = [(new.cluster, before.cluster) for new, before in zip(plan.parts, old.parts, strict=False)]
     changed += [f"the cluster's {key}" for key in _SHAPING if any(getattr(a, key) != getattr(b, key) for a, b in pairs)]
     changed += ["the clusters"] if (plan.parts[1:] or old.parts[1:]) and plan.cluster.name != old.cluster.name else []
-    changed += ["--set"] if plan.all_overrides != old.all_overrides else []
+    changed += [str(Option.SET)] if plan.all_overrides != old.all_overrides else []
     if changed:
         raise InputError(
-            f"Run {run_id} began with a different sweep ({', '.join(changed)} changed). Choose a new --run-id, or "
-            f"resume it as it was with `perfsweep run --run-id {run_id}`."
+            f"Run {run_id} began with a different sweep ({', '.join(changed)} changed). Choose a new {Option.RUN_ID}.",
+            Hint("run", run_id, purpose="To resume it as it was"),
         )
 
 
 def _check_not_a_bisection(store: Store, run_id: str) -> None:
     if store.bisection(run_id):
         raise InputError(
-            f"`{run_id}` is the id of a bisection. Choose a new --run-id, or resume that with: "
-            f"perfsweep bisect --run-id {run_id}"
+            f"`{run_id}` is the id of a bisection. Choose a new {Option.RUN_ID}.",
+            Hint("bisect", run_id, purpose="To resume that"),
         )
 
 

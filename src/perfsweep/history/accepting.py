@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import select, update
 
 from perfsweep.errors import InputError
+from perfsweep.hints import Option
 from perfsweep.history.trend import name_of
 from perfsweep.stats.night import Finding
 from perfsweep.store import history
@@ -33,7 +34,9 @@ def accept(store: Store, names: Sequence[str], *, everything: bool = False) -> l
             found = found or {each.id for each, _ in waiting if len(name) > 3 and each.id.startswith(name)}
             if not found and (name or waiting):
                 listed = "".join(dict.fromkeys(f"\n  {each.id}  {name_of(each)}" for each, _ in waiting))
-                cure = f"Give a sweep's name, --all, or one of these ids:{listed}" if waiting else "None is open."
+                cure = (
+                    f"Give a sweep's name, {Option.ALL}, or one of these ids:{listed}" if waiting else "None is open."
+                )
                 raise InputError(f"{f'`{name}` has no open regression.' if name else 'Say which.'} {cure}")
             chosen |= found
         for regression in regressions:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from perfsweep.errors import InputError
+from perfsweep.hints import Option
 from perfsweep.judge.caveats import CAVEATS, MEAN_DISAGREES, OVER_LIMIT, with_caveats
 from perfsweep.judge.model import MetricChange, Results
 from perfsweep.plan.plan import Plan
@@ -25,7 +26,7 @@ def read_conditions(texts: Sequence[str]) -> list[str]:
     """Each text may name several, between commas."""
     words = [word.strip() for text in texts for word in text.lower().split(",") if word.strip()]
     if unknown := [word for word in words if word not in _CONDITIONS]:
-        raise InputError(f"--fail-on: `{unknown[0]}` is not known. {nearest(unknown[0], _CONDITIONS)}")
+        raise InputError(f"{Option.FAIL_ON}: `{unknown[0]}` is not known. {nearest(unknown[0], _CONDITIONS)}")
     return [*dict.fromkeys(words)]
 
 
@@ -65,7 +66,9 @@ def _check(
     for word in words:
         applies, what = needs[word]
         if not applies:
-            raise InputError(f"--fail-on: `{word}` could never fail this sweep. It needs {what}. Add that, or drop it.")
+            raise InputError(
+                f"{Option.FAIL_ON}: `{word}` could never fail this sweep. It needs {what}. Add that, or drop it."
+            )
 
 
 def _slower(results: Results) -> _Faults:

@@ -49,9 +49,7 @@ def results_of_rows(
     if flags.baseline and flags.baseline not in names:
         raise InputError(f"--baseline: no variant is called `{flags.baseline}`. {nearest(flags.baseline, names)}")
     if not (measured := [row for row in rows if row.value]):
-        raise InputError(
-            f"Nothing has a value. {rows[0].source}: {rows[0].problem.replace('`measure.pattern`', '--pattern')}."
-        )
+        raise InputError(f"Nothing has a value. {rows[0].source}: {rows[0].problem}.")
     cases = defaultdict(list)
     for row in rows:
         cases[row.case].append(row)

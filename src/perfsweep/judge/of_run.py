@@ -217,7 +217,7 @@ def _with_a_hint(comparison: ComparisonResult, run: Run, case: CaseTrials, advic
         options["case"] = case.case.label
     if len(case.feasible) > 2:
         options["variant"] = comparison.variant
-    return replace(comparison, hint=Hint("extend", run.id, options))
+    return replace(comparison, hint=Hint("extend", run.id, options, "To get a verdict"))
 
 
 def _as_they_ran(run: Run, cases: Iterable[CaseTrials]) -> list[TrialResult]:

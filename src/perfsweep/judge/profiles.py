@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from perfsweep import home
 from perfsweep.errors import InputError
+from perfsweep.hints import Option
 from perfsweep.judge.model import ProfileResult
 from perfsweep.measure.traces.explaining import explain
 from perfsweep.measure.traces.model import Explanation
@@ -130,5 +131,8 @@ def _why_none(plan: Plan, trial: Trial) -> str:
             "Put nsys on the job's PATH, as with the cluster file's `setup`."
         )
     if plan.sweep.workload.submits_itself:
-        return f"the launcher wrote none to {artifacts.folder}. Its recipe may lack this profiler: try another --tool."
+        return (
+            f"the launcher wrote none to {artifacts.folder}. "
+            f"Its recipe may lack this profiler: try another {Option.TOOL}."
+        )
     return "the script wrote no trace to $PERFSWEEP_PROFILE_DIR. When that is set, have it write a profile there."

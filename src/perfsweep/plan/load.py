@@ -8,6 +8,7 @@ from pathlib import Path
 
 from perfsweep import home
 from perfsweep.errors import InputError, PerfsweepError
+from perfsweep.hints import Option
 from perfsweep.plan import grid
 from perfsweep.plan.checks import check
 from perfsweep.plan.cost import check_budget
@@ -96,8 +97,8 @@ def load_plan(
         sweep = sweep.model_copy(update={"workload": with_its_files(sweep.workload)})
         if not (given or written):
             if source.is_made:
-                raise Mistake("say where to run it: pass --cluster NAME, for clusters/NAME.yaml")
-            raise Mistake("no cluster is named. Add `cluster: NAME` for clusters/NAME.yaml, or pass --cluster")
+                raise Mistake(f"say where to run it: give {Option.CLUSTER} NAME, for clusters/NAME.yaml")
+            raise Mistake(f"no cluster is named. Add `cluster: NAME` for clusters/NAME.yaml, or give {Option.CLUSTER}")
         try:
             found = {
                 name: clusters(name, [Path(), *folders] if given else [*folders, Path()]) for name in given or written
@@ -171,7 +172,9 @@ def find_cluster(name: str, folders: Sequence[Path] = (Path(),)) -> Path:
     if "/" in name or name.endswith((".yaml", ".yml")):
         raise NoClusterFile(f"there is no cluster file {name}. Check the path.")
     if name == "sandbox":
-        raise NoClusterFile("no sandbox is up. Start one with `perfsweep sandbox up`, or name another --cluster.")
+        raise NoClusterFile(
+            f"no sandbox is up. Start one with `perfsweep sandbox up`, or name another {Option.CLUSTER}."
+        )
     known = sorted({file.stem for folder in folders for file in folder.glob("clusters/*.y*ml")})
     raise NoClusterFile(
         f"there is no clusters/{name}.yaml. "
@@ -210,10 +213,12 @@ def _read_overrides(overrides: Sequence[str], sweep: Sweep) -> dict[str, str]:
                     f"no variant is called `{name.rpartition(':')[0]}`. {nearest(name.rpartition(':')[0], variants)}"
                 )
             if name in _OF_THE_SWEEP and name not in (*sweep.params, *Configs(sweep.workload).keys):
-                raise ValueError(f"--set changes parameters, and `{name}` is a key of the sweep. Change it in the file")
+                raise ValueError(
+                    f"{Option.SET} changes parameters, and `{name}` is a key of the sweep. Change it in the file"
+                )
             check_param(name, value)
         except ValueError as error:
-            raise InputError(f"--set {text}: {sentence(str(error))}") from error
+            raise InputError(f"{Option.SET} {text}: {sentence(str(error))}") from error
         params[whose + name] = value
     return params
 
@@ -225,5 +230,5 @@ def read_options(texts: Sequence[str]) -> dict[str, str]:
         try:
             options |= check_options({name: value if equals else "true"})
         except ValueError as error:
-            raise InputError(f"--slurm {text}: {sentence(str(error))}") from error
+            raise InputError(f"{Option.SLURM} {text}: {sentence(str(error))}") from error
     return options

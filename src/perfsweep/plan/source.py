@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from perfsweep.errors import InputError
+from perfsweep.hints import Option
 from perfsweep.sweep.extends import with_its_bases
 from perfsweep.sweep.mistakes import sentence
 from perfsweep.sweep.values import check_param, nearest
@@ -135,13 +136,15 @@ def _read_axes(texts: Sequence[str]) -> dict[str, Plain]:
         values = [re.sub(r"""^(["'])(.*)\1$""", r"\2", each.strip()) for each in _VALUE.findall(listed)]
         try:
             if len({*values}) < 2:
-                raise ValueError("give a name and two values or more, as in micro_batch_size=1,2. For one, use --set")
+                raise ValueError(
+                    f"give a name and two values or more, as in micro_batch_size=1,2. For one, use {Option.SET}"
+                )
             if name in axes:
                 raise ValueError(f"`{name}` is varied twice. List all its values at once")
             for value in values:
                 check_param(name, value)
         except ValueError as error:
-            raise InputError(f"--vary {text}: {sentence(str(error))}") from error
+            raise InputError(f"{Option.VARY} {text}: {sentence(str(error))}") from error
         axes[name] = [*values]
     return axes
 
@@ -150,7 +153,7 @@ def _vary(document: Document, axes: dict[str, Plain]) -> None:
     matrix = document.data.get("matrix")
     if isinstance(matrix, dict) and (both := sorted(axes.keys() & matrix.keys())):
         raise InputError(
-            f"--vary {both[0]}: the sweep's `matrix` has this, and cases are not compared. Remove it there."
+            f"{Option.VARY} {both[0]}: the sweep's `matrix` has this, and cases are not compared. Remove it there."
         )
     for key in ("baseline", "only"):
         document.data.pop(key, None)

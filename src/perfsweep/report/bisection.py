@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from perfsweep.bisect.progress import BisectionResults
 from perfsweep.bisect.search import short
+from perfsweep.hints import Hint
 from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.phrases import change_and_interval
 from perfsweep.wording import count
@@ -11,7 +12,6 @@ from perfsweep.wording import count
 
 def answer(found: BisectionResults, *, is_running: bool = False) -> str:
     good, left = short(found.last_good), [*map(short, found.candidates)]
-    go_on = f"To go on: perfsweep bisect --run-id {found.run_id}"
     among = f"one of {', '.join(left)}" if len(left) < 6 else f"one of the {len(left)} from {left[0]} to {left[-1]}"
     return {
         "found": f"The first slow {found.param} is {left[0]}{f' ({found.subject})' if found.subject else ''}. "
@@ -20,10 +20,10 @@ def answer(found: BisectionResults, *, is_running: bool = False) -> str:
         "no difference": f"{left[-1]} is not slower than {good}, so there is nothing to search for.",
         "failed": f"The two ends could not be compared: {found.steps[-1].detail if found.steps else ''}.",
         "over budget": f"The budget ran out. If there is a first slow {found.param}, it is {among}. "
-        f"{go_on} --budget MORE",
+        f"{Hint('bisect', found.run_id, {'budget': 'MORE'})}",
         "unfinished": f"Running: {count(len(left), 'value')} left."
         if is_running
-        else f"Not finished: {count(len(left), 'value')} left. {go_on}",
+        else f"Not finished: {count(len(left), 'value')} left. {Hint('bisect', found.run_id)}",
     }[found.state]
 
 

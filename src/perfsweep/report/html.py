@@ -24,7 +24,6 @@ from perfsweep.report import (
     sheets,
     tables,
 )
-from perfsweep.report.form import for_the_form
 from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.links import log_path
 from perfsweep.report.pages import pages
@@ -55,7 +54,7 @@ def render(run: Run, results: Results, *, on_site: bool = False, part_of: str | 
             site_root="../../" if on_site else None,
             link=link,
             results=results,
-            error=for_the_form(results.error or "") if on_site else results.error,
+            error=results.error,
             started=phrases.moment(results.started_at),
             headline=phrases.title(results),
             profiles=[

@@ -1,6 +1,5 @@
 """What `perfsweep parse` shows."""
 
-from dataclasses import replace
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -49,7 +48,7 @@ def describe(log: Log, measure: Measure, setting: Setting) -> dict[str, Any]:
     value = None if failure else measure_log(log, measure, setting).value
     missed = [f"The log does not reach steps {measure.steps[0]}-{measure.steps[1]}."] if measure.steps else []
     if measure.pattern and not (failure or matches):
-        failure = replace(measured, detail=measured.detail.replace("`measure.pattern`", "--pattern"))
+        failure = measured
     steps = [
         {"step": number} | {name: finite(getattr(step, name)) for name in _STEP_FIELDS}
         for number, step in full_steps(log, setting).items()

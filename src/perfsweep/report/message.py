@@ -7,7 +7,6 @@ from datetime import tzinfo
 from perfsweep.credentials.blotting import blot
 from perfsweep.judge.model import Results, TrialResult
 from perfsweep.report import news, phrases
-from perfsweep.report.form import for_the_form
 from perfsweep.report.links import SiteLinks
 from perfsweep.report.problems import failed_alike
 from perfsweep.wording import count, listed
@@ -60,9 +59,7 @@ def _lines(results: Results, items: Sequence[news.Item], site: SiteLinks) -> Ite
     fresh, choices = [item for item in items if item.kind != "open"], phrases.opening(results, _MOST_CASES)
     yield f"{results.name} on {results.cluster}{state}:" + (" " if len(choices) == 1 else "\n  ") + "\n  ".join(choices)
     for each in results.runs:
-        yield from (
-            (f"  {each.cluster}: {line}" for line in _excerpt(for_the_form(each.error))[:3]) if each.error else ()
-        )
+        yield from ((f"  {each.cluster}: {line}" for line in _excerpt(each.error)[:3]) if each.error else ())
     for place, item in enumerate(fresh[:_MOST_ITEMS]):
         yield f"  {item.headline}"
         yield from (f"    {_brief(line)}" for line in item.details[: 2 + (item.kind == "upgraded")] if not place)

@@ -6,6 +6,7 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from perfsweep.hints import to_resume
 from perfsweep.judge.model import ProfileResult, Results
 from perfsweep.report import explanation, news, phrases, search, tables
 from perfsweep.report.layout import STYLES, draw, spaced
@@ -16,7 +17,7 @@ def render(results: Results, columns: Sequence[str] = ()) -> RenderableType:
     state = "" if results.state == "done" else f"  ({results.state_in_words})"
     heading = (results.name, "bold"), f" on {results.cluster}, run {results.run_id}", (state, "bold yellow")
     resumable = results.state in ("interrupted", "cancelled") and results.folder
-    resume = f" Resume with: perfsweep run --run-id {results.run_id}" if resumable else ""
+    resume = f" {to_resume(results.run_id)}" if resumable else ""
     return spaced(
         [Text.assemble(*heading)] if results.run_id else [],
         [Text.assemble((lead, "bold"), rest) for lead, rest in phrases.leads(results)],

@@ -15,6 +15,7 @@ from starlette.routing import Route
 from perfsweep import home
 from perfsweep.credentials.blotting import blot
 from perfsweep.errors import PerfsweepError
+from perfsweep.hints import in_a_browser
 from perfsweep.judge.of_run import results_of
 from perfsweep.judge.profiles import at_home, withheld
 from perfsweep.remote.secrets import hide_folders, shown_log
@@ -59,6 +60,7 @@ def create_site(password: str | None) -> Starlette:
 
 def _with_the_store(page: Callable[[Store, Request], Response]) -> Callable[[Request], Response]:
     def answer(request: Request) -> Response:
+        in_a_browser.set(True)
         try:
             with open_store() as store:
                 return page(store, request)

@@ -19,7 +19,6 @@ from perfsweep.plan.grid import label
 from perfsweep.report import bisection as bisection_report
 from perfsweep.report import diff as diff_report
 from perfsweep.report import history_page, phrases, sheets
-from perfsweep.report.form import for_the_form
 from perfsweep.report.layout import Sheet
 from perfsweep.report.pages import pages
 from perfsweep.store.database import Store, open_store
@@ -131,7 +130,7 @@ def may_go_on(run: Run) -> bool:
 def _answer(store: Store, found: Bisection, results: BisectionResults) -> str:
     step = store.current(found.id)
     is_running = bool(step and (is_driven(step) or now() - (step.finished_at or step.created_at) < _BETWEEN_STEPS))
-    return for_the_form(bisection_report.answer(results, is_running=is_running))
+    return bisection_report.answer(results, is_running=is_running)
 
 
 def _listed(store: Store, run: Run, of_bisection: str) -> Listed:

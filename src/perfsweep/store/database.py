@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session, selectinload
 
 from perfsweep import home, privacy
 from perfsweep.errors import InputError, StoreError, explaining_a_full_disk
+from perfsweep.hints import list_of_runs
 from perfsweep.store import restarts
 from perfsweep.store.tables import Bisection, Job, Run
 
@@ -105,7 +106,7 @@ class Store:
         if len(ids) > 1:
             raise InputError(f"Several runs start with `{wanted}`, such as {', '.join(ids)}. Give more of the id.")
         if not (run := self.get(ids[0]) if ids else None):
-            raise InputError(f"There is no run `{wanted}` in the store. `perfsweep runs` lists them.")
+            raise InputError(f"There is no run `{wanted}` in the store. {list_of_runs()} lists them.")
         return run
 
 

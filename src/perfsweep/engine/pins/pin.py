@@ -16,6 +16,7 @@ from perfsweep.engine.pins import sending
 from perfsweep.engine.pins.prepare_job import PrepareJob
 from perfsweep.engine.policy.budget import Budget
 from perfsweep.errors import ClusterError, InputError, PinError
+from perfsweep.hints import Retry
 from perfsweep.plan import pins
 from perfsweep.plan.grid import label
 from perfsweep.plan.prepare import PrepareShape, inputs_of
@@ -236,7 +237,7 @@ def _run(
             said = "".join(f"    {line}\n" for line in progress.reply.words.splitlines()[-8:])
             raise PinError(
                 f"{what} failed:\n{redact(said.encode()).decode()}{cure} Its files are in {folder}.",
-                f"To try again as it is: perfsweep run --run-id {driver.run.id}",
+                Retry("run", driver.run.id, purpose="To try again as it is"),
             )
     raise _Stopped
 
