@@ -100,7 +100,8 @@ class _Reading:
         # Within a round, a crash is taken to come after the steps.
         stretches.sort(key=lambda each: (each.round, each.source != main, not self._count(own[each.source])))
         whole = next(iter(own.values())) if len(own) == 1 else self._read(stretches)
-        whole = replace(whole, format=None, matches=[], named_matches={}, found=Findings(figures=_memory(own.values())))
+        found = Findings(losses=whole.found.losses, figures=_memory(own.values()))
+        whole = replace(whole, format=None, matches=[], named_matches={}, found=found)
         # One rank's steps do not show that another got over its crash.
         for each in filter(self._count, own.values()):
             whole.first_crash = whole.first_crash or each.first_crash

@@ -30,7 +30,7 @@ def of_log(log: Log, measure: Measure, setting: Setting, beside: Mapping[str, Me
         "llmb": llmb_figures(log),
         "curve": _thinned(values),
         "window": [window[0], window[-1]] if window else None,
-        "losses": _thinned({number: step.loss for number, step in log.steps.items() if step.loss is not None}),
+        "losses": _thinned(log.losses),
         "gpus": log.found.figures.get("gpus"),
         "mean": _mean([values[number] for number in window], measure, log.format),
         "steps": steps_counted(list(values), measure) or _requests(log),

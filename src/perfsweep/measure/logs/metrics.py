@@ -85,7 +85,7 @@ def metrics(log: Log, measure: Measure, setting: Setting) -> dict[str, float | N
             return figures.get(name)
         return measure.reduce(values) if all(map(math.isfinite, values)) else None
 
-    losses = [step.loss for step in steps.values() if step.loss is not None]
+    losses = [*log.losses.values()]
     batch, sequence = _batch_and_sequence(log, setting)
     fields = {name: "step_time_s" if name == "step_time" else name for name in BUILT_IN}
     found = {field: reduced(name, field) for name, field in fields.items()}

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from perfsweep.measure.logs import causes, crashes
+from perfsweep.measure.logs import causes, crashes, resuming
 from perfsweep.measure.logs.formats import FORMATS
+from perfsweep.measure.logs.losses import LossLines
 from perfsweep.measure.logs.result_files import ResultFiles
 from perfsweep.measure.logs.sieve import sift
 from perfsweep.measure.logs.steps import Findings, Step
@@ -58,6 +59,12 @@ class Log:
         ]
         return dict(sorted({step.step: step for step in (*with_tflops, *printed[len(with_tflops) :])}.items()))
 
+    @cached_property
+    def losses(self) -> dict[int, float]:
+        """By step, or else by the count of their lines. One that is not finite is kept."""
+        steps = self.found.losses or self.steps.values()
+        return {step.step: step.loss for step in steps if step.loss is not None}
+
 
 def read_log(
     file: Path, pattern: str | None = None, only_format: str = "auto", side_patterns: Iterable[str] = ()
@@ -76,6 +83,7 @@ def read_pieces(
         each: [] for each in (pattern, *log.side_matches) if each and len(re.compile(each).groupindex) > 1
     }
     findings = {name: Findings() for name in FORMATS if only_format in ("auto", name)}
+    loss_lines, resumed_at = LossLines(), None
     for piece in pieces:
         # The user's pattern may match anything, so it gets the whole piece.
         sifted = _plain(sift(piece))
@@ -89,6 +97,10 @@ def read_pieces(
         for each, groups in log.named_matches.items():
             groups += [match.groupdict("") for match in re.finditer(each, text, re.MULTILINE)]
         before, measured = measured, len(log.matches) if wanted else sum(e.measurements for e in findings.values())
+        if not any(map(_has_a_loss, findings.values())):
+            loss_lines.read(text)
+        if not before:
+            resumed_at = resumed_at or _resumed_at(text, pattern)
         signs = causes.find(sifted)
         first.read(text, measured - before, until=0 if _has_cause(log.signs) else _first_cause(text, signs))
         for failure, line in signs.items():
@@ -103,6 +115,10 @@ def read_pieces(
         if found.measurements:
             log.format, log.found = name, found
             break
+    if not _has_a_loss(log.found):
+        log.found.losses = loss_lines.steps()
+    if resumed_at:
+        log.found.figures["resumed_at"] = resumed_at
     # DeepSpeed prints the memory of a run that Trainer or Megatron reports on.
     for found in findings.values():
         log.found.figures |= {
@@ -112,6 +128,18 @@ def read_pieces(
     if pattern and not log.found.ended:
         log.found.ended = None
     return log
+
+
+def _has_a_loss(found: Findings) -> bool:
+    return any(step.loss is not None for step in found.printed)
+
+
+def _resumed_at(text: str, pattern: str | None) -> int | None:
+    """A run that restarts from a checkpoint of its own, after some steps, did not begin there."""
+    if not (said := resuming.find(text)):
+        return None
+    at, steps_done = said
+    return None if crashes.count_measurements(text[:at], pattern) else steps_done
 
 
 def _captured(pattern: re.Pattern[str], text: str) -> list[str]:

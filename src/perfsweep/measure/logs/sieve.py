@@ -12,7 +12,7 @@ _STRETCH = 1 << 14
 # It is ten times slower with all of them in one group.
 _SEARCHES = [
     SchemaValidator(core_schema.str_schema(pattern="|".join(words))).isinstance_python
-    for words in (causes.WORDS, [*crashes.WORDS, *FORMAT_WORDS])
+    for words in (causes.WORDS, [*crashes.WORDS, *FORMAT_WORDS], ["[Ll]oss|esum|heckpoint|global step|starts at"])
 ]
 
 

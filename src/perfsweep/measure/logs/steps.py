@@ -26,6 +26,8 @@ class Step:
     iteration: int | None = None
     samples_per_s: float | None = None
     tokens_per_s_per_gpu: float | None = None
+    #: How many steps the optimizer skipped since the line before, as it does when a gradient overflows.
+    skipped: int | None = None
 
 
 @dataclass
@@ -45,7 +47,10 @@ class Findings:
     printed: list[Step] = field(default_factory=list)
     #: Step time and TFLOPS from lines that have no step number. The k-th belongs to the k-th step printed.
     unnumbered: list[tuple[float, float]] = field(default_factory=list)
-    #: Figures of the whole run: those of `logs.metrics`, and `gpus`, `total_steps` and `log_interval`.
+    #: From lines of their own, where the steps have no loss.
+    losses: list[Step] = field(default_factory=list)
+    #: Figures of the whole run: those of `logs.metrics`, and `gpus`, `total_steps` and `log_interval`. `resumed_at` is
+    #: the steps that a checkpoint had done. A server's `requests`, `input_tokens` and `output_tokens` are totals.
     figures: dict[str, float] = field(default_factory=dict)
     #: Rows of a benchmark that has a table and no steps.
     table: list[dict[str, Any]] = field(default_factory=list)

@@ -168,7 +168,7 @@ def container_failure(log: Log) -> Outcome | None:
 def _check_training(log: Log) -> None:
     if log.found.wrong:
         raise NoValue(Failure.NAN, "the benchmark found wrong values in its own results", log.found.wrong)
-    for step in log.steps.values():
+    for step in (*log.steps.values(), *log.found.losses):
         if step.diverged:
             raise NoValue(Failure.NAN, f"the loss or gradient is not finite at step {step.step}", step.diverged)
 

@@ -39,5 +39,7 @@ def _read_loss(record: str, line: str, found: Findings) -> None:
         return
     # Trainer prints a loss of NaN as 0. A gradient alone may overflow in fp16, and that step is then skipped.
     is_sound = all_finite(loss) and (loss != 0 or all_finite(fields.get("grad_norm")))
-    found.printed.append(Step(len(found.printed) + 1, loss=loss, diverged=None if is_sound else line))
+    # Of the steps since the line before, only the last shows whether it was.
+    skipped = int(not all_finite(fields["grad_norm"])) if "grad_norm" in fields else None
+    found.printed.append(Step(len(found.printed) + 1, loss=loss, diverged=None if is_sound else line, skipped=skipped))
     found.ended = False

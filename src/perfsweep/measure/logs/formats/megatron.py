@@ -13,6 +13,8 @@ WORDS = "iteration|Step Time|allocated|seq_length|train_iters|log_interval|globa
 _RECORD = re.compile(r"iteration +(\d{1,12}) */ *(\d{1,12}) *(\|(?:(?!iteration +\d+ */)[^\n]){0,4000})", re.ASCII)
 # A field counts only with its closing bar, so a line cut inside a number gives no wrong number.
 _FIELD = re.compile(rf"\| *([^|:]+): *({NUMBER}) *(?=\|)", re.ASCII)
+#: As Megatron, GPT-NeoX and ms-swift name it.
+_LOSSES = ("lm loss", "lm_loss", "loss")
 _STEP_TIME = re.compile(rf"Step Time ?: *({NUMBER})s GPU utilization: *({NUMBER}) ?(?:MODEL_)?TFLOP/s/GPU", re.ASCII)
 _MEMORY = re.compile(r"max[- ](allocated|reserved)(-gigabytes)?: (\d+\.?\d*)(?= ?[|\n])", re.ASCII)
 # Megatron-LM lists its arguments with dots, and Bridge prints its configuration as YAML.
@@ -32,9 +34,13 @@ def read(text: str, found: Findings) -> None:
         fields = {name: float(number) for name, number in _FIELD.findall(record[3])}
         if (milliseconds := fields.get("elapsed time per iteration (ms)")) is None:
             continue
-        loss = fields.get("lm loss")
+        loss = next((fields[name] for name in _LOSSES if name in fields), None)
         # In fp16 a gradient may overflow while the loss scale settles; Megatron then skips the step, and says so.
-        gradient = None if fields.get("number of skipped iterations") else fields.get("grad norm")
+        skipped = fields.get("number of skipped iterations")
+        gradient = None if skipped else fields.get("grad norm")
+        # GPT-NeoX prints a loss of 0 when it skipped all the steps of a line.
+        if skipped and loss == 0:
+            loss = None
         finite = all_finite(loss, gradient) and not fields.get("number of nan iterations")
         found.printed.append(
             Step(
@@ -45,6 +51,7 @@ def read(text: str, found: Findings) -> None:
                 loss=loss,
                 diverged=None if finite else line_at(text, record.start()),
                 iteration=int(record[1]),
+                skipped=int(skipped) if skipped is not None and all_finite(skipped) else None,
             )
         )
         if batch := fields.get("global batch size"):

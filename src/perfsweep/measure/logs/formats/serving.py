@@ -11,10 +11,12 @@ import re
 from perfsweep.measure.logs.steps import NUMBER, Findings
 from perfsweep.sweep.built_in import BUILT_IN
 
-WORDS = r"Serving Benchmark|requests:|concurrency:|[Rr]equest rate|/s\):|\(ms\):|=========="
+WORDS = r"Serving Benchmark|requests:|tokens:|concurrency:|[Rr]equest rate|/s\):|\(ms\):|=========="
 _ROWS = {
     "Successful requests": "requests",
     "Failed requests": "failed_requests",
+    "Total input tokens": "input_tokens",
+    "Total generated tokens": "output_tokens",
     "Maximum request concurrency": "concurrency",
     "Max request concurrency": "concurrency",
     # As some versions of SGLang spell it.
@@ -29,6 +31,7 @@ _ROWS = {
     "P99 TPOT (ms)": "p99_tpot_ms",
     "P99 ITL (ms)": "p99_itl_ms",
 }
+_WORK = ("requests", "input_tokens", "output_tokens")
 _TITLE = "Serving Benchmark Result"
 _MARK = re.compile(rf"{_TITLE}|({'|'.join(map(re.escape, _ROWS))}): +({NUMBER})\s|={{20}}", re.ASCII)
 
@@ -46,3 +49,6 @@ def read(text: str, found: Findings) -> None:
             found.ended = True
     if found.table:
         found.figures = {name: value for name, value in found.table[-1].items() if name in BUILT_IN}
+    for name in _WORK:
+        if counts := [row[name] for row in found.table if name in row]:
+            found.figures[name] = sum(counts)
