@@ -1,6 +1,7 @@
 import textwrap
 
 import pytest
+from answers import answering
 
 from perfsweep.plan.load import load_plan
 
@@ -19,3 +20,8 @@ def load(tmp_path, monkeypatch):
         return load_plan("s.yaml", None, overrides)
 
     return load
+
+
+@pytest.fixture
+def answer(tmp_path):
+    return answering(tmp_path)

@@ -1,90 +1,14 @@
-"""Caveats and the choice, from runs that are made up. Each run's results.csv must give `compare` the same answer."""
+"""Caveats and the choice, from runs that are made up."""
 
 import csv
-import json
-import random
 import re
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from stored import finished, plan_of
-from typer.testing import CliRunner
+from answers import CRASH, NODE, OOM, PATTERN, compare, megatron, titan
 
-from perfsweep.cli.main import app
-from perfsweep.measure.logs.facts import of_log
-from perfsweep.measure.logs.metrics import Setting
-from perfsweep.measure.logs.reader import read_log
-from perfsweep.measure.logs.value import failure_of, measure_log
-from perfsweep.outcomes import Failure, Outcome
-from perfsweep.plan.plan import Plan
-from perfsweep.report import files, markdown, message
-
-OOM, CRASH, NODE = Failure.CUDA_OOM, Failure.EXIT_CODE, Failure.NODE_FAILURE
-PATTERN = {"pattern": r"\(ms\): (\S+)", "better": "lower"}
-
-
-def megatron(ms, steps=40, *, stall=0, batch=8, length=4_096, loss=2.0, total=True):
-    """With `stall`, every third step takes that long."""
-    lines = [f"  seq_length .......... {length}\n"] * bool(length)
-    for step in range(1, steps + 1):
-        took, of = stall if stall and step % 3 == 0 else ms, f" iteration {step}/ {steps} |" * total
-        lines.append(
-            f"{of} elapsed time per iteration (ms): {took:.2f} | global batch size: {batch} | lm loss: {loss} |\n"
-        )
-    return "".join(lines)
-
-
-def titan(tps, steps=40):
-    return "".join(
-        f"step: {step}  loss: 2.0  memory: 1GiB(1%)  tps: {tps:,.0f}  tflops: 9.0  mfu: 1%\n"
-        for step in range(1, steps + 1)
-    )
-
-
-@pytest.fixture
-def answer(tmp_path):
-    def answer(logs, blocks=6, overrides=None, **keys):
-        """`logs` gives each variant's log, or its failure, from the noise `x` and the block, position and case."""
-        keys = {"variants": {name: {"v": name} for name in logs}, "repeats": blocks, "infeasible": [OOM]} | keys
-        plan, noise = plan_of(**keys), random.Random(1)
-        plan = Plan(plan.sweep, plan.cluster, overrides)
-        run, measure = finished(plan, lambda *_: 1), plan.sweep.measure
-        for job in run.jobs:
-            nodes = noise.gauss(1, 0.003)
-            for trial in job.trials:
-                place = {"block": job.block, "position": trial.position, "case": job.case_label}
-                log = logs[trial.variant](nodes * noise.gauss(1, 0.002), **place)
-                (tmp_path / "log").write_text("" if isinstance(log, Failure) else log)
-                read = read_log(tmp_path / "log", measure.pattern)
-                trial.take(
-                    Outcome(None, log) if isinstance(log, Failure) else failure_of(read) or measure_log(read, measure)
-                )
-                trial.facts = of_log(read, measure, Setting())
-        results = files.write(run)
-        if any(each.n for each in results.variants):
-            again = compare(Path(results.folder, "results.csv"))
-            assert essence(again) == essence(asdict(results))
-        return results
-
-    return answer
-
-
-def compare(*arguments):
-    return json.loads(
-        CliRunner().invoke(app, ["compare", *map(str, arguments), "--json"], catch_exceptions=False).stdout
-    )
-
-
-def essence(results):
-    keys = "case", "baseline", "variant", "n", "verdict", "caveats", "same_as_baseline", "per_gpu"
-    return (
-        [
-            [*map(each.get, keys), [round(end, 6) for end in each["interval_pct"] or ()]]
-            for each in results["comparisons"]
-        ],
-        [(each["case"], each["variant"], each["tied"]) for each in results["choices"]],
-    )
+from perfsweep.outcomes import Failure
+from perfsweep.report import markdown, message
 
 
 def takes(ms, **how):
@@ -120,6 +44,7 @@ def case(name, logs, verdicts, choice, words, **keys):
     ("logs", "keys", "verdicts", "choice", "words"),
     [
         case("faster", [A, takes(950)], "faster", "b", "Use b, which is 5.1% faster than a ("),
+        case("the rival never ran", [A, fails(Failure.CANCELLED)], "inconclusive", "", "No choice: b has no data"),
         case("slower", [A, takes(1_050)], "slower", "a", "Keep a: b is 4.9% slower ("),
         case("the same", [A, A], "equivalent", "a b", "Keep a: b is within 1% of it in 6 paired blocks."),
         case("too few", [A, takes(950)], "inconclusive", "a", "% faster in 2 paired blocks, too few", blocks=2),
@@ -228,7 +153,7 @@ def case(name, logs, verdicts, choice, words, **keys):
             measure={"metric": "tokens_per_s"},
         ),
         case("made alike by --set", [A, takes(950)], "faster", "a", "same settings", overrides={"v": "x"}),
-        case("other rules", [A, takes(980)], "equivalent", "a b", "within 5% of it", margin="5%", pairing="none"),
+        case("other rules", [A, takes(980)], "equivalent", "a b", "under the margin of 5%", margin="5%", pairing="none"),
         case("one slow line", [takes(15_000, steps=1), A], "faster unequal_steps", "", "No choice"),
         case("some trials stall", [A, stalls_in(2, 5)], "faster", "a", "slower by its mean step"),
         case("one trial stalls", [A, stalls_in(2)], "faster", "b", "Use b"),

@@ -24,6 +24,7 @@ _FIELDS = (
     "curves",
     "noise",
     "slow_nodes",
+    "bad_nodes",
     "notes",
 )
 
@@ -36,6 +37,7 @@ def compare(
     ],
     baseline: Annotated[str, typer.Option(metavar="NAME", help="Default: the first.", show_default=False)] = "",
     margin: Annotated[str, typer.Option(metavar="PERCENT", help="A change inside it is `equivalent`.")] = "1%",
+    loss_tolerance: Annotated[str, typer.Option(metavar="PERCENT", help="Logs: how far a loss may be off.")] = "5%",
     higher_is_better: Annotated[bool, typer.Option("--higher-is-better", help="As for a throughput.")] = False,
     min_repeats: Annotated[int, typer.Option(min=2, metavar="N", help="The fewest blocks for a verdict.")] = 3,
     max_repeats: Annotated[
@@ -82,7 +84,8 @@ def compare(
         rows = trials.from_logs(sources, measure, paired=paired)
         if higher_is_better and any(row.value and not row.metric.higher_is_better for row in rows):
             raise InputError("--higher-is-better: these logs give a step time, of which less is better. Remove it.")
-    flags = Flags(baseline.strip(), margin_pct, min_repeats if is_given("min_repeats") else None, max_repeats)
+    repeats = min_repeats if is_given("min_repeats") else None, max_repeats
+    flags = Flags(baseline.strip(), margin_pct, *repeats, read_percent("--loss-tolerance", loss_tolerance))
     results = results_of_rows(rows, flags, measure, of_the_run)
     if as_json:
         print_json({name: value for name, value in asdict(results).items() if name in _FIELDS})

@@ -9,6 +9,7 @@ from typing import IO
 
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.lifecycle import Event, after_fetch, move
+from perfsweep.engine.review import review
 from perfsweep.engine.trials import gpu_samples, result_files
 from perfsweep.engine.trials.ended import EndedJob
 from perfsweep.measure.logs.suggestions import suggest
@@ -35,6 +36,7 @@ def collect(driver: Driver, tokens: Sequence[str]) -> list[str]:
     for start in range(0, len(jobs), _BATCH):
         for ended in driver.patiently(partial(_fetch, driver, jobs[start : start + _BATCH])):
             _take(driver, ended)
+        review(driver.plan, driver.run, {job.token for job in jobs[start : start + _BATCH]})
         driver.save()
     return [job.token for job in jobs if job.phase == Phase.COLLECTED]
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from dataclasses import replace
 from functools import cache, cached_property
 
-from perfsweep.judge import caveats, side_metrics, work
-from perfsweep.judge.caveats import CAVEATS, MEAN_DISAGREES, OVER_LIMIT, SAME_AS_BASELINE, Caveat, Side
+from perfsweep.judge import caveats, nodes, same_work, side_metrics, steadiness, training, work
+from perfsweep.judge.caveats import CAVEATS, MEAN_DISAGREES, NOT_SHOWN, OVER_LIMIT, SAME_AS_BASELINE, Caveat, Side
 from perfsweep.judge.finding import Finding
 from perfsweep.judge.model import ComparisonResult, MetricChange, VariantResult
 from perfsweep.judge.screening import Searched
@@ -47,6 +47,12 @@ class Advice:
         """
         self.baseline = baseline or next(iter(params))
         self.case, self.params, self.measure, self._more = case, params, measure, more
+        #: The blocks that a slow node spoilt, where enough are left without them.
+        self.spoilt = [*nodes.slow_only_there(rows)] if rules.paired else []
+        left_out = {each.block for each in self.spoilt}
+        if len({row.block for row in rows if row.value} - left_out) < rules.fewest:
+            self.spoilt, left_out = [], set()
+        rows = [row for row in rows if row.block not in left_out or not row.value]
         self.declared, self._given, self.searched, self._links = declared, rows, searched, links
         self.rows = work.on_equal_terms(rows, measure) if measure else rows
         self.infeasible = {row.variant: row.failure for row in rows if row.infeasible}
@@ -82,7 +88,15 @@ class Advice:
 
         def of_row(row: Observation, label: str) -> Observation:
             own = row.table.get(label, {})
-            whole = {"mean": None, "steps": None, "losses": (), "table": {}, "metrics": {**row.metrics, **own}}
+            whole = {
+                "mean": None,
+                "steps": None,
+                "losses": (),
+                "course": (),
+                "extremes": {},
+                "table": {},
+                "metrics": {**row.metrics, **own},
+            }
             return replace(row, value=row.value and own.get(self.metric.name), **whole)  # type: ignore[arg-type]
 
         return {
@@ -92,7 +106,7 @@ class Advice:
                 self.params,
                 rules,
                 measure,
-                self._more,
+                self._of_the_run,
                 self.declared,
                 baseline=self.baseline,
             )
@@ -136,11 +150,12 @@ class Advice:
 
     @cached_property
     def among_the_rest(self) -> "Advice | None":
-        """When the baseline fails at times or breaks a limit, the others are compared with each other too."""
+        """When the baseline is ruled out by its own fault, the others are compared with each other too."""
         if not self.feasible:
             return None
-        over_limit = (each.rules_out for own in self.caveats.values() for each in own if each.code == OVER_LIMIT)
-        if not (self.sides[self.feasible[0]].failures or any(self.feasible[0] in each for each in over_limit)):
+        # Trials that ended early leave it open how the baseline would have done.
+        faults = (each for own in self.caveats.values() for each in own if each.code != "unequal_steps")
+        if not (self.sides[self.feasible[0]].failures or any(self.feasible[0] in each.rules_out for each in faults)):
             return None
         left = [
             name
@@ -222,7 +237,7 @@ class Advice:
 
     def _finding(self, name: str) -> Finding:
         sides, by_mean = (self.sides[self.feasible[0]], self.sides[name]), None
-        if self.by_mean and all(side.measured for side in sides) and caveats.stall_unequally(*sides):
+        if self.by_mean and all(side.measured for side in sides) and steadiness.stall_unequally(*sides):
             by_mean = self.by_mean.comparisons[name]
         usual = self.contest.comparisons[name]
         return Finding(name, self.feasible[0], usual, by_mean, self.caveats[name], self.rules.sign)
@@ -265,29 +280,36 @@ class Advice:
         if (declared := next(iter(self.params))) != baseline.name:
             why = "is infeasible" if declared in self.infeasible else "has no value"
             yield Caveat(f"The baseline, {declared}, {why} here, so {baseline.name} takes its place.")
-        yield from self._more(baseline.name, variant.name)
+        for each in self.spoilt:
+            yield Caveat(f"{each.sentence}, so block {each.block} is left out.")
+        yield from self._of_the_run(baseline.name, variant.name)
+        yield from caveats.about_complaints(baseline, variant)
         yield from (*self.about_limits(baseline.name), *self.about_limits(variant.name))
         yield from caveats.about_heat(baseline, variant)
         if not (baseline.measured and variant.measured):
             return
         pair = baseline.measured[0], variant.measured[0]
         if unlike := [row for row in (*variant.measured, *baseline.measured) if not work.are_comparable(pair[0], row)]:
-            yield caveats.about_metrics(pair[0], replace(unlike[0], variant=variant.name))
+            yield same_work.about_metrics(pair[0], replace(unlike[0], variant=variant.name))
             return
         if self._about_throughput:
             yield Caveat(self._about_throughput)
         params = self.params[baseline.name], self.params[variant.name]
         if self.measure and (sizes := work.unequal(pair, self._samples, params, self.measure)):
-            yield caveats.about_work(baseline.name, variant.name, sizes, has_pattern=self.measure.is_users_own)
+            yield same_work.about_work(baseline.name, variant.name, sizes, has_pattern=self.measure.is_users_own)
         elif self.measure and self.metric.name == "step_time" and pair[0].log_format == pair[1].log_format:
-            yield from caveats.about_unknown_sizes(baseline, variant)
-        yield from caveats.about_loss(baseline, variant)
+            yield from same_work.about_unknown_sizes(baseline, variant)
+        yield from same_work.about_amounts(baseline, variant)
+        yield from same_work.about_first_steps(baseline, variant)
+        yield from training.about_training(baseline, variant, self.rules.loss_tolerance_pct)
         has_one_batch = work.declared(BATCH, params[0]) == work.declared(BATCH, params[1])
-        yield from caveats.about_steps(baseline, variant, has_one_batch=has_one_batch)
-        if not (found := self.contest.comparisons[variant.name]).interval_pct:
+        yield from same_work.about_steps(baseline, variant, has_one_batch=has_one_batch)
+        found = self.contest.comparisons[variant.name]
+        yield from steadiness.about_drift(baseline, variant, found, self.rules)
+        if not found.interval_pct:
             return
         if self.by_mean:
-            yield from caveats.about_mean(baseline, variant, found, self.by_mean)
+            yield from steadiness.about_mean(baseline, variant, found, self.by_mean)
         orders = self._orders(look := self.contest.look(variant.name))
         if (
             dependence := orders
@@ -295,6 +317,20 @@ class Advice:
             and orders.dependence(variant.name, baseline.name)
         ):
             yield caveats.about_order(baseline.name, variant.name, dependence)
+
+    def _of_the_run(self, baseline: str, variant: str) -> Iterator[Caveat]:
+        """An effect shows that the variant ran, where nothing else does."""
+        for each in self._more(baseline, variant):
+            if each.code != NOT_SHOWN or each.about or not self._has_an_effect(variant):
+                yield each
+
+    def _has_an_effect(self, name: str) -> bool:
+        """Or too few trials to look for one."""
+        contests = self.contest, self.by_mean, *(row.contest for row in self.by_row.values() if row.feasible)
+        intervals = [each.comparisons[name].interval_pct for each in contests if each and name in each.comparisons]
+        if not intervals[0] or any(each and (each[0] > 0 or each[1] < 0) for each in intervals):
+            return True
+        return any(each.verdict in ("better", "worse") for each in self._metric_changes[name].values())
 
     @cached_property
     def _about_throughput(self) -> str | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from perfsweep.judge.advice import Advice, ranked_for_baseline
-from perfsweep.judge.caveats import Caveat
+from perfsweep.judge.caveats import NOT_SHOWN, Caveat
 from perfsweep.judge.screening import Screening, Searched
 from perfsweep.judge.settings import about_settings
 from perfsweep.measure.observation import Observation, own_failure
@@ -16,6 +16,7 @@ from perfsweep.stats.compare import KnownNoise, LaterLook, Rules
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Job, Phase, Run, Trial
 from perfsweep.sweep.search import SCREENING
+from perfsweep.wording import listed
 
 #: A variant that fails by its own fault in its first so many blocks is not run again.
 _MOST_FAILURES = 2
@@ -41,7 +42,7 @@ class CaseTrials:
         self.jobs = jobs
         #: By variant and block. Only the last attempt counts, so a pair never joins two allocations.
         self.last: dict[str, dict[int, Attempt]] = {name: {} for name in case.variants}
-        #: The failures that a person has had run again. They still count against their variant.
+        #: The failures that a person has had run again. Unless mended, they still count against their variant.
         self.retried: list[Attempt] = []
         for job in jobs:
             for trial in job.trials:
@@ -93,12 +94,29 @@ class CaseTrials:
         values = [row.metrics[metric] for row in self.advice.sides[variant].measured if metric in row.metrics]
         return values if min(values, default=0) > 0 else []
 
+    def is_mended(self, attempt: Attempt) -> bool:
+        """Of a retried failure: whether it came before the first step, and has not come back."""
+        trial, name = attempt.trial, attempt.trial.variant
+        if _has_steps(trial) or trial.failure == Failure.NAN or not (since := self.counted(name)):
+            return False
+        if any(own_failure(each.trial.failure) for each in self.last[name].values()):
+            return False
+        # A workload that prints only a result does not show how far it got. A missing file fails every trial.
+        has_failed = {each.job.block for each in self.retried if each.trial.variant == name}
+        ran_at_first = any(block < max(has_failed) for block in since.keys() - has_failed)
+        return any(map(_has_steps, since.values())) or (len(has_failed) > 1 and not ran_at_first)
+
+    @cached_property
+    def observations(self) -> list[Observation]:
+        """Of the last attempts."""
+        return [self.row(each) for own in self.last.values() for each in own.values()]
+
     @cached_property
     def advice(self) -> Advice:
         placings = [self._blocks_by_nodes(self.feasible[0], name) for name in self.feasible[1:]]
         on_same_nodes = any(together for together, _ in placings) or not any(apart for _, apart in placings)
         rules = replace(self._rules, paired=on_same_nodes and all(job.paired for job in self.jobs))
-        rows = [*map(self.row, self.retried), *(self.row(each) for own in self.last.values() for each in own.values())]
+        rows = [*(self.row(each) for each in self.retried if not self.is_mended(each)), *self.observations]
         params = {name: variant.params for name, variant in self.case.variants.items()}
         sweep, searched = self.plan.sweep, None
         if screening := self.screening:
@@ -144,8 +162,19 @@ class CaseTrials:
             failure = self.screening and self.screening.unfit.get(declared)
             why = f"failed its screening ({failure})" if failure else "is left out here"
             yield Caveat(f"The baseline, {declared}, {why}, so {baseline} takes its place.")
-        if any(each.trial.variant in (baseline, variant) for each in self.retried):
+        retried = [each for each in self.retried if each.trial.variant in (baseline, variant)]
+        if not all(map(self.is_mended, retried)):
             yield Caveat("What failed was run again. If its cause is mended, a new run gives a choice without it.")
+        elif retried:
+            names = listed([*dict.fromkeys(each.trial.variant for each in retried)])
+            yield Caveat(f"At first {names} failed before its first step. That was retried, and has not come back.")
+        for name in (each for each in (baseline, variant) if each in self.unapplied):
+            why = next(
+                each.trial.detail for each in self.last[name].values() if each.trial.failure == Failure.NOT_APPLIED
+            )
+            yield Caveat(
+                f"In a trial of {name}, {why}.", NOT_SHOWN, {name: "did not run with its settings"}, about=name
+            )
         together, apart = self._blocks_by_nodes(baseline, variant)
         if apart and all(job.paired for job in self.jobs):
             yield Caveat(
@@ -153,7 +182,7 @@ class CaseTrials:
                 "for `pair_wait`. Differences between nodes then widen the interval."
             )
         if self.counted(baseline) and self.counted(variant) and not self.plan.sweep.aa:
-            first, second = (next(iter(self.counted(name).values())).facts for name in (baseline, variant))
+            first, second = ([trial.facts for trial in self.counted(name).values()] for name in (baseline, variant))
             yield from about_settings(self.plan, self.case, (baseline, variant), (first, second))
             yield from map(Caveat, self.plan.without_effect)
 
@@ -163,7 +192,9 @@ def cases_of(plan: Plan, run: Run, *, confirming: bool = False) -> list[CaseTria
     jobs = _by_case(job for job in run.jobs if not job.purpose)
     known = {label: KnownNoise(**each) for label, each in (run.history or {}).get("noise", {}).items()}
     repeats = plan.sweep.repeats
-    rules = Rules(margin_pct=plan.sweep.margin, looks=(repeats.min, repeats.max))
+    rules = Rules(
+        margin_pct=plan.sweep.margin, loss_tolerance_pct=plan.sweep.loss_tolerance, looks=(repeats.min, repeats.max)
+    )
     screened, found = unscored(plan, run, SCREENING), []
     for case in plan.cases:
         more, screening = plan.more_blocks(case), None
@@ -187,6 +218,10 @@ def unscored(plan: Plan, run: Run, purpose: str) -> dict[int, CaseTrials]:
         names = dict.fromkeys(trial.variant for job in jobs for trial in job.trials)
         found[number] = CaseTrials(own, own.cases[number - 1].with_only(names), jobs, Rules())
     return found
+
+
+def _has_steps(trial: Trial) -> bool:
+    return bool(trial.facts.get("curve") or trial.facts.get("losses"))
 
 
 def _by_case(jobs: Iterable[Job]) -> defaultdict[int, list[Job]]:

@@ -1,42 +1,37 @@
 """What a reader should know before trusting a comparison of two variants."""
 
 import math
-import statistics
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from perfsweep.judge.model import ComparisonResult
-from perfsweep.judge.work import IN_WORDS, what_it_measures
-from perfsweep.measure.logs.window import WARMUP_STEPS
-from perfsweep.measure.observation import BATCH, LENGTH, Observation
-from perfsweep.stats import loss
-from perfsweep.stats.compare import Comparison, Contest, Verdict
-from perfsweep.stats.model import TINY, pooled
+from perfsweep.measure.observation import Observation
 from perfsweep.stats.order import Dependence
-from perfsweep.sweep.built_in import BUILT_IN, SPEEDS
 from perfsweep.wording import count, listed, percent
 
 #: The codes of `caveats` in the JSON, each with the words that stand beside a verdict.
 CAVEATS = {
     "failed_trials": "failed trials",
     "loss_differs": "loss differs",
+    "not_training": "not training",
     "mean_disagrees": "mean disagrees",
+    "not_steady": "not steady",
+    "not_shown": "not shown to apply",
     "order_dependent": "depends on order",
     "unequal_steps": "unequal steps",
     "unequal_work": "unequal work",
     "over_limit": "over a limit",
 }
 #: Those that make a variant worse, however fast it is.
-HARMS = ("failed_trials", "loss_differs", "unequal_steps")
+HARMS = ("failed_trials", "loss_differs", "not_training", "not_steady", "unequal_steps")
 OVER_LIMIT = "over_limit"
+NOT_SHOWN = "not_shown"
 MEAN_DISAGREES = "mean_disagrees"
 #: It rules a variant out as those do, and has a field of its own in the JSON.
 SAME_AS_BASELINE = "same_as_baseline"
 #: Stalls that add less than this to one side than to the other are passed over. On the logarithmic scale.
 SMALLEST_STALLS = math.log(1.01)
-#: The chance that stalls which both sides share are taken for one side's.
-_CHANCE = 0.01
 
 
 @dataclass(frozen=True)
@@ -76,6 +71,10 @@ class Side:
         return f"failed in {which}" + (kinds and f" ({kinds})")
 
     @property
+    def complaints(self) -> list[str]:
+        return [*dict.fromkeys(line for row in self.measured if row.started for line in row.started.complaints)]
+
+    @property
     def stalls(self) -> list[float]:
         """What each trial's mean step adds to its value, on the logarithmic scale."""
         return [math.log(row.stall_factor) for row in self.measured]
@@ -87,10 +86,9 @@ def with_caveats(comparison: ComparisonResult, *, has_data: bool = True) -> str:
 
 
 def caveats_in_words(comparison: ComparisonResult) -> list[str]:
+    of_the_baseline = {"failed_trials": "failed trials of the baseline", "not_training": "baseline not training"}
     words = [
-        f"{CAVEATS[code]} of the baseline"
-        if code == "failed_trials" and code not in comparison.harms
-        else CAVEATS[code]
+        CAVEATS[code] if code in comparison.harms else of_the_baseline.get(code, CAVEATS[code])
         for code in comparison.caveats
     ]
     return [*words, "same settings"] if comparison.same_as_baseline else words
@@ -101,110 +99,6 @@ def about_failures(baseline: Side, variant: Side) -> Iterator[Caveat]:
         if words := side.how_it_failed:
             survivors = ", so only its survivors were timed" if side.measured else ""
             yield Caveat(f"{side.name} {words}{survivors}.", "failed_trials", {side.name: words}, about=side.name)
-
-
-def about_loss(baseline: Side, variant: Side) -> Iterator[Caveat]:
-    # With another batch, the loss follows another curve anyway.
-    sizes = [side.measured[0].sizes for side in (baseline, variant)]
-    if any(sizes[0][name] != sizes[1][name] for name in {BATCH, LENGTH}.intersection(*sizes)):
-        return
-    curves = (
-        [{int(at): each for at, each in row.losses} for row in side.measured if row.losses]
-        for side in (baseline, variant)
-    )
-    if off := loss.departure(*curves):
-        step, theirs, ours = off
-        yield Caveat(
-            f"Its loss leaves the baseline's: {ours:.4g} against {theirs:.4g} at step {step}. "
-            "Check that it trains rightly.",
-            "loss_differs",
-            {variant.name: "has a loss that leaves the baseline's"},
-            about=variant.name,
-        )
-
-
-def about_steps(baseline: Side, variant: Side, *, has_one_batch: bool) -> Iterator[Caveat]:
-    """Where a log does not say how many steps it means to take, only the other variant's shows that it ended early."""
-    for side, other in ((variant, baseline), (baseline, variant)):
-        own, theirs = (
-            sorted((row for row in each.measured if row.steps), key=lambda row: row.steps or 0)
-            for each in (side, other)
-        )
-        if not (own and theirs):
-            continue
-        short, usual = own[0], theirs[len(theirs) // 2]
-        is_fixed = has_one_batch and len(theirs) > 1 and theirs[0].steps == theirs[-1].steps
-        if _is_short(short, usual) or (is_fixed and _stopped_early(short, usual)):
-            words = f"measured only {count(short.steps or 0, 'step')} where {other.name} measured {usual.steps:,}"
-            yield Caveat(
-                f"{side.name} {words}. Check its log for a crash. With `measure.steps`, a trial that ends early fails.",
-                "unequal_steps",
-                {variant.name: f"was compared with a trial of {side.name} that ended early"} | {side.name: words},
-                about=side.name,
-            )
-
-
-def _is_short(row: Observation, usual: Observation) -> bool:
-    """Fewer steps are no sign of a crash if they hold the same samples, or took the same time."""
-    steps = (row.steps or 0) / (usual.steps or 1)
-    batch = row.sizes[BATCH] / usual.sizes[BATCH] if BATCH in row.sizes and BATCH in usual.sizes else 1
-    weight = max(batch, _slowness(row, usual))
-    # The first few steps are slow anyway.
-    return steps * (weight if weight > 1.5 and (row.steps or 0) >= WARMUP_STEPS else 1) < 0.5
-
-
-def _stopped_early(row: Observation, usual: Observation) -> bool:
-    """`usual` is of a side that takes the same number of steps in every trial. A program that died without a word
-    has fewer. So has one whose steps are another size, or one that runs for a fixed time and is slower."""
-    # A server's steps are its requests, and its log says how many of them failed.
-    has_steps = row.metric.name in SPEEDS or row.metric.name not in BUILT_IN
-    if not has_steps or row.throughput_unit or row.sizes != usual.sizes:
-        return False
-    # With the warm-up, which was not measured.
-    own, theirs = (steps + min(steps, WARMUP_STEPS) for steps in (row.steps or 0, usual.steps or 0))
-    slowness = _slowness(row, usual)
-    took_as_long = slowness > 1.05 and own * slowness > 0.9 * theirs
-    # A fixed time may end just before a step, or just after it.
-    return (usual.steps or 0) - (row.steps or 0) > 1 and not took_as_long
-
-
-def _slowness(row: Observation, usual: Observation) -> float:
-    ratio = (row.value or 1) / (usual.value or 1) if row.metric == usual.metric else 1
-    return 1 / ratio if row.metric.higher_is_better else ratio
-
-
-def stall_unequally(one: Side, other: Side) -> bool:
-    """Whether one side's stalls cost more than the other's, beyond chance."""
-    stalls = pooled(one.stalls, other.stalls)
-    if abs(stalls.effect) < SMALLEST_STALLS:
-        return False
-    worse, better = (one.stalls, other.stalls) if stalls.effect > 0 else (other.stalls, one.stalls)
-    # Stalls that both sides share, at random, seldom part them so widely.
-    is_always = min(len(worse), len(better)) > 2 and min(worse) > 2 * max(better) + SMALLEST_STALLS
-    return is_always or bool(stalls.freedom and abs(stalls.effect) > stalls.half_width(_CHANCE) + TINY)
-
-
-def about_mean(baseline: Side, variant: Side, usual: Comparison, by_mean: Contest) -> Iterator[Caveat]:
-    found, stalls = by_mean.comparisons[variant.name], pooled(variant.stalls, baseline.stalls)
-    if abs(stalls.effect) < SMALLEST_STALLS or found.change_pct is None or usual.change_pct is None:
-        return
-    gain, mean_gain = (-by_mean.rules.sign * each for each in (usual.change_pct, found.change_pct))
-    worse, better = (variant, baseline) if stalls.effect > 0 else (baseline, variant)
-    words = f"is {percent(abs(mean_gain))}% {'faster' if mean_gain > 0 else 'slower'} by its mean step"
-    told, who = f"It {words}, which is what a run pays for.", "it" if worse is variant else baseline.name
-    zones = {math.copysign(1, each) * (abs(each) > by_mean.rules.margin_pct) for each in (gain, mean_gain)}
-    if found.verdict == usual.verdict or (found.verdict == Verdict.INCONCLUSIVE and len(zones) == 1):
-        if mean_gain < gain / 2 and usual.verdict == Verdict.FASTER:
-            yield Caveat(f"{told} The median hides that it stalls.", aside=f"it {words}".replace(" is ", " is only "))
-        return
-    is_loser = worse is variant and found.verdict != Verdict.FASTER
-    rules_out = {variant.name: words if mean_gain < 0 else "loses its gain to stalls"} if is_loser else {}
-    if stall_unequally(baseline, variant):
-        yield Caveat(f"{told} The median hides that {who} stalls.", MEAN_DISAGREES, rules_out, about=worse.name)
-        return
-    stalled = sum(each > statistics.median(better.stalls) + SMALLEST_STALLS for each in worse.stalls)
-    sentence = f"{told} That may be chance: {who} stalls more in {stalled} of {len(worse.stalls)} trials."
-    yield Caveat(sentence, None, rules_out, is_open=True) if stalled > 1 else Caveat(sentence)
 
 
 def about_order(baseline: str, variant: str, found: Dependence) -> Caveat:
@@ -224,22 +118,6 @@ def about_order(baseline: str, variant: str, found: Dependence) -> Caveat:
     return Caveat(f"{changes}. {cure}", "order_dependent", {variant: "depends on the running order"}, found.is_open)
 
 
-def about_work(baseline: str, variant: str, sizes: str, *, has_pattern: bool) -> Caveat:
-    cure = (
-        "Measure a throughput, and name its unit in `measure.unit` or --metric, as in tokens/s a GPU"
-        if has_pattern
-        else "Have every log print it, or in a sweep set `global_batch_size`, `seq_length` and `gpus`"
-    )
-    sentence = f"The two differ in {sizes}, which the figures do not allow for. {cure}."
-    return Caveat(sentence, "unequal_work", {variant: f"differs from {baseline} in {sizes}"})
-
-
-def about_unknown_sizes(baseline: Side, variant: Side) -> Iterator[Caveat]:
-    for side, other in ((baseline, variant), (variant, baseline)):
-        if lacking := [IN_WORDS[name] for name in other.measured[0].sizes if name not in side.measured[0].sizes]:
-            yield Caveat(f"Not checked: whether {side.name} has the same {listed(lacking)}. Its logs do not say.")
-
-
 def about_heat(baseline: Side, variant: Side) -> Iterator[Caveat]:
     for side in (baseline, variant):
         if hot := [row.hot_gpus for row in side.measured if row.hot_gpus]:
@@ -250,11 +128,13 @@ def about_heat(baseline: Side, variant: Side) -> Iterator[Caveat]:
             )
 
 
-def about_metrics(baseline: Observation, variant: Observation) -> Caveat:
-    ours, theirs = map(what_it_measures, (variant, baseline))
-    return Caveat(
-        f"Its log gives {ours}, and the baseline's {theirs}, so they cannot be compared. Name a `measure.metric` that "
-        "both have, or for tokens a GPU give the parameters `global_batch_size`, `seq_length` and `gpus`.",
-        "unequal_work",
-        {variant.variant: f"cannot be compared with {baseline.variant}"},
-    )
+def about_complaints(baseline: Side, variant: Side) -> Iterator[Caveat]:
+    for line in [*dict.fromkeys([*variant.complaints, *baseline.complaints])][:3]:
+        sides = [side.name for side in (baseline, variant) if line in side.complaints]
+        if len(sides) == 2:
+            yield Caveat(f"The script went on after an error: {line}")
+        else:
+            yield Caveat(
+                f"Only the script of {sides[0]} went on after an error: {line}",
+                aside=f"the script of {sides[0]} went on after an error",
+            )

@@ -51,6 +51,7 @@ def combine(runs: Mapping[str, Results], statuses: Mapping[str, int] = {}) -> Re
             for ref, commit in each.commits.items()
         },
         slow_nodes=[nodes for each in every for nodes in each.slow_nodes],
+        bad_nodes=[node for each in every for node in each.bad_nodes],
         aa=all(each.aa for each in every),
         over_budget=any(each.over_budget for each in every),
         error="\n".join(f"{name}: {each.error}" for name, each in named.items() if each.error) or None,

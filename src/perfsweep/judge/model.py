@@ -51,6 +51,8 @@ class TrialResult:
     steps: int | None = None
     #: Whether it failed, and was then run again at a person's Retry. Its block has a later row too.
     retried: bool = False
+    #: Whether that failure came before its first step and has not come back, so that it counts against nobody.
+    mended: bool = False
     #: Those that slowed down for heat, as in `GPU 3 of gpu012`.
     hot_gpus: list[str] = field(default_factory=list)
     #: Set when it is no part of a verdict: `screening` or `profile`.
@@ -115,6 +117,8 @@ class DeclaredMetric:
     higher_is_better: bool
     max: float | None
     min: float | None
+    #: What must keep to those: `every value`, or a statistic such as `the median`.
+    limit_is_on: str = ""
 
 
 @dataclass(frozen=True)
@@ -310,6 +314,12 @@ class ProfileResult:
 
 
 @dataclass(frozen=True)
+class BadNode:
+    node: str
+    why: str
+
+
+@dataclass(frozen=True)
 class Part:
     """One of the runs whose results stand together."""
 
@@ -446,6 +456,8 @@ class Results:
     axes: list[AxisResult] = field(default_factory=list)
     noise: list[NoiseResult] = field(default_factory=list)
     slow_nodes: list[SlowNodes] = field(default_factory=list)
+    #: Those that spoilt a trial, also where the retry went well.
+    bad_nodes: list[BadNode] = field(default_factory=list)
     #: Whether the baseline ran against itself.
     aa: bool = False
     #: Whether `budget_gpu_hours` ended it.

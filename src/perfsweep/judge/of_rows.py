@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from perfsweep.errors import InputError
 from perfsweep.judge import verdicts, work
 from perfsweep.judge.advice import Advice
-from perfsweep.judge.caveats import OVER_LIMIT, SAME_AS_BASELINE, Caveat
+from perfsweep.judge.bad_nodes import bad_nodes
+from perfsweep.judge.caveats import NOT_SHOWN, OVER_LIMIT, SAME_AS_BASELINE, Caveat
 from perfsweep.judge.model import Results, TrialResult
 from perfsweep.measure.observation import Observation
 from perfsweep.measure.tables.results_csv import OfTheRun
@@ -22,6 +23,9 @@ _MOST_TOLD = 5
 #: The caveats that a run's table names, but whose evidence it does not hold.
 _OF_THE_RUN = {
     "loss_differs": "has a loss that leaves that of the run's baseline",
+    "not_training": "is not shown to train",
+    "not_steady": "is not steady",
+    NOT_SHOWN: "is not shown to have run with its own settings",
     "unequal_work": "does other work than the run's baseline",
     OVER_LIMIT: "breaks a limit",
     SAME_AS_BASELINE: "ran with the same settings as the run's baseline",
@@ -36,6 +40,7 @@ class Flags:
     margin_pct: float | None = None
     min_repeats: int | None = None
     max_repeats: int | None = None
+    loss_tolerance_pct: float = Rules.loss_tolerance_pct
 
 
 def results_of_rows(
@@ -71,6 +76,7 @@ def results_of_rows(
             )
             for row in measured
         ],
+        bad_nodes=bad_nodes(None, advice),
         noise=verdicts.noises(advice),
         **verdicts.answers(advice, {name: params_in(name) for name in names}),
     )
@@ -103,6 +109,7 @@ class _Case:
         return replace(
             rules,
             margin_pct=rules.margin_pct if flags.margin_pct is None else flags.margin_pct,
+            loss_tolerance_pct=flags.loss_tolerance_pct,
             looks=(first, max(first, most, flags.max_repeats or rules.looks[1])),
             fewest=max(FEWEST_TRIALS if rules.known else 0, flags.min_repeats or rules.fewest),
         )

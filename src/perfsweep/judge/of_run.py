@@ -14,6 +14,7 @@ from perfsweep import home
 from perfsweep.hints import Hint
 from perfsweep.judge import verdicts
 from perfsweep.judge.advice import Advice
+from perfsweep.judge.bad_nodes import about_bad_nodes, bad_nodes
 from perfsweep.judge.case import Attempt, CaseTrials, cases_of, unscored
 from perfsweep.judge.combined import combine
 from perfsweep.judge.model import (
@@ -84,6 +85,7 @@ def _of_one(run: Run) -> Results:
     screened = (row.metric for each in cases if each.screening for row in each.screening.rows.values() if row.value)
     measured = (each.advice.metric for each in cases if any(map(each.counted, each.feasible)))
     metric = next(chain(measured, screened), advice[0].metric)
+    bad = bad_nodes(run, advice)
     spenders: list[Job | ProfileResult] = [*run.jobs, *profiles]
     return Results(
         run_id=run.id,
@@ -102,8 +104,10 @@ def _of_one(run: Run) -> Results:
             *([] if run.imported_from else plan.warnings(stored_limits(run).seconds, stored_node_sizes(run))),
             *_about_options(plan),
             *run.notes,
+            *about_bad_nodes(bad),
             *_about_samples(run),
         ],
+        bad_nodes=bad,
         trials=trials,
         jobs=[_job(job, job.slurm_id) for job in run.jobs if job.slurm_id],
         commits=stored_pins(run).commits,
@@ -226,7 +230,9 @@ def _as_they_ran(run: Run, cases: Iterable[CaseTrials]) -> list[TrialResult]:
 
 def _trials(run: Run, case: CaseTrials) -> Iterator[TrialResult]:
     """A row for each planned trial: those of the first `min` repeats, and those added since."""
-    yield from (replace(_attempted(run, case, each), retried=True) for each in case.retried)
+    yield from (
+        replace(_attempted(run, case, each), retried=True, mended=case.is_mended(each)) for each in case.retried
+    )
     rows, fewest = _as_they_ran(run, [case]), case.plan.sweep.fewest_blocks
     newcomers = {name for each in case.plan.more_blocks(case.case) for name in each.newcomers}
     # A search plans its full blocks only as it goes.

@@ -23,9 +23,13 @@ _NOTABLE_PCT = 5
 
 def declared_metrics(metrics: Mapping[str, SideMetric]) -> dict[str, DeclaredMetric]:
     return {
-        name: DeclaredMetric(each.unit_name, each.higher_is_better, each.max, each.min)
+        name: DeclaredMetric(each.unit_name, each.higher_is_better, each.max, each.min, _limit_is_on(each))
         for name, each in metrics.items()
     }
+
+
+def _limit_is_on(metric: SideMetric) -> str:
+    return "every value" if metric.limits_every_step else f"the {metric.statistic or 'median'}"
 
 
 def changes(
@@ -92,13 +96,12 @@ def trade_offs(comparison: ComparisonResult, declared: Container[str]) -> list[s
 
 
 def limits(side: Side, declared: Mapping[str, SideMetric]) -> dict[str, str]:
-    """A limit is held against the median of the variant's trials."""
     found = {}
     for name, metric in declared.items():
         if metric.max is not None or metric.min is not None:
-            values = _against_the_limit(side, name, metric)
-            is_broken = values and _breach(statistics.median(values), metric)
-            found[name] = "broken" if is_broken else "met" if values else "not checked"
+            held = _held_to_the_limit(side, name, metric)
+            is_broken = any(_breach(value, metric) for value in held.values())
+            found[name] = "broken" if is_broken else "met" if held else "not checked"
     return found
 
 
@@ -110,14 +113,30 @@ def about_limits(side: Side, declared: Mapping[str, SideMetric]) -> Iterator[Cav
             sentence = f"Not checked: whether {side.name} keeps to the limit on {name}. Its trials have no such figure."
             yield Caveat(sentence, aside=f"the limit on {name} could not be checked for {side.name}")
         elif state == "broken":
-            middle = statistics.median(values)
-            is_fuller = values != _values(side, name)
-            what = f"{name}, with all that it reserves," if is_fuller else name
-            words = f"breaks a limit: its {what} is {quantity(middle, metric.unit_name)}, {_breach(middle, metric)}"
+            held = _held_to_the_limit(side, name, metric)
+            which, value = next((which, value) for which, value in held.items() if _breach(value, metric))
+            what = f"{name}, with all that it reserves," if values != _values(side, name) else name
+            words = (
+                f"breaks a limit: its {which} {what} is {quantity(value, metric.unit_name)}, {_breach(value, metric)}"
+            )
             yield Caveat(f"{side.name} {words}.", OVER_LIMIT, {side.name: words}, about=side.name)
         elif broke := sum(bool(_breach(each, metric)) for each in values):
             words = f"{side.name} broke the limit on {name} in {broke} of {count(len(values), 'trial')}"
             yield Caveat(f"{words}, though not by its median.", is_open=True, aside=words)
+
+
+def _held_to_the_limit(side: Side, name: str, metric: SideMetric) -> dict[str, float]:
+    """The variant's figures that must keep to it, each by the word for it."""
+    if not (values := _against_the_limit(side, name, metric)):
+        return {}
+    if not _is_held_at_its_worst(metric):
+        return {"median": statistics.median(values)}
+    values += [value for row in side.measured for value in row.extremes.get(name, ())]
+    return {"highest": max(values), "lowest": min(values)}
+
+
+def _is_held_at_its_worst(metric: SideMetric) -> bool:
+    return metric.limits_every_step or metric.statistic in ("max", "min", "sum")
 
 
 def _values(side: Side, name: str) -> list[float]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from perfsweep.measure.logs.facts import figures, mean_and_steps
+from perfsweep.measure.started import Started
 from perfsweep.outcomes import INFRASTRUCTURE, Failure
 from perfsweep.sweep.built_in import in_words
 from perfsweep.sweep.measure import Measure
@@ -47,10 +48,23 @@ class Observation:
     #: Of BATCH, LENGTH and GPUS, those that are known.
     sizes: Mapping[str, float] = field(default_factory=dict)
     log_format: str | None = None
+    #: The measure in the steps that count, in order.
+    course: Sequence[float] = ()
+    #: The step after which its log begins, and the last that it measured.
+    began_after: int | None = None
+    last_step: int | None = None
+    #: What a step or a request amounts to; see measure.logs.progress.
+    amounts: Mapping[str, float] = field(default_factory=dict)
+    #: Pairs of a step and its loss, and the share of its steps that the optimizer skipped.
     losses: Sequence[Sequence[float]] = ()
+    skipped: float = 0
     #: Its other figures by name, and those of each row of its benchmark's table by the row's label.
     metrics: Mapping[str, float] = field(default_factory=dict)
     table: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    #: Of those metrics that the sweep reads itself, the lowest and the highest step.
+    extremes: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    #: What it shows of its settings. None for a trial that perfsweep did not run.
+    started: Started | None = None
     #: The GPUs that slowed down for heat.
     hot_gpus: Sequence[str] = ()
     #: Set where this, and not `value`, is what is compared.
@@ -65,8 +79,16 @@ class Observation:
         """`facts` are those of its log. `gpus` is 0 when only the log knows them."""
         sizes = {name: facts.get("metrics", {}).get(name) for name in (BATCH, LENGTH)} | {GPUS: gpus or facts.get(GPUS)}
         mean, steps = mean_and_steps(facts, measure) if self.value else (None, None)
+        first, last = facts.get("window") or (0, -1)
         return replace(
             self,
+            course=[value for step, value in facts.get("curve", ()) if first <= step <= last and value > 0],
+            began_after=facts.get("began_after"),
+            last_step=last if last >= 0 else None,
+            amounts=facts.get("amounts", {}),
+            skipped=facts.get("skipped", 0),
+            extremes=facts.get("extremes", {}),
+            started=Started(**facts["started"]) if "started" in facts else None,
             metric=Metric.of(measure, facts.get("format")),
             mean=mean,
             steps=steps,

@@ -24,6 +24,7 @@ def check(plan: Plan) -> None:
             *plan.place_of("ref"),
         )
     _check_stopping(plan.sweep)
+    _check_expectations(plan)
     if launcher == "script":
         check_readers(plan.sweep.measure, plan.sweep.metrics)
         check_script(plan)
@@ -43,6 +44,15 @@ def check(plan: Plan) -> None:
                 which = ", ".join(filter(None, [case.label, variant.name if len(plan.variants) > 1 else ""]))
                 message = f"in {which}: {mistake}" if which else str(mistake)
                 raise Mistake(message, *plan.place_of(str(mistake.place[0]), variant.name)) from mistake
+
+
+def _check_expectations(plan: Plan) -> None:
+    for pattern in {params["expect"] for params in plan.every_params if "expect" in params}:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            why = f"`{pattern}` is not a regular expression ({error}). Put a backslash before a bracket meant as text"
+            raise Mistake(why, *plan.place_of("expect")) from error
 
 
 def _check_stopping(sweep: Sweep) -> None:

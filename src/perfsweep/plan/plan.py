@@ -23,7 +23,7 @@ from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.reference import Reference
 from perfsweep.sweep.search import MOST_LEADERS, SCREENING
-from perfsweep.sweep.values import Mistake, can_be_variable, read_time_limit
+from perfsweep.sweep.values import NOT_OF_THE_WORK, Mistake, can_be_variable, read_time_limit
 from perfsweep.sweep.workload import WORKING_TREE
 from perfsweep.wording import listed
 from perfsweep.workloads.nvidia import knobs, shapes
@@ -332,7 +332,7 @@ class Plan:
         """For two variants that get the same parameters. None when the script may tell them apart by their names."""
         written = [self.declared[name] for name in (one, other)]
         if self.all_overrides and (
-            replaced := sorted({name for name, _ in written[0].items() ^ written[1].items()} - {"time"})
+            replaced := sorted({name for name, _ in written[0].items() ^ written[1].items()} - NOT_OF_THE_WORK)
         ):
             return f"With the overrides, both have the same {listed(replaced)}"
         is_by_name = "PERFSWEEP_VARIANT" in (self.sweep.workload.script or "") or not any(written)

@@ -4,17 +4,19 @@ import hashlib
 import json
 
 from perfsweep.plan.plan import Case, Plan, Variant
+from perfsweep.sweep.measure import Measure
+from perfsweep.sweep.values import NOT_OF_THE_WORK
 
 
 def declared_params(plan: Plan, case: Case, variant: Variant) -> dict[str, str]:
-    """Without the time limit, and without `image` and `ref` unless the case or the variant sets them."""
+    """Without the time limit and `expect`, and without `image` and `ref` unless the case or the variant sets them."""
     moving = {"image", "ref"} - case.params.keys() - plan.variants[variant.name].keys()
-    return {name: value for name, value in sorted(variant.params.items()) if name not in (*moving, "time")}
+    return {name: value for name, value in sorted(variant.params.items()) if name not in (*moving, *NOT_OF_THE_WORK)}
 
 
 def series_id(plan: Plan, case: Case, variant: Variant) -> str:
     """Stored histories depend on this recipe. Defaults are left out, so that a new key of `measure` changes no id."""
-    measure = plan.sweep.measure.model_dump(mode="json", exclude_defaults=True, exclude={"unit"})
+    measure = _source(plan.sweep.measure)
     if measure.get("metric") == "step_time" and not measure.get("pattern"):
         del measure["metric"]
     declared = plan.cluster.name, plan.sweep.name, case.params, variant.name, declared_params(plan, case, variant)
@@ -31,9 +33,13 @@ def watched_metrics(plan: Plan) -> list[str]:
 
 def metric_series_id(plan: Plan, case: Case, variant: Variant, name: str) -> str:
     """A limit may change within a series."""
-    source = plan.sweep.metrics[name].model_dump(mode="json", exclude_defaults=True, exclude={"unit", "max", "min"})
-    declared = series_id(plan, case, variant), name, source
+    declared = series_id(plan, case, variant), name, _source(plan.sweep.metrics[name])
     return hashlib.sha256(json.dumps(declared, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _source(measure: Measure) -> dict[str, object]:
+    source = measure.model_dump(mode="json", exclude_defaults=True, exclude={"unit", "max", "min"})
+    return {key: value for key, value in source.items() if (key, value) != ("statistic", "median")}
 
 
 def series_ids(plan: Plan) -> dict[tuple[str, str], str]:

@@ -43,13 +43,27 @@ signal_trial() {
   kill "-$1" -- "-$pid" "${left[@]}" 2>/dev/null
 }
 
+# Notes what the trial in the folder $1 is running: each program's words, and where it looks for its code.
+note_programs() {
+  local each
+  list_trial
+  for each in "${left[@]:0:32}"; do
+    head -qc 16384 "/proc/$each/cmdline" && grep -zE '^(PATH|PYTHONPATH|LD_LIBRARY_PATH|LD_PRELOAD)=' "/proc/$each/environ"
+    printf '\0\n'
+  done >"$1/bin/programs.new" 2>/dev/null && mv -f "$1/bin/programs.new" "$1/bin/programs"
+}
+
 # Ends the trial when it has run for $2 seconds, or its log has not grown for $3. 0 is no limit.
 watch_trial() {
-  local folder=$1 limit=$2 silence=$3 began=$SECONDS heard=$SECONDS size=0 new reason=
+  local folder=$1 limit=$2 silence=$3 began=$SECONDS heard=$SECONDS size=0 new reason= next_look=2
   while [ -z "$reason" ]; do
     sleep 1
     new=$(exec wc -c "$folder/log" "$folder/copied/heard" 2>/dev/null)
-    [ "$new" = "$size" ] || size=$new heard=$SECONDS
+    if [ "$new" != "$size" ]; then
+      size=$new heard=$SECONDS
+      # Ever more seldom, so the last look falls in the trial's second half.
+      ((SECONDS - began < next_look)) || { next_look=$((2 * (SECONDS - began))); note_programs "$folder"; }
+    fi
     ((silence && SECONDS - heard > silence)) && reason=stalled
     ((limit && SECONDS - began > limit)) && reason=time_limit
   done

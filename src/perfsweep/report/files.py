@@ -6,8 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from perfsweep.credentials.blotting import blot
+from perfsweep.judge.advice import Advice
 from perfsweep.judge.case import CaseTrials, labelled_cases
-from perfsweep.judge.caveats import OVER_LIMIT, SAME_AS_BASELINE
 from perfsweep.judge.model import Results
 from perfsweep.judge.of_run import results_of
 from perfsweep.measure.tables import results_csv
@@ -44,10 +44,8 @@ def _rows(results: Results, cases: Mapping[str, CaseTrials]) -> Iterator[dict[st
     advice = {label: each for own in judged.values() for label, each in own.items()}
     numbers = {(label, name): number for label, each in advice.items() for number, name in enumerate(each.params, 1)}
     rows = {(label, row.variant, row.block): row for label, each in advice.items() for row in each.rows if row.value}
-    caveats = {(each.case, each.variant): [OVER_LIMIT] if each.warnings else [] for each in results.variants}
-    for each in results.comparisons:
-        caveats[each.case, each.variant] = [*each.caveats, SAME_AS_BASELINE] if each.same_as_baseline else each.caveats
-    for trial in (each for each in results.trials if not each.purpose):
+    caveats = {(label, name): _codes_of(each, name) for label, each in advice.items() for name in each.params}
+    for trial in (each for each in results.trials if not (each.purpose or each.mended)):
         for label in judged[trial.case]:
             key = label, trial.variant
             row = None if trial.retried else rows.get((*key, trial.block))
@@ -59,3 +57,14 @@ def _rows(results: Results, cases: Mapping[str, CaseTrials]) -> Iterator[dict[st
                 | {name: getattr(row, name) for name in ("throughput_per_gpu", "throughput_unit") if row}
                 | results_csv.cells_of(row.metric if row else results.metric_of(*key), advice[label].rules)
             )
+
+
+def _codes_of(advice: Advice, name: str) -> list[str]:
+    """A caveat stands on the side that it is about."""
+    found = [
+        each.code
+        for variant, own in advice.caveats.items()
+        for each in own
+        if each.code and (each.about or variant) == name
+    ]
+    return [*dict.fromkeys([*found, *(each.code for each in advice.about_limits(name) if each.code)])]

@@ -120,4 +120,7 @@ def _limit(results: Results, name: str, limits: Mapping[str, str]) -> Cell:
         return Cell("")
     bounds = {"min": results.metrics[name].min, "max": results.metrics[name].max}
     written = ", ".join(f"{word} {bound:,.12g}" for word, bound in bounds.items() if bound is not None)
-    return Cell(f"{written}: {state}", {"met": ""}.get(state, _TONES.get(state, "warning")))
+    return Cell(
+        f"{written} for {results.metrics[name].limit_is_on}: {state}",
+        {"met": ""}.get(state, _TONES.get(state, "warning")),
+    )

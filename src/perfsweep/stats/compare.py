@@ -56,6 +56,8 @@ class LaterLook:
 class Rules:
     paired: bool = True
     margin_pct: float = 1.0
+    #: Megatron-Bridge's own tests allow a final loss 5% from the golden one.
+    loss_tolerance_pct: float = 5.0
     higher_is_better: bool = False
     #: The numbers of blocks at the first look and at the last. Two equal numbers are a single look.
     looks: tuple[int, int] = (FEWEST_TRIALS, FEWEST_TRIALS)

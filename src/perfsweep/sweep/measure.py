@@ -1,10 +1,12 @@
 """The `measure` and `metrics` sections: which numbers a trial is reduced to."""
 
+import math
 import re
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from importlib.util import find_spec
+from operator import itemgetter
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -19,6 +21,14 @@ _WITHOUT_STEP_TIME: dict[str | None, str] = {
     "mlperf": "samples_per_s",
     "serving": "output_tokens_per_s",
     "nccl-tests": "bus_bandwidth_gbps",
+}
+_STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
+    "median": statistics.median,
+    "mean": statistics.fmean,
+    "max": max,
+    "min": min,
+    "last": itemgetter(-1),
+    "sum": math.fsum,
 }
 #: What perfsweep itself keeps in a trial's folder.
 _OURS = r"log|exit|failed|stopped|trial\.sh|workload\.sh|gpu-samples\.txt|bin/.*"
@@ -35,7 +45,7 @@ class Measure(Section):
     pattern: str | None = None
     better: Literal["lower", "higher"] | None = None
     unit: Line | None = None
-    statistic: Literal["median", "mean"] = "median"
+    statistic: Literal["median", "mean", "max", "min", "last", "sum"] | None = None
     warmup: int | None = Field(None, ge=0)
     steps: tuple[int, int] | None = None
     file: Line | None = None
@@ -70,7 +80,7 @@ class Measure(Section):
         return (self.unit or "") if self.is_users_own else BUILT_IN[self.name].unit
 
     def reduce(self, values: Sequence[float]) -> float:
-        return statistics.median(values) if self.statistic == "median" else statistics.fmean(values)
+        return _STATISTICS[self.statistic or "median"](values)
 
     @model_validator(mode="before")
     @classmethod
@@ -173,6 +183,11 @@ class SideMetric(Measure):
 
     max: float | None = None
     min: float | None = None
+
+    @property
+    def limits_every_step(self) -> bool:
+        """Whether one step is enough to break its limit. A built-in, such as a speed, has stalls in any run."""
+        return self.is_users_own and not self.statistic
 
     def with_window_of(self, measure: Measure) -> "SideMetric":
         """A built-in goes by the same steps as a built-in measure, unless it names its own."""

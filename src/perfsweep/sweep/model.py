@@ -148,6 +148,8 @@ class Sweep(Section):
     """A longer block is cut into shorter ones, each with the baseline. Write it as 4h, or `off`."""
     margin: Percent = 1.0
     """A smaller change is `equivalent`. Write it as 1%."""
+    loss_tolerance: Percent = 5.0
+    """How far a variant's loss may be from the baseline's. Write it as 2%."""
     budget_gpu_hours: float | None = Field(None, gt=0)
     """A hard cap, retries included."""
     infeasible: Annotated[list[Failure], Listed] = []
@@ -228,6 +230,8 @@ class Sweep(Section):
 
     @model_validator(mode="after")
     def _has_its_sources(self) -> Self:
+        if self.measure.statistic not in (None, "median", "mean"):
+            raise Mistake("write `median` or `mean`. The others are for `metrics`", "measure", "statistic")
         if odd := [name for name in self.metrics if not re.fullmatch(r"[A-Za-z_][\w.]{0,63}", name)]:
             raise Mistake("name a metric with letters, digits, _ and dots, as in p99_ttft_ms", "metrics", odd[0])
         if self.workload.submits_itself and self.result_files:

@@ -116,6 +116,10 @@ def check_variable(name: str) -> str:
     return name
 
 
+#: Parameters that say how a trial is watched. Variants that differ only in these run alike.
+NOT_OF_THE_WORK = frozenset({"time", "expect"})
+
+
 def is_secret(name: str) -> bool:
     """By its name. HF_TOKEN is one, and MOE_TOKEN_DROP and EOS_TOKEN are not."""
     token = r"(?<!BOS_)(?<!EOS_)(?<!PAD_)(?<!PER_)TOKEN"

@@ -71,6 +71,8 @@ def hopeless(plan: Plan, run: Run, fresh: Collection[str]) -> Withdrawal | None:
     if any(trial.status == Status.OK for job in run.jobs for trial in job.trials):
         return None
     why = f"The first {len(trials)} trials all ended in {failure}, so the rest were not run."
+    if len(nodes := {node for job in first for node in job.nodes}) == 1:
+        why += f" All ran on {nodes.pop()}. If that node may be why, exclude it."
     return Withdrawal(_unsettled(run.jobs), why, why, ends_run=True)
 
 
@@ -81,9 +83,9 @@ def pointless(plan: Plan, run: Run, cases: list[CaseTrials], fresh: Collection[s
         if will_retry and (rest := _unsettled(run.siblings_of(job))):
             yield Withdrawal(rest, "A fault of the cluster spoilt its block.")
     for case in cases:
-        # A launcher that ignored a variant will do so again.
+        # What ignored a variant will do so again.
         if case.unapplied and any(job.token in fresh for job in case.jobs):
-            why = f"The launcher does not apply {', '.join(case.unapplied)}, so the comparison would mean nothing."
+            why = f"The settings of {', '.join(case.unapplied)} are not applied, so the comparison would mean nothing."
             if rest := _unsettled(job for job in case.jobs if job.trials[0].variant not in case.worth_running):
                 yield Withdrawal(rest, why)
         yield from _dropped(case, fresh)

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import ClassVar
 
 from perfsweep import home
-from perfsweep.engine.trials import endings, gpu_samples
+from perfsweep.engine.trials import endings, gpu_samples, started
 from perfsweep.engine.trials.facts import Circumstances
 from perfsweep.measure.logs import causes
 from perfsweep.measure.logs.reader import Log, read_log
-from perfsweep.measure.logs.side_metrics import measure_beside
+from perfsweep.measure.logs.side_metrics import extremes, measure_beside
 from perfsweep.measure.logs.stretches import join_logs
 from perfsweep.measure.logs.trim import trim
 from perfsweep.measure.logs.value import measure_log
@@ -73,9 +73,12 @@ class EndedJob(ABC):
             if outcome.failure == self.ending == Failure.CANCELLED:
                 trial.status = Status.CANCELLED
             facts = circumstances.record(log)
+            facts |= {"extremes": extremes(log, sweep.side_metrics, circumstances.setting)}
             trial.facts = facts | {"metrics": facts["metrics"] | beside, "hot_gpus": [*samples.hot]}
             trial.warnings += samples.warnings
             join_logs(self.folder / trial.folder)
+            if trial.status == Status.OK:
+                started.note_settings(self.plan, trial, self.folder / trial.folder, circumstances.params.get("expect"))
             on_cluster = f"{folders.of_run(self.plan.cluster, self.run)}/{job.folder}/{trial.folder}/log"
             if cut := trim(self.folder / trial.folder / "log", on_cluster):
                 trial.warnings = [*trial.warnings, cut]

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from perfsweep.engine.trials import endings, hidden, long_scripts, result_files
+from perfsweep.engine.trials import endings, hidden, long_scripts, result_files, started
 from perfsweep.engine.trials.ended import EndedJob
 from perfsweep.engine.trials.endings import Exit
 from perfsweep.engine.trials.written import Written, read_written
@@ -38,7 +38,9 @@ class EndedOwnJob(EndedJob):
     def files_of(cls, job: Job) -> list[str]:
         """A trial's exit record is read before its log, whose size it gives."""
         notes = [
-            f"{trial.folder}/{name}" for trial in job.trials for name in ("exit", *hidden.FILES, *result_files.FILES)
+            f"{trial.folder}/{name}"
+            for trial in job.trials
+            for name in ("exit", started.FILE, *hidden.FILES, *result_files.FILES)
         ]
         return [*notes, *(f"{trial.folder}/{COPY}" for trial in job.trials), *super().files_of(job)]
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from perfsweep.measure.logs.corrections import corrections
 from perfsweep.measure.logs.metrics import Setting, finite, llmb_figures, metrics, tokens_a_gpu
+from perfsweep.measure.logs.progress import progress
 from perfsweep.measure.logs.reader import Log
 from perfsweep.measure.logs.rows import rows_of
 from perfsweep.measure.logs.value import curve
@@ -32,6 +33,7 @@ def of_log(log: Log, measure: Measure, setting: Setting, beside: Mapping[str, Me
         "window": [window[0], window[-1]] if window else None,
         "losses": _thinned(log.losses),
         "gpus": log.found.figures.get("gpus"),
+        **progress(log, measure, setting),
         "mean": _mean([values[number] for number in window], measure, log.format),
         "steps": steps_counted(list(values), measure) or _requests(log),
         "corrections": [*corrections(log, list(values), measure)],

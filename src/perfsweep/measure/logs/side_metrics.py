@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from perfsweep.measure.logs.metrics import Setting
@@ -22,7 +23,9 @@ def measure_beside(
     found = {}
     for name, each in metrics.items():
         try:
-            is_the_worst = each.is_users_own and (by_row or name in MEMORY)
+            is_the_worst = (
+                each.is_users_own and each.statistic in (None, "median", "mean") and (by_row or name in MEMORY)
+            )
             values = values_of(log, each.model_copy(update={"warmup": 0}) if is_the_worst else each, setting)
             if not all(map(math.isfinite, values)):
                 raise NoValue(Failure.NAN, "it is not finite")
@@ -38,3 +41,15 @@ def measure_beside(
             else:
                 measured = replace(measured, warnings=(*measured.warnings, f"It has no {name}: {why}."))
     return found, measured
+
+
+def extremes(log: Log, metrics: Mapping[str, SideMetric], setting: Setting) -> dict[str, list[float]]:
+    """The lowest and the highest step, where each step must keep to a limit. One of 0 holds in the warm-up too."""
+    found = {}
+    for name, each in metrics.items():
+        if each.limits_every_step and (each.max is not None or each.min is not None):
+            whole = each.model_copy(update={"warmup": 0}) if each.max == 0 and each.warmup is None else each
+            with suppress(NoValue):
+                if values := [*filter(math.isfinite, values_of(log, whole, setting))]:
+                    found[name] = [min(values), max(values)]
+    return found

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from perfsweep.sweep.values import nearest
+from perfsweep.sweep.values import NOT_OF_THE_WORK, nearest
 
 T = TypeVar("T")
 
@@ -18,7 +18,7 @@ PARALLEL_SIZES = ("tp", "pp", "cp", "vp", "ep", "etp")
 #: Each of these switches a profiler on.
 PROFILERS = ("enable_nsys", "pytorch_profiler", "profile", "ENABLE_PROFILE", "ENABLE_PYTORCH_PROFILE")
 #: What perfsweep itself acts on, in every launcher.
-OURS = ("gpus", "time", "image", "mounts", "ref")
+OURS = ("gpus", "time", "image", "mounts", "ref", "expect")
 
 _TRUE, _FALSE = ("true", "on", "yes", "1"), ("false", "off", "no", "0")
 # NeMo-Run joins the arguments, unquoted, into a `bash -c '...'`.
@@ -193,7 +193,7 @@ def check_name(name: str, launcher: str) -> None:
 
 def check_value(name: str, value: str, launcher: str) -> None:
     is_folder = name in ("bridge_dir", "llmb_install", "python")
-    if name not in ("time", "ref"):
+    if name not in NOT_OF_THE_WORK and name != "ref":
         check_plain(value.removeprefix("~") if is_folder else value)
     if launcher == "llmb" and is_variable(name) and re.search(r"[\[\]#]", value):
         raise ValueError("llmb-run refuses brackets and # in a variable. Export it in the cluster file's `setup`")

@@ -21,6 +21,9 @@ _SAVING = re.compile(
 )
 _PRETRAINED = re.compile(r"(?i)pretrain|init|load|tokeniz")
 _EACH_TRIALS_OWN = re.compile(r"PERFSWEEP_|SLURM_SUBMIT_DIR|PWD|pwd|RANDOM|mktemp|\$\$|date\b|now:")
+#: Commands that only prepare for a program. What they are given need not reach it, and they may fail unnoticed.
+_SETS_UP = re.compile(r"(?:source|\.|cd|pushd|eval|conda|mamba|micromamba|module|ml|spack|uenv)(?!\S)")
+_SAYS = re.compile(r"(?:echo|printf|export|mkdir|touch|ls|rm|:)(?!\S)")
 
 
 def code_of(script: str) -> str:
@@ -55,6 +58,34 @@ def overwrites(script: str, variable: str) -> tuple[int, str] | None:
     if is_for_one and "export" not in command and re.search(rf"\b{variable}\b", code[found.end() :]):
         return None
     return code.count("\n", 0, first.start()) + 1, found[1]
+
+
+def acts_on(script: str, variable: str) -> bool:
+    """Whether the variable's value goes to a program, into a sum or into a test."""
+    return any(
+        not (_SETS_UP.match(command) or _SAYS.match(command)) or "$((" in command
+        for _, command in _commands_with(script, variable)
+    )
+
+
+def sets_up_with(script: str, variable: str) -> list[tuple[int, str]]:
+    """The commands such as `conda activate` that are given the variable's value, each after its line."""
+    return [(line, command) for line, command in _commands_with(script, variable) if _SETS_UP.match(command)]
+
+
+def _commands_with(script: str, variable: str) -> Iterator[tuple[int, str]]:
+    """Also those that get it through another variable. An assignment is no command."""
+    names = {variable}
+    for line, text in enumerate(code_of(script).split("\n"), 1):
+        for part in re.split(r"[;|&]+", text):
+            command = re.sub(r"^\s*(?:(?:then|do|else|\{|\()\s+)*", "", part)
+            if not any(re.search(rf"\$\{{?{name}\b|\(\(.*\b{name}\b", command) for name in names):
+                continue
+            if assigned := re.match(rf"(?:export |local |declare (?:-\w+ )*)?(\w+)\+?{_VALUE.pattern}\s*", command):
+                names.add(assigned[1])
+                if not command[assigned.end() :] and "$(" not in command:
+                    continue
+            yield line, command
 
 
 @dataclass(frozen=True)

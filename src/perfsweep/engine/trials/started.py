@@ -1,0 +1,32 @@
+"""Whether a trial ran with its variant's settings, as far as its own files show."""
+
+import re
+from dataclasses import asdict
+from pathlib import Path
+
+from perfsweep.measure.logs.reader import as_text
+from perfsweep.measure.started import read_started
+from perfsweep.outcomes import Failure, Outcome
+from perfsweep.plan.plan import Plan
+from perfsweep.store.tables import Trial
+
+#: Where job.sh notes the programs that a trial runs.
+FILE = "bin/programs"
+#: A program prints its settings as it starts.
+_PIECE = 1 << 21
+
+
+def note_settings(plan: Plan, trial: Trial, folder: Path, expect: str | None) -> None:
+    """For a trial that has a value."""
+    log, programs = folder / "log", folder / FILE
+    if not log.exists():
+        return
+    with log.open("rb") as stream:
+        pieces = (as_text(piece) for piece in iter(lambda: stream.read(_PIECE) + stream.readline(_PIECE), b""))
+        start = next(pieces, "")
+        wanted = re.compile((expect or "").rstrip("\n"), re.MULTILINE)
+        is_expected = wanted.search(start) or any(map(wanted.search, pieces))
+    processes = programs.read_text(errors="replace") if programs.exists() else ""
+    trial.facts = trial.facts | {"started": asdict(read_started(start, processes, plan.varied, trial.folder))}
+    if not is_expected:
+        trial.take(Outcome(None, Failure.NOT_APPLIED, f"its log has nothing that matches `expect`: {expect}"))

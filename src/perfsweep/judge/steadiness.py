@@ -1,0 +1,97 @@
+"""Will the variant stay as fast as its usual step says? Stalls and a drift both hide from a median."""
+
+import math
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from perfsweep.judge.caveats import MEAN_DISAGREES, SMALLEST_STALLS, Caveat, Side
+from perfsweep.stats.compare import Comparison, Contest, Rules, Verdict
+from perfsweep.stats.drift import drift
+from perfsweep.stats.model import TINY, pooled
+from perfsweep.wording import percent
+
+#: The chance that stalls which both sides share are taken for one side's.
+_CHANCE = 0.01
+#: A variant that slows down must stay ahead if that goes on so many times longer.
+_FORESEEN = 4
+_SMALLEST_DRIFT = math.log(1.02)
+
+
+def stall_unequally(one: Side, other: Side) -> bool:
+    """Whether one side's stalls cost more than the other's, beyond chance."""
+    stalls = pooled(one.stalls, other.stalls)
+    if abs(stalls.effect) < SMALLEST_STALLS:
+        return False
+    worse, better = (one.stalls, other.stalls) if stalls.effect > 0 else (other.stalls, one.stalls)
+    # Stalls that both sides share, at random, seldom part them so widely.
+    is_always = min(len(worse), len(better)) > 2 and min(worse) > 2 * max(better) + SMALLEST_STALLS
+    return is_always or bool(stalls.freedom and abs(stalls.effect) > stalls.half_width(_CHANCE) + TINY)
+
+
+def about_mean(baseline: Side, variant: Side, usual: Comparison, by_mean: Contest) -> Iterator[Caveat]:
+    found, stalls = by_mean.comparisons[variant.name], pooled(variant.stalls, baseline.stalls)
+    if abs(stalls.effect) < SMALLEST_STALLS or found.change_pct is None or usual.change_pct is None:
+        return
+    gain, mean_gain = (-by_mean.rules.sign * each for each in (usual.change_pct, found.change_pct))
+    worse, better = (variant, baseline) if stalls.effect > 0 else (baseline, variant)
+    words = f"is {percent(abs(mean_gain))}% {'faster' if mean_gain > 0 else 'slower'} by its mean step"
+    told, who = f"It {words}, which is what a run pays for.", "it" if worse is variant else baseline.name
+    zones = {math.copysign(1, each) * (abs(each) > by_mean.rules.margin_pct) for each in (gain, mean_gain)}
+    if found.verdict == usual.verdict or (found.verdict == Verdict.INCONCLUSIVE and len(zones) == 1):
+        if mean_gain < gain / 2 and usual.verdict == Verdict.FASTER:
+            yield Caveat(f"{told} The median hides that it stalls.", aside=f"it {words}".replace(" is ", " is only "))
+        return
+    is_loser = worse is variant and found.verdict != Verdict.FASTER
+    rules_out = {variant.name: words if mean_gain < 0 else "loses its gain to stalls"} if is_loser else {}
+    if stall_unequally(baseline, variant):
+        yield Caveat(f"{told} The median hides that {who} stalls.", MEAN_DISAGREES, rules_out, about=worse.name)
+        return
+    stalled = sum(each > statistics.median(better.stalls) + SMALLEST_STALLS for each in worse.stalls)
+    sentence = f"{told} That may be chance: {who} stalls more in {stalled} of {len(worse.stalls)} trials."
+    yield Caveat(sentence, None, rules_out, is_open=True) if stalled > 1 else Caveat(sentence)
+
+
+@dataclass(frozen=True)
+class _Course:
+    """How much slower a side's last steps are than its first, and than its value. On the logarithmic scale."""
+
+    slowing: float
+    at_its_end: float
+
+    @classmethod
+    def of(cls, side: Side) -> "_Course":
+        """Only what most of its trials do counts."""
+        slowing, at_its_end = [], []
+        for row in side.measured:
+            found, sign = drift(row.course), -1 if row.metric.higher_is_better else 1
+            slowing.append(sign * math.log(found.end / found.start) if found else 0)
+            at_its_end.append(sign * math.log(found.end / statistics.median(row.course)) if found else 0)
+        middle = (statistics.median_low(slowing), statistics.median_high(slowing))
+        return cls(min(middle, key=abs), statistics.median(at_its_end))
+
+    @property
+    def words(self) -> str:
+        change = percent(100 * abs(math.expm1(self.slowing)))
+        return f"{'slows down' if self.slowing > 0 else 'speeds up'} by {change}% from its first steps to its last"
+
+
+def about_drift(baseline: Side, variant: Side, usual: Comparison, rules: Rules) -> Iterator[Caveat]:
+    theirs, ours = _Course.of(baseline), _Course.of(variant)
+    if abs(apart := ours.slowing - theirs.slowing) < _SMALLEST_DRIFT or usual.change_pct is None:
+        return
+    side, course = (variant, ours) if abs(ours.slowing) > abs(theirs.slowing) else (baseline, theirs)
+    behind = rules.sign * math.log1p(usual.change_pct / 100) + ours.at_its_end - theirs.at_its_end
+    margin = math.log1p(rules.margin_pct / 100)
+    at_the_end = f"is {percent(100 * abs(math.expm1(behind)))}% {'slower' if behind > 0 else 'faster'} by the end"
+    cure = "Look for a leak, or for heat" if course.slowing > 0 else "Run longer, and raise `measure.warmup`"
+    sentence = f"{side.name} {course.words}, and {variant.name} {at_the_end}. {cure}."
+    overtakes = usual.verdict != Verdict.FASTER and behind < -margin and apart < 0
+    if side is variant and course.slowing > 0 and behind + _FORESEEN * apart > 0:
+        yield Caveat(sentence, "not_steady", {variant.name: course.words}, about=variant.name)
+    elif side is baseline and course.slowing > 0 and overtakes:
+        yield Caveat(sentence, "not_steady", {baseline.name: course.words}, about=baseline.name)
+    elif overtakes or (usual.verdict == Verdict.FASTER and apart > 0 and behind > -margin):
+        yield Caveat(sentence, "not_steady", {variant.name: f"{at_the_end}, as {side.name} is still warming up"})
+    else:
+        yield Caveat(sentence, aside=f"{side.name} {course.words}")

@@ -1,0 +1,372 @@
+"""A variant is advised only when its trials show that it ran, did the baseline's work and trained as well."""
+
+import math
+import random
+from pathlib import Path
+
+import pytest
+from answers import CRASH, PATTERN, compare
+from stored import finished, plan_of
+
+from perfsweep.engine.review import review
+from perfsweep.engine.trials.started import note_settings
+from perfsweep.errors import InputError
+from perfsweep.judge import gate
+from perfsweep.judge.of_run import results_of
+from perfsweep.outcomes import Failure, Outcome
+
+MISJUDGED = Path(__file__).parents[3] / "shared/samples/misjudged"
+
+
+def falling(step):
+    return 3 + 8 / (1 + step / 8)
+
+
+def log(ms=1_000, *, loss=falling, skips=(), first=1, steps=40, batch=8, flop=None, more=lambda step: "", total=True):
+    """`ms` and `loss` may depend on the step. `flop` is the work of a step in TFLOP."""
+
+    def of_a_trial(x, block, **_):
+        lines = []
+        for step in range(first, first + steps):
+            took = x * (ms(step) if callable(ms) else ms)
+            own = loss(step) if callable(loss) else loss
+            fields = [f"elapsed time per iteration (ms): {took:.2f}", f"global batch size: {batch}"]
+            if flop:
+                fields.append(f"throughput per GPU (TFLOP/s/GPU): {1_000 * flop / took:.1f}")
+            if own is not None and step not in skips:
+                fields.append(f"lm loss: {own:.6f}")
+            fields.append(f"number of skipped iterations: {int(step in skips)}")
+            start = f" iteration {step}/ {first + steps - 1} |" if total else ""
+            lines.append(f"{start} {' | '.join(fields)} |{more(step)}\n")
+        return "".join(lines)
+
+    return of_a_trial
+
+
+def seeded(seed, level=falling, noise=0.15):
+    """Another seed gives other batches, and the same ones in every trial."""
+    return lambda step: level(step) * random.Random(seed * 1_000 + step).lognormvariate(0, noise)
+
+
+def ramp(start, end):
+    return lambda step: start + (end - start) * (step - 1) / 39
+
+
+def errors(share):
+    return lambda step: f" errors={7 if step % 5 < 5 * share else 0}"
+
+
+A, ERRORS = log(), {"pattern": r"errors=(\d+)", "max": 0}
+
+
+def case(name, logs, caveats, choice, words="", **keys):
+    return pytest.param(dict(zip("abc", logs, strict=False)), keys, caveats, choice, words, id=name)
+
+
+@pytest.mark.parametrize(
+    ("logs", "keys", "caveats", "choice", "words"),
+    [
+        case("every step is skipped", [A, log(850, skips=range(99))], "not_training", "a", "skipped 100%"),
+        case("two thirds are", [A, log(850, skips={*range(99)} - {*range(0, 99, 3)})], "not_training", "a"),
+        case("the first two thirds are", [A, log(850, skips=range(28))], "not_training", "a"),
+        case("the last fifth is", [A, log(850, skips=range(33, 99))], "not_training", "a"),
+        case("fp16 finds its scale", [A, log(850, skips=[*range(15), 31])], "", "b"),
+        case("the baseline skips", [log(850, skips=range(99)), A], "not_training", "b", "a skipped 100%"),
+        case("both skip", [log(skips=range(99)), log(850, skips=range(99))], "not_training", None),
+        case("no loss", [A, log(850, loss=None)], "not_training", "a", "prints no loss"),
+        case("the loss stops", [A, log(850, loss=lambda s: falling(s) if s < 25 else None)], "not_training", "a"),
+        case("neither has a loss", [log(loss=None), log(850, loss=None)], "", "b"),
+        case("a seldom loss", [A, log(850, loss=lambda s: None if s % 15 else falling(s))], "", "b"),
+        case("a small loss", [log(loss=0.104), log(850, loss=0.146)], "loss_differs", "a"),
+        case(
+            "a small loss under a pattern",
+            [log(loss=0.104), log(850, loss=0.146)],
+            "loss_differs",
+            "a",
+            measure=PATTERN,
+        ),
+        case("a late divergence", [A, log(850, loss=lambda s: falling(s) + max(0, s - 34))], "loss_differs", "a"),
+        case("one spike", [A, log(850, loss=lambda s: 9 if s == 39 else falling(s))], "", "b"),
+        case("3% off", [A, log(850, loss=lambda s: 1.03 * falling(s))], "", "b"),
+        case(
+            "3% off, of 2%", [A, log(850, loss=lambda s: 1.03 * falling(s))], "loss_differs", "a", loss_tolerance="2%"
+        ),
+        case("another seed", [log(loss=seeded(1)), log(850, loss=seeded(2))], "", "b"),
+        case(
+            "another seed, and worse",
+            [log(loss=seeded(1)), log(850, loss=seeded(2, lambda s: 1.5 * falling(s)))],
+            "loss_differs",
+            "a",
+        ),
+        case("learnt by heart", [log(loss=lambda s: 11 * 0.7**s), log(850, loss=lambda s: 11 * 0.71**s)], "", "b"),
+        case("another batch", [A, log(1_500, batch=16, loss=lambda s: falling(1.5 * s))], "", "b"),
+        case("a smaller batch", [A, log(400, batch=4, loss=lambda s: falling(s / 2))], "", "b"),
+        case("another batch, and stuck", [A, log(1_500, batch=16, loss=10.2)], "loss_differs", "a"),
+        case("it slows down", [A, log(ramp(709, 1_150))], "not_steady", "a", "slows down by"),
+        case("it slows down a little", [A, log(ramp(930, 1_010))], "not_steady", "a"),
+        case("it will lose its lead", [A, log(ramp(400, 800))], "not_steady", "a"),
+        case("it keeps a wide lead", [A, log(ramp(500, 530))], "", "b", "slows down by"),
+        case("both slow down", [log(ramp(900, 1_100)), log(ramp(810, 990))], "", "b"),
+        case("the baseline slows down", [log(ramp(709, 1_150)), A], "not_steady", "b", "a slows down"),
+        case("the baseline is warming up", [log(ramp(1_300, 900)), A], "not_steady", "a", "still warming up"),
+        case(
+            "it dies under &&",
+            [log(total=False), log(800, steps=30, total=False)],
+            "unequal_steps",
+            "a",
+            measure=PATTERN,
+        ),
+        case("it resumed", [A, log(850, first=101)], "unequal_work", "a", "began after step 100"),
+        case("both resumed", [log(first=101), log(850, first=101)], "", "b"),
+        case("a smaller model", [log(flop=400), log(800, flop=320)], "unequal_work", "a", "20.0% fewer operations"),
+        case("the same model", [log(flop=400), log(800, flop=404)], "", "b"),
+        case("by TFLOP/s", [log(flop=400), log(700, flop=320)], "", "b", measure={"metric": "tflops_per_gpu"}),
+        case(
+            "errors in some steps",
+            [log(more=errors(0)), log(850, more=errors(0.4))],
+            "over_limit",
+            "a",
+            "its highest errors is 7",
+            metrics={"errors": ERRORS},
+        ),
+        case(
+            "errors, by their median",
+            [log(more=errors(0)), log(850, more=errors(0.4))],
+            "",
+            "b",
+            metrics={"errors": ERRORS | {"statistic": "median"}},
+        ),
+        case(
+            "errors, by their sum",
+            [log(more=errors(0)), log(850, more=errors(0.2))],
+            "over_limit",
+            "a",
+            "is 42",
+            metrics={"errors": ERRORS | {"statistic": "sum", "max": 20}},
+        ),
+        case(
+            "the baseline breaks the limit",
+            [log(850, more=errors(0.4)), log(more=errors(0))],
+            "",
+            "b",
+            "a breaks a limit",
+            metrics={"errors": ERRORS},
+        ),
+    ],
+)
+def test_what_the_logs_show(answer, logs, keys, caveats, choice, words):
+    results = answer(logs, **keys)
+    assert (" ".join(results.comparisons[0].caveats), results.choices[0].variant) == (caveats, choice)
+    assert words in results.choices[0].reason
+
+
+@pytest.mark.parametrize(
+    ("variant", "fails"),
+    [
+        (log(lambda step: 3_000 if step % 3 == 0 else 950), "is slower by its mean step"),
+        (log(850, loss=9), "loss differs"),
+        (log(850, skips=range(99)), "not training"),
+        (log(ramp(709, 1_150)), "not steady"),
+        (lambda x, block, **_: CRASH if block == 2 else log(850)(x, block), "failed trials"),
+        (log(850), None),
+    ],
+)
+def test_the_gate_goes_by_the_finding(answer, variant, fails):
+    found = gate.findings(answer({"a": A, "b": variant}), ["slower"])
+    assert [fails in each for each in found] == ([True] if fails else [])
+
+
+def test_wide_intervals_of_a_metric_or_a_reference_are_inconclusive(answer):
+    def latency(*by_block):
+        return lambda x, block, **_: log(850 if by_block[0] > 1 else 1_000)(x, block) + f"p99={by_block[block - 1]}\n"
+
+    metrics = {"p99": {"pattern": r"p99=(\S+)", "better": "lower"}}
+    results = answer({"a": latency(1, 1, 1), "b": latency(1.1, 2, 6)}, 3, metrics=metrics)
+    assert gate.findings(results, ["inconclusive"]) == ["b may be worse in p99."]
+    results = answer({"a": lambda x, block, **_: log(700 * block)(x, block)}, 3, reference={"value": 1})
+    assert gate.findings(results, ["inconclusive"]) == ["a may miss the reference for step_time."]
+
+
+@pytest.mark.parametrize("word", ["limit", "worse", "reference"])
+def test_a_condition_that_cannot_apply_is_refused(word):
+    with pytest.raises(InputError, match=f"`{word}` could never fail"):
+        gate.check_conditions([plan_of(variants={"v": ["1", "2"]})], [word])
+
+
+def test_a_reference_is_missed_by_the_mean_step(answer):
+    results = answer({"a": log(lambda step: 3_000 if step % 3 == 0 else 950)}, reference={"value": 1})
+    assert [(each.verdict, each.by) for each in results.references] == [("missed", "the mean step")]
+
+
+@pytest.mark.skipif(not MISJUDGED.exists(), reason="the samples are not there")
+@pytest.mark.parametrize(
+    ("folder", "names", "options", "caveat"),
+    [
+        ("skipped_steps", ("trains", "overflows"), [], "not_training"),
+        ("neox_loss", ("good", "stuck"), [], "loss_differs"),
+        ("serving_unequal_output", ("full", "one_token"), ["--metric=requests_per_s"], "unequal_work"),
+    ],
+)
+def test_the_samples(folder, names, options, caveat):
+    found = compare(*(f"{name}={MISJUDGED / folder}/{name}_*.log" for name in names), *options)
+    assert (found["comparisons"][0]["caveats"], found["choices"][0]["variant"]) == ([caveat], names[0])
+
+
+@pytest.fixture
+def ran(tmp_path):
+    def ran(script, variants, prints=lambda params: "", ms=lambda params: 1, programs=None):
+        """Three blocks of a script, whose log and programs follow from a variant's parameters."""
+        plan = plan_of(workload={"script": script}, variants=dict(zip("ab", variants, strict=True)))
+        noise = {("a", 1): 0.001, ("b", 2): 0.002, ("a", 3): 0.001}
+        run = finished(plan, lambda _, name, block: ms(plan.variants[name]) + noise.get((name, block), 0))
+        (tmp_path / "bin").mkdir()
+        for job in run.jobs:
+            for trial in job.trials:
+                params = plan.variants[trial.variant]
+                (tmp_path / "log").write_text(prints(params))
+                if programs:
+                    words = f"{programs(params)} --port {job.block}{trial.position}".split()
+                    (tmp_path / "bin/programs").write_text("\0".join(words) + "\0\0\nsleep\0" + "1\0\0\n")
+                note_settings(plan, trial, tmp_path, params.get("expect"))
+        review(plan, run, [job.token for job in run.jobs])
+        return results_of(run)
+
+    return ran
+
+
+MBS = [{"micro_batch_size": "1"}, {"micro_batch_size": "2"}]
+ENVS = [{"env": "old"}, {"env": "new"}]
+ACTIVATES = "conda activate $ENV\npython train.py"
+
+
+def shown(name, script, variants, caveats="", unapplied="", **how):
+    return pytest.param(script, variants, how, caveats, unapplied, id=name)
+
+
+@pytest.mark.parametrize(
+    ("script", "variants", "how", "caveats", "unapplied"),
+    [
+        shown("an argument", "python train.py --mbs $MICRO_BATCH_SIZE", MBS),
+        shown("through a variable", 'ARGS="--mbs ${MICRO_BATCH_SIZE}"\npython train.py $ARGS', MBS),
+        shown("misspelt", "python train.py --mbs $MICROBATCH", MBS, "not_shown"),
+        shown("only echoed", "echo mbs $MICRO_BATCH_SIZE\npython train.py", MBS, "not_shown"),
+        shown("an effect shows it", "python train.py", MBS, ms=lambda own: int(own["micro_batch_size"])),
+        shown(
+            "the log shows it",
+            "python train.py",
+            MBS,
+            prints=lambda own: f"  micro_batch_size .... {own['micro_batch_size']}\n",
+        ),
+        shown(
+            "in other words",
+            "python train.py",
+            MBS,
+            prints=lambda own: f"{{'Micro-Batch-Size': {8 * int(own['micro_batch_size'])}}}",
+        ),
+        shown(
+            "`env` shows nothing",
+            "env\npython train.py",
+            MBS,
+            "not_shown",
+            prints=lambda own: f"MICRO_BATCH_SIZE={own['micro_batch_size']}\n",
+        ),
+        shown(
+            "the log says 1",
+            ". conf.sh\ntrain $MICRO_BATCH_SIZE",
+            MBS,
+            "not_shown",
+            "b",
+            prints=lambda own: "micro_batch_size: 1\n",
+        ),
+        shown(
+            "the log says 4",
+            "train $MICRO_BATCH_SIZE",
+            MBS,
+            "not_shown",
+            "ab",
+            prints=lambda own: "micro_batch_size=4\n",
+        ),
+        shown("a name that means something else", "train $ENV", ENVS, prints=lambda own: "env: cuda\n"),
+        shown(
+            "conda fails", ACTIVATES, ENVS, "not_shown", "ab", prints=lambda own: "CondaError: Run 'conda init' before"
+        ),
+        shown(
+            "conda is missing",
+            ACTIVATES,
+            ENVS,
+            "not_shown",
+            "ab",
+            prints=lambda own: "/w/1-a/workload.sh: line 1: conda: command not found\n",
+        ),
+        shown("conda fails in other words", ACTIVATES, ENVS, "not_shown", programs=lambda own: "python PATH=/usr/bin"),
+        shown("conda works", ACTIVATES, ENVS, programs=lambda own: f"python PATH=/bin:/envs/{own['env']}/bin"),
+        shown("the same command after all", "train $ENV", ENVS, "not_shown", programs=lambda own: "train fixed"),
+        shown("expected", "train", [{"X": "0"}, {"X": "1", "expect": "fused (on|yes)"}], prints=lambda own: "fused on"),
+        shown("not as expected", "train", [{"X": "0"}, {"X": "1", "expect": "fused"}], "not_shown", "b"),
+    ],
+)
+def test_whether_the_variant_ran(ran, script, variants, how, caveats, unapplied):
+    results = ran(script, variants, **how)
+    assert " ".join(results.comparisons[0].caveats) == caveats
+    assert {each.variant for each in results.trials if each.failure == "not_applied"} == {*unapplied}
+    assert not caveats or "b" not in [results.choices[0].variant, *results.choices[0].tied]
+
+
+def test_a_harmless_missing_command_gets_a_line(ran):
+    told = "/w/workload.sh: line 1: dcgmi: command not found\n"
+    results = ran(
+        "dcgmi profile --pause\ntrain $ENV", ENVS, lambda own: told, lambda own: len(own["env"]) + (own["env"] == "old")
+    )
+    assert (results.state, results.choices[0].variant, results.comparisons[0].caveats) == ("done", "b", [])
+    assert "dcgmi: command not found" in results.comparisons[0].warnings[-1]
+
+
+def test_a_slow_node_is_named_and_its_block_left_out(answer):
+    def on_nodes(ms):
+        return lambda x, block, **_: log(ms + 400 * (block == 4))(x, block)
+
+    results = answer({"a": on_nodes(1_000), "b": on_nodes(950)}, nodes=lambda block: [f"n{1 + (block == 4)}"])
+    assert [each.node for each in results.bad_nodes] == ["n2"]
+    assert math.isclose(results.variants[0].value, 1, rel_tol=0.005)
+    assert (results.comparisons[0].n, results.choices[0].variant) == (5, "b")
+    assert not any("predict" in each for each in results.comparisons[0].warnings)
+
+
+@pytest.mark.parametrize(
+    ("on_n2", "blamed"),
+    [
+        ({"a": "no GPU", "b": "no GPU"}, True),
+        ({"a": 1.4, "b": 1.3}, True),
+        ({"a": 1, "b": "crash"}, False),
+        ({"a": 1, "b": 1.4}, False),
+        ({"a": 1.04, "b": 0.94}, False),
+    ],
+)
+def test_a_node_is_blamed_only_for_what_it_does_to_every_variant(on_n2, blamed):
+    plan, usual = plan_of(variants={"a": {"v": "a"}, "b": {"v": "b"}}), {"a": 1, "b": 0.9}
+    run = finished(
+        plan,
+        lambda _, name, block: (on_n2 if block == 1 else usual)[name],
+        nodes=lambda block: [f"n{1 + (block == 1)}"],
+    )
+    review(plan, run, [run.jobs[-1].token])
+    results = results_of(run)
+    assert [each.failure == "node_failure" for each in results.trials[:2]] == [blamed, blamed]
+    assert [each.node for each in results.bad_nodes] == (["n2"] if blamed else [])
+    assert any("n2" in each for each in results.notes) == blamed
+
+
+@pytest.mark.parametrize(
+    ("failure", "facts", "choice"),
+    [(CRASH, {}, "b"), (CRASH, {"curve": [[1, 0.9]]}, "a"), (Failure.NAN, {}, "a")],
+)
+def test_a_retried_failure_before_the_first_step_is_a_note(failure, facts, choice):
+    plan = plan_of(variants={"a": {"v": "a"}, "b": {"v": "b"}})
+    run, again = (finished(plan, lambda _, name, block: {"a": 1, "b": 0.9}[name] + block / 999) for _ in range(2))
+    for trial in (trial for job in run.jobs for trial in job.trials if trial.variant == "b"):
+        trial.take(Outcome(None, failure))
+        trial.facts = facts
+    for job in [*again.jobs]:
+        job.attempt = 2
+        run.jobs.append(job)
+    assert results_of(run).choices[0].variant == choice
