@@ -9,6 +9,7 @@ from perfsweep.engine.run_ids import name_run, store_run
 from perfsweep.errors import InputError, PerfsweepError
 from perfsweep.flows.sweep import run_sweep
 from perfsweep.plan.load import load_plan
+from perfsweep.plan.several import Plans
 from perfsweep.report.bisection import answer
 from perfsweep.store.database import Store, open_store
 from perfsweep.tasks.artifacts import show_bisection
@@ -80,7 +81,7 @@ def bisect(
 
 def _take(root: RootFlowRun, store: Store, bisector: Bisector, step: NextStep) -> None:
     """As a child flow run. The commits are listed first, so that two ends in the wrong order cost no trial."""
-    store_run(store, step.run_id, step.plan)
+    store_run(store, step.run_id, Plans.of(step.plan))
     if bisector.lacks_values:
         with driving(root, step.plan, step.run_id) as driver:
             pin(step.run_id)

@@ -11,13 +11,13 @@ from prefect.states import Cancelled, Completed, Crashed, Failed
 
 from perfsweep.credentials.blotting import blot, learn
 from perfsweep.engine.opening import DriveOptions
-from perfsweep.engine.run_ids import plan_for
+from perfsweep.engine.run_ids import plans_for
 from perfsweep.errors import InputError, Interrupted, PerfsweepError
 from perfsweep.judge import gate
 from perfsweep.judge.model import Results
 from perfsweep.judge.of_run import results_of
-from perfsweep.plan.load import Choices
-from perfsweep.plan.plan import Plan
+from perfsweep.plan.load import RunFlags
+from perfsweep.plan.several import Plans
 from perfsweep.report import message, news, phrases
 from perfsweep.report.problems import failed_alike
 from perfsweep.store.database import Store, open_store
@@ -93,31 +93,31 @@ def run_sweep(
     """
     name = link = ""
     learn([sweep, overrides, slurm, vary, args])
-    choices = Choices(variants, repeats, aa, cases, slurm, vary, configs, args, stop_after)
-    load = partial(plan_for, sweep, cluster, overrides, run_id, choices, find_cluster)
+    flags = RunFlags(variants, repeats, aa, cases, slurm, vary, configs, args, stop_after)
+    load = partial(plans_for, sweep, cluster, overrides, run_id, flags, find_cluster)
     with root_flow_run() as root:
         retry_failed = retry_failed or (root.by_a_person and flow_run.run_count > 1)
         asked = DriveOptions(record=record, retry_failed=retry_failed, allowance=budget_gpu_hours or None)
         try:
-            plan, run_id = (root.plans[run_id], run_id) if run_id in root.plans else run_for(load, run_id)
-            name, conditions = plan.sweep.name, gate.read_conditions([fail_on])
-            gate.check_conditions(plan.parts, conditions)
-            _check_budget(plan, budget_gpu_hours)
+            plans, run_id = (root.plans[run_id], run_id) if run_id in root.plans else run_for(load, run_id)
+            name, conditions = plans.sweep.name, gate.read_conditions([fail_on])
+            gate.check_conditions(plans, conditions)
+            _check_budget(plans, budget_gpu_hours)
             marks = ["A/A" if aa else "", "dry run" if dry_run else ""]
-            rename(f"{name} on {plan.cluster.name}", *variants, *cases, *vary, *overrides, *marks)
+            rename(f"{name} on {plans.cluster_names}", *variants, *cases, *vary, *overrides, *marks)
             if dry_run:
-                return Completed(name="Planned", message=show_plan(plan, root.site))
-            if plan.parts[1:]:
-                results, is_idle = run_on_clusters(root, run_sweep, plan, run_id, asked), False
+                return Completed(name="Planned", message=show_plan(plans, root.site))
+            if len(plans) > 1:
+                results, is_idle = run_on_clusters(root, run_sweep, plans, run_id, asked), False
                 link = root.site.report(run_id)
             else:
-                with driving(root, plan, run_id, asked) as driver:
+                with driving(root, plans.first, run_id, asked) as driver:
                     link, had_ended = root.site.report(run_id), bool(driver.run.news)
                     jobs_before = len(driver.run.jobs_in(Phase.COLLECTED))
                     advance(run_id)
                     results = results_of(driver.held.store.find(run_id))
                     is_idle = had_ended and len(driver.run.jobs) == jobs_before
-                if results.recorded and plan.sweep.profile.regressions:
+                if results.recorded and plans.sweep.profile.regressions:
                     results = profile_regressions(root, run_sweep, results)
         except PerfsweepError as error:
             why = state_message(str(error), link=link or root.site.runs())
@@ -130,7 +130,8 @@ def run_sweep(
             if (name or record) and not dry_run:
                 events.sweep_broke(name or Path(sweep).stem[:60], str(error), recorded=record)
             return Failed(data=error, message=why)
-        if idle := _why_nothing_ran(results) * is_idle:
+        idle = _why_nothing_ran(results) if is_idle else ""
+        if idle:
             log.warning("%s", idle)
     found = " ".join(gate.findings(results, conditions)[:5])
     ending = {"done": Failed if found else Completed, "cancelled": Cancelled}.get(results.state, Failed)
@@ -152,10 +153,10 @@ def go_on(run: str, begin: Callable[[Store, str], str]) -> State[BaseException |
     return run_sweep.fn(run_id=run_id)
 
 
-def _check_budget(plan: Plan, gpu_hours: float) -> None:
+def _check_budget(plans: Plans, gpu_hours: float) -> None:
     if gpu_hours < 0:
         raise InputError(f"{gpu_hours:g} is not a budget. Give GPU-hours above zero, or 0 for none.")
-    if gpu_hours and plan.max_gpu_hours is None:
+    if gpu_hours and plans.max_gpu_hours is None:
         raise InputError("A budget needs a time limit. Add `slurm: {time: 20:00}` to the sweep.")
 
 

@@ -22,7 +22,7 @@ from perfsweep.credentials.blotting import blot_all
 from perfsweep.history.trend import of_store
 from perfsweep.judge.model import Results, TrialResult
 from perfsweep.judge.overview import overview_of
-from perfsweep.plan.plan import Plan
+from perfsweep.plan.several import Plans
 from perfsweep.report import (
     bisection,
     charts,
@@ -128,18 +128,19 @@ def show_bisection(results: BisectionResults, site: SiteLinks, *, is_running: bo
     _show("bisect", "\n\n".join(filter(None, parts)), answer, page)
 
 
-def show_plan(plan: Plan, site: SiteLinks) -> str:
+def show_plan(plans: Plans, site: SiteLinks) -> str:
     """Returns what it would cost, in a sentence."""
-    total = plan_report.total(plan, plan_report.expected_gpu_hours(plan))
+    total = plan_report.total(plans, plan_report.expected_gpu_hours(plans))
     tables = []
-    for each in plan.parts:
-        tables += [f"**On {markdown.escape(each.cluster.name)}**"] * (each is not plan)
+    for each in plans:
+        if len(plans) > 1:
+            tables.append(f"**On {markdown.escape(each.cluster.name)}**")
         tables += [part for sheet in plan_report.sheets(each) for part in markdown.table(sheet) if part]
-    said = [*plan_report.notes(plan), *plan_report.warnings(plan)]
-    to_keep = ["As a sweep file:", textwrap.indent(sweep_text.to_keep(plan), "    ")] if plan.is_made else []
+    said = [*plan_report.notes(plans), *plan_report.warnings(plans)]
+    to_keep = ["As a sweep file:", textwrap.indent(sweep_text.to_keep(plans), "    ")] if plans.first.is_made else []
     earlier = markdown.link("Earlier runs", site.runs())
     text = "\n\n".join([f"**{markdown.escape(total)}**", *tables, *map(markdown.prose, said), *to_keep, earlier])
-    _show(f"{plan.sweep.name}-plan", text, total, earlier)
+    _show(f"{plans.sweep.name}-plan", text, total, earlier)
     for line in (total, *said):
         log.info("%s", line)
     return total

@@ -19,9 +19,10 @@ from perfsweep.engine.run_ids import check_run_id, name_run
 from perfsweep.errors import ClusterError, InputError, LeaseError, PerfsweepError, StoreError
 from perfsweep.judge.model import PAUSED
 from perfsweep.plan.plan import Plan
+from perfsweep.plan.several import Plans
 from perfsweep.report.links import SiteLinks
 from perfsweep.store.database import open_store
-from perfsweep.store.snapshot import stored_plan
+from perfsweep.store.snapshot import stored_plans
 from perfsweep.tasks.artifacts import ProgressBar, show_unfinished
 from perfsweep.tasks.cancelling import request_cancels
 from perfsweep.tasks.root import RootFlowRun, lineage, suffix_of
@@ -80,22 +81,22 @@ def open_run(run_id: str) -> OpenRun:
     return _open.get()[run_id]
 
 
-def run_for(load: Callable[[], Plan], run_id: str) -> tuple[Plan, str]:
-    """The plan, and the id that was given or else one that ends with the flow run's, so that Retry resumes.
+def run_for(load: Callable[[], Plans], run_id: str) -> tuple[Plans, str]:
+    """The plans, and the id that was given or else one that ends with the flow run's, so that Retry resumes.
 
     The files are read again, for a mended key or host. A sweep that has changed meanwhile goes on as it began.
     """
     with open_store() as store:
         before = store.driven_by(str(flow_run.id)) if run_id else store.ending_with(f"-{suffix_of(flow_run.id)}")
         if not before:
-            plan = load()
-            return plan, run_id or name_run(plan.sweep.name, suffix_of(flow_run.id))
+            plans = load()
+            return plans, run_id or name_run(plans.sweep.name, suffix_of(flow_run.id))
         try:
-            check_run_id(store, before.id, plan := load())
+            check_run_id(store, before.id, plans := load())
         except InputError:
             log.warning("The files have changed since this run began. It goes on as it was; a new run will read them")
-            plan = stored_plan(before)
-    return plan, before.id
+            plans = stored_plans(before)
+    return plans, before.id
 
 
 @contextmanager

@@ -14,10 +14,10 @@ from prefect.exceptions import Pause
 from perfsweep.engine.policy import budget
 from perfsweep.errors import PerfsweepError
 from perfsweep.judge.of_run import results_of
-from perfsweep.plan.load import load_plan
+from perfsweep.plan.load import load_plans
 from perfsweep.store.database import open_store
 from perfsweep.store.lease import is_driven
-from perfsweep.store.snapshot import stored_plan
+from perfsweep.store.snapshot import stored_plans
 from perfsweep.store.tables import Run, now
 from perfsweep.tasks import events
 from perfsweep.tasks.artifacts import show_unfinished
@@ -62,14 +62,11 @@ class NightSweep:
     def most_gpu_hours(self) -> float:
         """The most that it can cost. One that cannot be loaded will say so itself, and costs nothing."""
         try:
-            plan = (
-                stored_plan(run)
-                if (run := self.run())
-                else load_plan(self.source, self._cluster, clusters=find_cluster)
-            )
+            run = self.run()
+            plans = stored_plans(run) if run else load_plans(self.source, self._cluster, clusters=find_cluster)
         except PerfsweepError:
             return 0
-        return budget.most_with_retries(plan)
+        return budget.most_with_retries(plans)
 
     @property
     def is_alive(self) -> bool:

@@ -11,7 +11,7 @@ from perfsweep.engine import parent
 from perfsweep.engine.opening import DriveOptions
 from perfsweep.errors import Interrupted
 from perfsweep.judge.model import Results
-from perfsweep.plan.plan import Plan
+from perfsweep.plan.several import Plans
 from perfsweep.report import files
 from perfsweep.store.database import open_store
 from perfsweep.tasks.artifacts import show_results, show_unfinished
@@ -23,13 +23,15 @@ from perfsweep.wording import speaker
 _LOOKS_BETWEEN_COUNTS = 25
 
 
-def run_on_clusters(root: RootFlowRun, flow: "Flow[..., Any]", plan: Plan, run_id: str, asked: DriveOptions) -> Results:
-    with holding(root, run_id, asked, lambda options: parent.lead(plan, run_id, options)) as (held, watch):
+def run_on_clusters(
+    root: RootFlowRun, flow: "Flow[..., Any]", plans: Plans, run_id: str, asked: DriveOptions
+) -> Results:
+    with holding(root, run_id, asked, lambda options: parent.lead(plans, run_id, options)) as (held, watch):
         run, children = held.store.find(run_id), dict[str, ChildRun]()
         shares, given = parent.to_drive(run), {"record": run.recorded, "retry_failed": asked.retry_failed}
-        for each, part in zip(run.children, plan.parts, strict=True):
+        for each, part in zip(run.children, plans, strict=True):
             if each.id in shares:
-                root.plans[each.id], own = part, {"run_id": each.id, "budget_gpu_hours": shares[each.id] or 0}
+                root.plans[each.id], own = Plans.of(part), {"run_id": each.id, "budget_gpu_hours": shares[each.id] or 0}
                 before = speaker.set(f"{each.cluster_name}: ")
                 children[each.id] = ChildRun(root, flow, each.id, f"{run.name} on {each.cluster_name}", **given, **own)
                 speaker.reset(before)

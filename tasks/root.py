@@ -18,7 +18,7 @@ from prefect.runtime import deployment, flow_run
 
 from perfsweep.credentials.blotting import blot
 from perfsweep.hints import in_a_browser
-from perfsweep.plan.plan import Plan
+from perfsweep.plan.several import Plans
 from perfsweep.report.links import SiteLinks
 from perfsweep.ssh.shell import Connections
 from perfsweep.store.tables import now
@@ -49,7 +49,7 @@ class RootFlowRun:
     begun: set[str] = field(default_factory=set)
     children: list[threading.Thread] = field(default_factory=list)
     #: By a child's run id, its plan as its parent has just read it: a key or a login node may have been mended.
-    plans: dict[str, Plan] = field(default_factory=dict)
+    plans: dict[str, Plans] = field(default_factory=dict)
 
 
 _root: ContextVar[RootFlowRun] = ContextVar("root")

@@ -33,7 +33,7 @@ from perfsweep.measure.logs.result_files import ResultFiles
 from perfsweep.measure.logs.value import measure_log
 from perfsweep.measure.tables import trials
 from perfsweep.measure.traces.explaining import explain_files
-from perfsweep.plan.load import load_plan
+from perfsweep.plan.load import load_plans
 from perfsweep.report import explanation, files, log, markdown, plan
 from perfsweep.sweep.measure import Measure
 from perfsweep.sweep.patterns import matches
@@ -114,7 +114,7 @@ def compare(file, good):
 
 
 def load(file, good):
-    loaded = load_plan(file, str(ROOT / "clusters/example.yaml"))
+    loaded = load_plans(file, str(ROOT / "clusters/example.yaml"))
     json.dumps(plan.describe(loaded, None), allow_nan=False)
     assert not any(matches(each, "") and each.strip("*/.") for each in loaded.sweep.artifacts)
 

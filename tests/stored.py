@@ -14,6 +14,8 @@ from perfsweep.measure.logs.reader import read_log
 from perfsweep.measure.logs.side_metrics import measure_beside
 from perfsweep.measure.logs.value import measure_log
 from perfsweep.plan.plan import Plan
+from perfsweep.plan.several import Plans
+from perfsweep.report.plan import describe
 from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import new_run
 from perfsweep.store.tables import Job, Phase, Run, Trial, now
@@ -24,6 +26,11 @@ from perfsweep.sweep.model import Sweep
 def plan_of(cluster=None, **keys):
     sweep = Sweep(**{"name": "s", "workload": {"script": "train"}, "params": {"gpus": "8"}} | keys)
     return Plan(sweep, Cluster(**{"name": "c", "host": "login", "workdir": "/w"} | (cluster or {})))
+
+
+def described(plan):
+    """What `plan --json` shows."""
+    return describe(Plans.of(plan))
 
 
 def finished(plan, measure, *, run_id="r", blocks=None, at=None, nodes=lambda block: ["n1"], facts=None, run=None):

@@ -15,12 +15,13 @@ from perfsweep.judge.model import ProfileResult, Results
 from perfsweep.judge.of_run import results_of
 from perfsweep.measure.traces.explaining import explain_files
 from perfsweep.measure.traces.model import Explanation
-from perfsweep.plan.load import Choices, load_plan
+from perfsweep.plan.load import RunFlags, load_plans
 from perfsweep.plan.plan import Plan
+from perfsweep.plan.several import Plans
 from perfsweep.report.export import as_csv
 from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
 from perfsweep.store.database import open_store
-from perfsweep.store.snapshot import stored_plan
+from perfsweep.store.snapshot import stored_plans
 from perfsweep.sweep.profile import Tool
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "InputError",
     "PerfsweepError",
     "Plan",
+    "Plans",
     "Results",
     "diff",
     "explain",
@@ -58,7 +60,7 @@ def load(
     configs: Sequence[str | Path] = (),
     args: Sequence[object] = (),
     stop_after: int = 0,
-) -> Plan:
+) -> Plan | Plans:
     """`sweep` is a path, a name in sweeps/, YAML, a dict or a batch script. The rest are as the flags of `run`."""
     overrides, options = ([f"{name}={value}" for name, value in (each or {}).items()] for each in (params, slurm))
     clusters = str(cluster) if isinstance(cluster, str | Path) else "\n".join(map(str, cluster))
@@ -68,8 +70,9 @@ def load(
     ]
     paths = [str(configs)] if isinstance(configs, str | Path) else [*map(str, configs)]
     cases = [cases] if isinstance(cases, str) else cases
-    choices = Choices(variants, repeats, aa, cases, options, axes, paths, [*map(str, args)], stop_after)
-    return load_plan(sweep, clusters, overrides, choices, file_or_block)
+    flags = RunFlags(variants, repeats, aa, cases, options, axes, paths, [*map(str, args)], stop_after)
+    plans = load_plans(sweep, clusters, overrides, flags, file_or_block)
+    return plans if len(plans) > 1 else plans.first
 
 
 def _as_a_value(value: object) -> str:
@@ -78,7 +81,7 @@ def _as_a_value(value: object) -> str:
     return f'"{value}"' if "," in str(value) or value == "" else str(value)
 
 
-def run(plan: Plan, *, run_id: str = "", record: bool = False, retry_failed: bool = False) -> Results:
+def run(plan: Plan | Plans, *, run_id: str = "", record: bool = False, retry_failed: bool = False) -> Results:
     """Run it to its end. The same `run_id` again resumes it. A failed trial is in the results, and raises nothing."""
     quieten_prefect()
     from perfsweep.deployments.api import call
@@ -86,7 +89,7 @@ def run(plan: Plan, *, run_id: str = "", record: bool = False, retry_failed: boo
 
     run_id = run_id or fresh_id(plan.sweep.name)
     with open_store() as store:
-        store_run(store, run_id, plan)
+        store_run(store, run_id, plan if isinstance(plan, Plans) else Plans.of(plan))
     call(run_sweep, run_id, record=record, retry_failed=retry_failed)
     return results(run_id)
 
@@ -107,7 +110,7 @@ def extend(
     with open_store() as store:
         request = extending.Request(blocks, cases, variants, added, options, budget_gpu_hours)
         found = store.find(extending.extend(store, run_id, request))
-    return run(stored_plan(found), run_id=found.id)
+    return run(stored_plans(found), run_id=found.id)
 
 
 def profile(
@@ -121,7 +124,7 @@ def profile(
     """Profile two variants of a run. It has their `explanation`, or else a `problem`."""
     with open_store() as store:
         found = store.find(profiling.begin(store, run_id, profiling.Request(cases, variants, tool, budget_gpu_hours)))
-    return run(stored_plan(found), run_id=found.id).profiles[0]
+    return run(stored_plans(found), run_id=found.id).profiles[0]
 
 
 def explain(first: str | Path, second: str | Path, *, steps: int = 0) -> Explanation:

@@ -14,11 +14,11 @@ from starlette.testclient import TestClient
 from stored import Nights, finished, keep, large, plan_of
 
 from perfsweep import home
-from perfsweep.plan.several import PlanOnClusters
+from perfsweep.plan.several import Plans
 from perfsweep.report import files
 from perfsweep.site.app import create_site
 from perfsweep.store.database import open_store
-from perfsweep.store.snapshot import new_run
+from perfsweep.store.snapshot import new_parent
 from perfsweep.store.tables import Phase, now
 
 PASSWORD = "admin:s3cret"
@@ -141,7 +141,7 @@ def test_it_runs_alone_on_loopback_with_the_password_of_serve(monkeypatch):
 
 def test_a_parent_is_listed_once_links_to_its_childrens_logs_and_can_be_compared(site):
     parts = [plan_of({"name": name}, variants={"on": {"x": "1"}, "off": {"x": "2"}}) for name in ("eos", "lyris")]
-    parent = new_run("p", PlanOnClusters(parts[0].sweep, parts))
+    parent = new_parent("p", Plans(parts[0].sweep, parts))
     for child, plan in zip(parent.children, parts, strict=True):
         finished(plan, lambda _, name, block: len(name) + block / 999, run=child)
     keep(parent)

@@ -15,7 +15,7 @@ from perfsweep.cli.main import app
 from perfsweep.engine.policy.budget import NOTHING_LEFT, allowance_in_turn, shares
 from perfsweep.errors import InputError
 from perfsweep.report import rerun, terminal
-from perfsweep.store.snapshot import new_run, stored_plan
+from perfsweep.store.snapshot import new_parent, new_run, stored_plan, stored_plans
 
 SWEEP = """
 name: s
@@ -42,19 +42,18 @@ def clusters(tmp_path, monkeypatch):
         (tmp_path / f"clusters/{name}.yaml").write_text(f"host: {name}\nworkdir: /w\ngpus_per_node: {size}\n")
 
 
-def labels(plan):
-    return [each.label for each in plan.cases]
+def labels(plans):
+    return plans.wanted([])
 
 
 def test_a_sweep_on_two_clusters_has_the_cases_and_the_cost_of_both():
     plan = api.load(SWEEP)
     assert labels(plan)[1:3] == ["cluster=eos,dtype=fp8,size=8b", "cluster=lyris,dtype=bf16,size=8b,batch=4"]
     assert plan.max_gpu_hours == pytest.approx(3 * api.load(SWEEP, "eos").max_gpu_hours)
-    assert (
-        labels(stored_plan(run := new_run("r", plan))) == labels(plan) == labels(api.load(rerun.sweep_text(plan, run)))
-    )
+    run = new_parent("r", plan)
+    assert labels(stored_plans(run)) == labels(plan) == labels(api.load(rerun.sweep_text(plan, run)))
     assert [each.id for each in run.children] == ["r.eos", "r.lyris"]
-    assert [each.cluster.name for each in api.load(SWEEP, "lyris, eos").parts] == ["lyris", "eos"]
+    assert [each.cluster.name for each in api.load(SWEEP, "lyris, eos")] == ["lyris", "eos"]
 
 
 @pytest.mark.parametrize(
@@ -73,6 +72,11 @@ def test_cases_are_chosen_by_their_values(cases, number):
     assert len(api.load(SWEEP, cases=cases).cases) == number
 
 
+def test_a_case_is_chosen_by_a_value_that_looks_like_several_parameters():
+    sweep = SWEEP.replace("[bf16, fp8]", '["a=1,size=8b", "a=1"]')
+    assert [each.params["dtype"] for each in api.load(sweep, cases=["dtype=a=1,size=8b"]).cases] == ["a=1,size=8b"] * 3
+
+
 def test_one_variants_value_wins_over_everyones_and_is_kept_with_the_run():
     plan = api.load(
         SWEEP,
@@ -86,7 +90,7 @@ def test_one_variants_value_wins_over_everyones_and_is_kept_with_the_run():
             ("abc", None),
         ]
         assert each.options["partition"] == "debug"
-    assert "--set tp=2:x:ref=abc" in rerun.command(plan)
+    assert "--set tp=2:x:ref=abc" in rerun.command(api.Plans.of(plan))
 
 
 @pytest.mark.parametrize(

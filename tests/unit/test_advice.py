@@ -153,7 +153,9 @@ def case(name, logs, verdicts, choice, words, **keys):
             measure={"metric": "tokens_per_s"},
         ),
         case("made alike by --set", [A, takes(950)], "faster", "a", "same settings", overrides={"v": "x"}),
-        case("other rules", [A, takes(980)], "equivalent", "a b", "under the margin of 5%", margin="5%", pairing="none"),
+        case(
+            "other rules", [A, takes(980)], "equivalent", "a b", "under the margin of 5%", margin="5%", pairing="none"
+        ),
         case("one slow line", [takes(15_000, steps=1), A], "faster unequal_steps", "", "No choice"),
         case("some trials stall", [A, stalls_in(2, 5)], "faster", "a", "slower by its mean step"),
         case("one trial stalls", [A, stalls_in(2)], "faster", "b", "Use b"),

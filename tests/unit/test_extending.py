@@ -1,8 +1,6 @@
 """`extend`, through the store and the policy, with a function in place of the cluster."""
 
 import random
-import re
-import shlex
 
 import pytest
 from released.program import answer
@@ -13,11 +11,12 @@ from perfsweep.engine.extending import Request, extend
 from perfsweep.errors import InputError
 from perfsweep.judge.of_run import results_of
 from perfsweep.outcomes import Failure
+from perfsweep.plan.several import Plans
 from perfsweep.remote.job_script import sbatch_options
 from perfsweep.report import files
 from perfsweep.stats.compare import LaterLook, Rules
 from perfsweep.store.database import open_store
-from perfsweep.store.snapshot import new_run, stored_plan
+from perfsweep.store.snapshot import new_parent, new_run, stored_plan
 from perfsweep.store.tables import Run, now
 
 VARIANTS = {"a": {"took": "1", "mode": "x"}, "it's b": {"took": "1.03", "mode": "y"}, "c": {"took": "2", "mode": "z"}}
@@ -57,10 +56,12 @@ def extended(**request):
 
 def test_the_hint_is_a_command_that_brings_the_verdict_and_moves_no_other():
     before = begin(matrix={"size": ["s", "l"]})
-    [hint] = [text for text in before.comparisons[0].warnings if "would likely take" in text]
-    more = before.comparisons[0].more_blocks
-    words = ["perfsweep", "extend", "r", "--blocks", str(more), "--case", "size=s", "--variant", "it's b"]
-    assert shlex.split(re.search("`(.*)`", hint)[1]) == words
+    hint, more = before.comparisons[0].hint, before.comparisons[0].more_blocks
+    assert (hint.action, hint.run_id, hint.options) == (
+        "extend",
+        "r",
+        {"blocks": str(more), "case": "size=s", "variant": "it's b"},
+    )
     after, jobs, _ = extended(blocks=more, cases=["size=s"], variants=["it's b"])
     assert jobs == ["size=s a+it's b"] * more
     assert (before.comparisons[0].verdict, after.comparisons[0].verdict) == ("inconclusive", "slower")
@@ -128,10 +129,8 @@ def test_the_same_request_again_resumes_it():
 
 
 def test_on_several_clusters_only_the_named_one_goes_on():
-    from perfsweep.plan.several import PlanOnClusters
-
     parts = [plan_of({"name": name}, variants=VARIANTS) for name in ("eos", "lyris")]
-    parent = new_run("r", PlanOnClusters(parts[0].sweep, parts))
+    parent = new_parent("r", Plans(parts[0].sweep, parts))
     for child in parent.children:
         replay(child, measure_of(child))
     parent.finished_at = now()

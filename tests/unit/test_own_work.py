@@ -8,10 +8,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from projects import commit, git, state_of, write
+from stored import described
 
 from perfsweep import api
 from perfsweep.errors import InputError
-from perfsweep.report.plan import describe
 from perfsweep.workloads import repository
 from perfsweep.workloads.script.config_files import ConfigFile
 
@@ -33,7 +33,7 @@ def planned(here, header="", body="srun python train.py", **keys):
 
 
 def options_of(plan):
-    [request] = describe(plan)["cases"][0]["sbatch"]
+    [request] = described(plan)["cases"][0]["sbatch"]
     return set(request["options"])
 
 
@@ -70,7 +70,7 @@ def test_the_header_wins_over_the_cluster_and_loses_to_the_sweep(here):
 def test_plan_says_which_lines_it_sets_aside(here):
     plan = planned(here, "-J mine;-o logs/%j.out;--mail-type=END;--requeue;--array=0-3;--signal=B:USR1@90;-G 1")
     kept = ["--job-name=mine", "--output=logs/%j.out", "--mail-type=END", "--requeue", "--array=0-3"]
-    assert describe(plan)["set_aside"] == [*kept, "--signal=B:USR1@90"]
+    assert described(plan)["set_aside"] == [*kept, "--signal=B:USR1@90"]
     assert not options_of(plan) & {*kept}
 
 
@@ -160,7 +160,7 @@ def test_plan_says_what_a_trial_cannot_have_to_itself(here, body, said):
 
 def test_plan_shows_how_the_configs_differ_and_a_sweep_that_loads_alike(here):
     plan = planned(here, "-G 1", configs="job.toml", vary={"training.compile": [False, True]}, params={"seed": 7})
-    shown = describe(plan)
+    shown = described(plan)
     assert [(each["against"], each["lines"]) for each in shown["configs"]] == [
         (None, ["- seed: 1", "+ seed: 7"]),
         ("training.compile=false", ["- training.compile: false", "+ training.compile: true"]),
@@ -266,7 +266,7 @@ def test_plan_says_what_of_a_repository_does_not_travel(here):
     commit(here, {".gitignore": ".venv\nout\n", "train.py": "old"})
     write(here, {"train.py": "new", ".venv/bin/activate": "", "out/x": ""})
     plan = planned(here, "-G 1;-t 5", "mkdir out/a\n. .venv/bin/activate", params={"ref": "HEAD"})
-    changes, ignored = describe(plan)["warnings"]
+    changes, ignored = described(plan)["warnings"]
     assert "leaves out your uncommitted changes to train.py and train.slurm" in changes
     assert "names .venv, which git ignores" in ignored
 
@@ -276,7 +276,7 @@ def test_a_tree_over_the_limit_is_refused(here):
     with (here / "model.ckpt").open("wb") as file:
         file.truncate(repository.MOST_BYTES + 1)
     with pytest.raises(InputError, match=r"over the limit of 256 MiB.*model\.ckpt.*\.gitignore"):
-        describe(planned(here))
+        described(planned(here))
 
 
 def test_refs_cannot_be_compared_by_a_script_that_runs_its_own_checkout(here):

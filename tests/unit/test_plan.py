@@ -3,10 +3,10 @@ from collections import Counter
 
 import pytest
 import stored
+from stored import described
 
 from perfsweep.errors import InputError
 from perfsweep.plan.order import balanced
-from perfsweep.report.plan import describe
 
 
 def test_include_and_exclude_work_as_in_github_actions(load):
@@ -47,13 +47,13 @@ def test_the_short_form_multiplies_out_and_exclude_may_name_it(load):
 
 
 def test_the_least_sweep_has_one_case_one_variant_and_no_known_cost(load):
-    facts = describe(load())
+    facts = described(load())
     assert ([case["params"] for case in facts["cases"]], len(facts["variants"])) == ([{}], 1)
     assert (facts["jobs"], facts["trials"], facts["max_gpu_hours"]) == (3, 3, None)
 
 
 def test_the_cost_is_that_of_the_most_repeats(load):
-    facts = describe(
+    facts = described(
         load("matrix: {gpus: [8, 16]}\nvariants: {x: [a, b]}\nslurm: {time: 20:00}\nrepeats: {min: 3, max: 10}")
     )
     assert (facts["jobs"], facts["trials"]) == (20, 40)
@@ -123,7 +123,7 @@ def test_the_order_balances_positions_and_neighbours(count):
 
 def test_the_plan_shows_what_set_makes_of_the_parameters(load):
     plan = load("params: {steps: 9}\nvariants: {a: {ref: one}, b: {ref: two}}", overrides=["ref=x", "stpes=7"])
-    found = describe(plan)
+    found = described(plan)
     assert [each["params"] for each in found["variants"]] == [{"ref": "x"}] * 2
     assert found["params"] == {"steps": "9", "ref": "x", "stpes": "7"}
     assert "Did you mean `steps`?" in found["warnings"][-1]

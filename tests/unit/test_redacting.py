@@ -8,11 +8,11 @@ from urllib.parse import urlencode
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from stored import described
 
 from perfsweep.credentials.blotting import blot
 from perfsweep.remote import fingerprints
 from perfsweep.remote.secrets import Redactor, fingerprints_of
-from perfsweep.report.plan import describe
 
 VALUE = "Zq81/a+b <&> 'é\"\\$x\tZq81"
 
@@ -58,6 +58,6 @@ def test_a_fingerprint_finds_what_the_value_would(before, value, after):
     ],
 )
 def test_what_looks_like_a_secret_is_warned_of_and_hidden(load, lines, script, name):
-    facts = describe(load(lines, head=f"name: s\ncluster: c.yaml\nworkload: {{script: {json.dumps(script)}}}\n"))
+    facts = described(load(lines, head=f"name: s\ncluster: c.yaml\nworkload: {{script: {json.dumps(script)}}}\n"))
     assert [each.split("`")[1] for each in facts["warnings"] if "secret" in each] == ([name] if name else [])
     assert "Zq81" not in blot(json.dumps(facts))

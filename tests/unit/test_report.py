@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from stored import LONG_NAMES, finished, large, plan_of
 
 from perfsweep.judge.of_run import results_of
-from perfsweep.plan.load import Choices, load_plan
+from perfsweep.plan.load import RunFlags, load_plan, load_plans
 from perfsweep.report import charts, files, html, labels, markdown, message
 from perfsweep.starter import write_project
 from perfsweep.store.snapshot import new_run
@@ -173,9 +173,9 @@ pair_wait: 5m
 @pytest.mark.parametrize(
     ("overrides", "choices", "needs_the_command"),
     [
-        ([], Choices(repeats=4), False),
-        (["steps=7", "lr=it's 2"], Choices(aa=True), False),
-        (["size=9", "extra=1", "mode=z"], Choices(), True),
+        ([], RunFlags(repeats=4), False),
+        (["steps=7", "lr=it's 2"], RunFlags(aa=True), False),
+        (["size=9", "extra=1", "mode=z"], RunFlags(), True),
     ],
 )
 def test_the_sweep_that_is_shown_gives_the_same_trials(
@@ -189,7 +189,7 @@ def test_the_sweep_that_is_shown_gives_the_same_trials(
 
     monkeypatch.chdir(tmp_path)
     Path("other.yaml").write_text("host: login\nworkdir: /w\n")
-    plan = load_plan(SWEEP + variants, "other.yaml", overrides, choices)
+    plan = load_plans(SWEEP + variants, "other.yaml", overrides, choices).first
     page = html.render(run := new_run("r", plan), results_of(run))
     *start, file, flags = [*(words := shlex.split(shown("command")))[:3], words[4::2]]
     Path(file).write_text(shown("sweep"))

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from stored import described
 
 from perfsweep.plan.allocation import Allocation
 from perfsweep.plan.share import environment, starves_tasks
-from perfsweep.report.plan import describe
 from perfsweep.slurm.nodes import NodeSize, read_sizes
 from perfsweep.slurm.options import as_argument
 
@@ -72,7 +72,7 @@ def test_a_task_is_unbound_only_where_perfsweep_chose_the_cpus(options, added, u
 def test_plan_shows_the_options_as_far_as_it_knows_them(load):
     plan = load("matrix: {gpus: [2, 16]}\nslurm: {time: 9:30}", "slurm: {partition: gpu}")
     assert [
-        (" ".join(each["options"]), each["share"]) for case in describe(plan)["cases"] for each in case["sbatch"]
+        (" ".join(each["options"]), each["share"]) for case in described(plan)["cases"] for each in case["sbatch"]
     ] == [
         ("--partition=gpu --nodes=1 --gres=gpu:2 --time=00:10:00", "1/4 of a node's CPUs and memory"),
         ("--partition=gpu --nodes=2 --gres=gpu:8 --time=00:10:00 --exclusive --mem=0", None),

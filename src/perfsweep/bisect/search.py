@@ -58,8 +58,6 @@ def search_in(plan: Plan, param: str, good: str, bad: str, case: str = "", varia
         raise InputError(
             f"Give the parameter to search ({Option.PARAM}), and two values of it: {Option.GOOD} and {Option.BAD}."
         )
-    if plan.parts[1:]:
-        raise InputError(f"A bisection runs on one cluster. Choose one with {Option.CLUSTER}: {plan.cluster.name}.")
     if param in plan.overrides:
         raise InputError(f"{Option.SET} {param} would replace the values that are searched. Remove it.")
     known = (

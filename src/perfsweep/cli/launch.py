@@ -16,13 +16,13 @@ from sqlalchemy.exc import DBAPIError
 
 from perfsweep.cli.output import err, show_log
 from perfsweep.engine.cancel import request_cancel
-from perfsweep.engine.run_ids import check_run_id, plan_for
+from perfsweep.engine.run_ids import check_run_id, plans_for
 from perfsweep.errors import Interrupted
 from perfsweep.judge import gate
 from perfsweep.judge.model import Results
 from perfsweep.judge.of_run import results_of
 from perfsweep.plan import trees
-from perfsweep.plan.load import Choices
+from perfsweep.plan.load import RunFlags
 from perfsweep.report import progress
 from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
 from perfsweep.store.database import Store, open_store
@@ -39,27 +39,28 @@ def launch(
     cluster: str,
     overrides: list[str],
     run_id: str,
-    choices: Choices | None = None,
+    flags: RunFlags | None = None,
     *,
     record: bool = False,
     retry_failed: bool = False,
     conditions: Sequence[str] = (),
 ) -> Results:
     quieten_prefect()
-    choices = choices or Choices()
-    plan = plan_for(sweep, cluster, overrides, run_id, choices, file_or_block)
-    gate.check_conditions(plan.parts, conditions)
+    flags = flags or RunFlags()
+    plans = plans_for(sweep, cluster, overrides, run_id, flags, file_or_block)
+    gate.check_conditions(plans, conditions)
     if sweep:
-        trees.sizes(plan)
-    run_id = run_id or fresh_id(plan.sweep.name)
+        for plan in plans:
+            trees.sizes(plan)
+    run_id = run_id or fresh_id(plans.sweep.name)
     with open_store() as store:
-        check_run_id(store, run_id, plan)
-        err.print(Text(f"Run {run_id} on {plan.cluster.name}"), soft_wrap=True)
+        check_run_id(store, run_id, plans)
+        err.print(Text(f"Run {run_id} on {plans.cluster_names}"), soft_wrap=True)
         with watched(store, run_id):
             from perfsweep.deployments.api import call
             from perfsweep.flows.sweep import run_sweep
 
-            given = {"sweep": sweep, "cluster": cluster, "overrides": overrides, **vars(choices)}
+            given = {"sweep": sweep, "cluster": cluster, "overrides": overrides, **vars(flags)}
             call(run_sweep, run_id, record=record, retry_failed=retry_failed, **given)
         return results_of(store.find(run_id))
 

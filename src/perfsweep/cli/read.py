@@ -109,23 +109,24 @@ def logs(
 ) -> None:
     """Print trials' logs. Those of running jobs come from the cluster."""
     from perfsweep.admin.following import read_logs
+    from perfsweep.plan.grid import has_values
     from perfsweep.plan.several import cluster_label, joined
     from perfsweep.store.database import open_store
-    from perfsweep.store.snapshot import stored_plan
+    from perfsweep.store.snapshot import stored_plans
     from perfsweep.store.tables import Job, Trial
     from perfsweep.sweep.values import nearest
 
     with open_store() as store:
         run = store.find(name)
-        plan = stored_plan(run)
-        cases = {each.label for each in plan.cases_with(case)}
+        plans = stored_plans(run)
+        cases = {plans.label_of(each) for each in plans.cases if has_values(plans.params_of(each), case)}
         if not cases:
             raise InputError(
                 f"Run {run.id} has no case with {case}. "
-                f"{nearest(case, [each.label for each in plan.cases if each.label])}"
+                f"{nearest(case, [*filter(None, map(plans.label_of, plans.cases))])}"
             )
-        if variant and variant not in plan.variants:
-            raise InputError(f"Run {run.id} has no variant `{variant}`. {nearest(variant, plan.variants)}")
+        if variant and variant not in plans.variants:
+            raise InputError(f"Run {run.id} has no variant `{variant}`. {nearest(variant, plans.variants)}")
 
         parts = {job_run.id: cluster_label(job_run.cluster_name) * run.is_parent for job_run in run.parts}
 

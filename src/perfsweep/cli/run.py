@@ -28,13 +28,13 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Show what a sweep would run, and the most that it can cost."""
-    from perfsweep.plan.load import Choices, load_plan
+    from perfsweep.plan.load import RunFlags, load_plans
     from perfsweep.report.plan import describe, expected_gpu_hours, render
 
-    choices = Choices(
+    flags = RunFlags(
         variants or [], repeats, aa, cases or [], slurm or [], vary or [], configs or [], args or [], stop_after
     )
-    loaded = load_plan(sweep, "\n".join(clusters or []), overrides or [], choices)
+    loaded = load_plans(sweep, "\n".join(clusters or []), overrides or [], flags)
     if as_json:
         print_json(describe(loaded, expected_gpu_hours(loaded)))
     else:
@@ -75,10 +75,10 @@ def run(
     from perfsweep.cli.launch import launch
     from perfsweep.cli.results import conclude
     from perfsweep.judge import gate
-    from perfsweep.plan.load import Choices
+    from perfsweep.plan.load import RunFlags
 
     conditions = gate.read_conditions(fail_on or [])
-    choices = Choices(
+    flags = RunFlags(
         variants or [], repeats, aa, cases or [], slurm or [], vary or [], configs or [], args or [], stop_after
     )
     cluster = "\n".join(clusters or [])
@@ -87,7 +87,7 @@ def run(
         cluster,
         overrides or [],
         run_id,
-        choices,
+        flags,
         record=record,
         retry_failed=retry_failed,
         conditions=conditions,
@@ -132,12 +132,12 @@ def extend(
     from perfsweep.engine import extending
     from perfsweep.judge import gate
     from perfsweep.store.database import open_store
-    from perfsweep.store.snapshot import stored_plan
+    from perfsweep.store.snapshot import stored_plans
 
     conditions = gate.read_conditions(fail_on or [])
     request = extending.Request(blocks, cases or [], variants or [], add_variants or [], slurm or [], budget)
     with open_store() as store:
-        gate.check_conditions(stored_plan(store.find(name)).parts, conditions)
+        gate.check_conditions(stored_plans(store.find(name)), conditions)
         run_id = extending.extend(store, name, request)
     conclude(launch("", "", [], run_id), conditions, form, as_json=as_json)
 

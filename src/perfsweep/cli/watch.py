@@ -26,7 +26,7 @@ _MOST_JOBS = 25
 
 def follow(store: Store, run: Run) -> None:
     """Until nothing drives it, or Ctrl-C. In a terminal the view redraws; elsewhere it is printed when it changes."""
-    pause = min(max(stored_plan(run).cluster.poll_seconds, _OFTENEST), _SELDOMEST)
+    pause = min(max(stored_plan(run.parts[0]).cluster.poll_seconds, _OFTENEST), _SELDOMEST)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         watcher, before = TrialWatcher(run, stack), None
         live = (

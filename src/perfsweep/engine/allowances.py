@@ -33,7 +33,7 @@ def _left_for(session: Session, run: Run) -> float | None:
     """What the others leave. None when it shares no budget."""
     if run.parent_id:
         parent = session.get_one(Run, run.parent_id)
-        caps = [cap_of(stored_plan(parent), parent), _left_for(session, parent)]
+        caps = [cap_of(stored_plan(parent.children[0]), parent), _left_for(session, parent)]
         cap, sharers = min((each for each in caps if each is not None), default=None), parent.children
     elif run.night_id:
         cap = session.get_one(Night, run.night_id).budget_gpu_hours

@@ -43,7 +43,7 @@ def cancel(store: Store, run_id: str) -> Cancelled:
     parts = parts + [store.find(each.id) for part in parts for each in part.profiles if not each.finished_at]
     # A cluster that is away must not hold up the cancel on the others.
     with ThreadPoolExecutor(len(parts)) as pool:
-        found = [*(pool.map if parts[1:] else map)(_cancel_jobs, parts)]
+        found = [*(pool.map if len(parts) > 1 else map)(_cancel_jobs, parts)]
     return Cancelled([job_id for each in found for job_id in each.job_ids], sum(each.unanswered for each in found))
 
 

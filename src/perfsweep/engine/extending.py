@@ -18,11 +18,12 @@ from perfsweep.plan.checks import check
 from perfsweep.plan.extension import Extension, MoreBlocks
 from perfsweep.plan.load import read_options
 from perfsweep.plan.plan import Plan
+from perfsweep.plan.several import Plans
 from perfsweep.slurm.queue import read_nodes
 from perfsweep.stats.compare import FEWEST_TRIALS
 from perfsweep.store.database import Store
 from perfsweep.store.lease import is_driven
-from perfsweep.store.snapshot import stored_plan
+from perfsweep.store.snapshot import stored_plan, stored_plans
 from perfsweep.store.tables import Run, now
 from perfsweep.sweep.mistakes import sentence
 from perfsweep.sweep.model import Sweep
@@ -52,7 +53,7 @@ def extend(store: Store, name: str, request: Request, flow_run_id: str | None = 
     asked = json.dumps(asdict(request))
     with store.alone() as session:
         run = session.get_one(Run, found.id)
-        earlier = stored_plan(run).extensions
+        earlier = stored_plans(run).first.extensions
         is_unfinished = not run.finished_at or run.cancelled_at
         if any(flow_run_id and each.flow_run_id == flow_run_id for each in earlier) or (
             is_unfinished and earlier and earlier[-1].request == asked
@@ -91,7 +92,7 @@ def _check_run(run: Run, request: Request) -> None:
 
 
 def _add(run: Run, request: Request, extension: Extension) -> None:
-    plan, results = stored_plan(run), results_of(run)
+    plans, results = stored_plans(run), results_of(run)
     asks_for_blocks = bool(request.blocks or request.variants or request.add_variants or request.cases)
     is_whole = results.state not in ("interrupted", "cancelled", "refused")
     if not is_whole and (asks_for_blocks or not (request.slurm or request.budget_gpu_hours)):
@@ -99,15 +100,16 @@ def _add(run: Run, request: Request, extension: Extension) -> None:
             f"it is {results.state_in_words}, with blocks left to run. "
             f"Only {Option.SLURM} and {Option.BUDGET} can change those. {to_resume(run.id)}"
         )
-    added = _read_variants(request.add_variants, plan)
-    added |= {name: own for each in plan.extensions for name, own in each.variants.items() if name in request.variants}
-    options = [_read_options(request.slurm, own) for own in plan.parts]
+    added = _read_variants(request.add_variants, plans)
+    added |= {
+        name: own for each in plans.first.extensions for name, own in each.variants.items() if name in request.variants
+    }
+    options = [_read_options(request.slurm, own) for own in plans]
     blamed = [part.id for part, own in zip(run.parts, options, strict=True) if _blame(part, own.get("exclude", ""))]
     only_goes_on = not is_whole or (bool(results.over_budget or blamed) and not asks_for_blocks)
-    more = {} if only_goes_on else _more_blocks(run, plan, request, added)
-    labels = iter(each.label for each in plan.cases)
-    for part, own, slurm in zip(run.parts, plan.parts, options, strict=True):
-        cases = {case.number: more[label] for case, label in zip(own.cases, labels, strict=False) if label in more}
+    more = {} if only_goes_on else _more_blocks(run, plans, request, added)
+    for part, plan, slurm in zip(run.parts, plans, options, strict=True):
+        cases = {case.number: more[label] for case in plan.cases if (label := plans.label_of(case)) in more}
         for number, each in cases.items():
             each.after = part.last_blocks[number]
         keys = {"cases": cases, "variants": added if cases else {}, "slurm": slurm}
@@ -142,14 +144,13 @@ def _store(run: Run, extension: Extension) -> None:
         run.allowance = run.night_id = None
 
 
-def _more_blocks(run: Run, plan: Plan, request: Request, added: Mapping[str, object]) -> dict[str, MoreBlocks]:
+def _more_blocks(run: Run, plans: Plans, request: Request, added: Mapping[str, object]) -> dict[str, MoreBlocks]:
     """By the case's label."""
     cases, wanted = labelled_cases(run), [name.strip() for name in request.variants if name.strip()]
-    if unknown := [name for name in wanted if name not in plan.variants and name not in added]:
-        raise Mistake(f"no variant is called `{unknown[0]}`. {nearest(unknown[0], [*plan.variants][:500])}")
-    only = [text.strip() for text in request.cases if text.strip()]
+    if unknown := [name for name in wanted if name not in plans.variants and name not in added]:
+        raise Mistake(f"no variant is called `{unknown[0]}`. {nearest(unknown[0], [*plans.variants][:500])}")
     found = {}
-    for label in grid.wanted_cases([*cases], only) if only else cases:
+    for label in plans.wanted(request.cases):
         if each := _of_case(cases[label], request.blocks, wanted, [*added]):
             found[label] = each
     if found:
@@ -188,24 +189,24 @@ def _of_case(trials: CaseTrials, number: int, wanted: Sequence[str], added: Sequ
     return MoreBlocks(after=0, first_repeat=last + 1, last_repeat=last + number, variants=variants, newcomers=newcomers)
 
 
-def _read_variants(texts: Sequence[str], plan: Plan) -> dict[str, dict[str, str]]:
+def _read_variants(texts: Sequence[str], plans: Plans) -> dict[str, dict[str, str]]:
     """A parameter that every variant sets is one that the workload needs, so a new one gets the baseline's."""
-    first, *rest = plan.variants.values()
+    first, *rest = plans.variants.values()
     needed = {name: value for name, value in first.items() if all(name in own for own in rest)}
     added: dict[str, dict[str, str]] = {}
     for text in filter(str.strip, texts):
         try:
             if not (found := re.fullmatch(r"(?s)(.+?): ?(\+?[\w.-]+=.*)", text.strip())):
                 raise ValueError("write it as NAME:key=value")
-            if (name := check_line(found[1]).strip()) in plan.variants:
+            if (name := check_line(found[1]).strip()) in plans.variants:
                 raise ValueError(
                     f"the run has a variant `{name}`. Choose another name, or give it to {Option.VARIANTS}"
                 )
-            if plan.sweep.aa:
+            if plans.sweep.aa:
                 raise ValueError("an A/A run has only its baseline. Start a new run")
             for key, value in grid.params_in(found[2]).items():
                 check_param(key, value)
-                _check_it_takes_effect(key, plan)
+                _check_it_takes_effect(key, plans.first)
                 added.setdefault(name, dict(needed))[key] = value
         except ValueError as error:
             raise InputError(f"{Option.ADD_VARIANT} {text}: {sentence(str(error))}") from error

@@ -23,6 +23,7 @@ from perfsweep.history import expectations
 from perfsweep.judge.case import cases_of, unscored
 from perfsweep.outcomes import Status
 from perfsweep.plan.plan import Plan
+from perfsweep.plan.several import Plans
 from perfsweep.remote import fingerprints, folders
 from perfsweep.remote.privacy import close
 from perfsweep.remote.secrets import fingerprints_of
@@ -64,7 +65,7 @@ class DriveOptions:
 def drive(plan: Plan, run_id: str, secrets: Mapping[str, str], options: DriveOptions) -> Iterator[Driver]:
     shell = Shell(plan.cluster, plan.sweep.secrets, options.connections)
     with shell, _telling_how_to_resume(run_id), open_store() as store:
-        store_run(store, run_id, plan)
+        store_run(store, run_id, Plans.of(plan))
         with Lease(store, run_id) as lease, store.session() as session:
             run = (held := HeldRun(store, session, lease, run_id)).run
             old = stored_plan(run)

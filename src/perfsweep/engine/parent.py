@@ -8,7 +8,7 @@ from perfsweep.engine.policy import budget
 from perfsweep.engine.run_ids import store_run
 from perfsweep.errors import Exit, PerfsweepError
 from perfsweep.judge.of_run import results_of
-from perfsweep.plan.plan import Plan
+from perfsweep.plan.several import Plans
 from perfsweep.store.database import open_store
 from perfsweep.store.lease import HeldRun, Lease
 from perfsweep.store.snapshot import stored_plan
@@ -16,9 +16,9 @@ from perfsweep.store.tables import Run, now
 
 
 @contextmanager
-def lead(plan: Plan, run_id: str, options: DriveOptions) -> Iterator[HeldRun]:
+def lead(plans: Plans, run_id: str, options: DriveOptions) -> Iterator[HeldRun]:
     with open_store() as store:
-        store_run(store, run_id, plan)
+        store_run(store, run_id, plans)
         with Lease(store, run_id) as lease, store.session() as session:
             held = HeldRun(store, session, lease, run_id)
             take_up(held, options)
@@ -31,9 +31,9 @@ def to_drive(parent: Run) -> dict[str, float | None]:
     """The ids of the children that are not done, each with its share of the budget."""
     results = {each.id: results_of(each) for each in parent.children}
     left = [each.id for each in parent.children if results[each.id].state != "done" or each.recorded != parent.recorded]
-    if not (cap := budget.cap_of(stored_plan(parent), parent)):
+    if not (cap := budget.cap_of(stored_plan(parent.children[0]), parent)):
         return dict.fromkeys(left)
-    most = [(stored_plan(each).max_gpu_hours or 0) * (each.id in left) for each in parent.children]
+    most = [(stored_plan(each).max_gpu_hours or 0) if each.id in left else 0 for each in parent.children]
     shares = budget.shares(cap, [*map(budget.committed, parent.children)], most)
     return {each.id: share for each, share in zip(parent.children, shares, strict=True) if each.id in left}
 

@@ -7,17 +7,16 @@ from perfsweep.engine.policy.budget import NOTHING_LEFT, Budget
 from perfsweep.errors import InputError
 from perfsweep.hints import Option
 from perfsweep.judge import profiles
-from perfsweep.judge.case import CaseTrials, cases_of, labelled_cases
+from perfsweep.judge.case import CaseTrials, cases_of
 from perfsweep.judge.choice import choose
 from perfsweep.judge.of_run import results_of
 from perfsweep.judge.profiles import Subject
-from perfsweep.plan import grid
 from perfsweep.plan.pins import Pins, ref_of
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import folders
 from perfsweep.store.database import Store
 from perfsweep.store.lease import is_driven
-from perfsweep.store.snapshot import new_run, stored_pins, stored_plan
+from perfsweep.store.snapshot import new_run, stored_pins, stored_plan, stored_plans
 from perfsweep.store.tables import Run
 from perfsweep.sweep.mistakes import sentence
 from perfsweep.sweep.model import Matrix, Repeats
@@ -119,18 +118,17 @@ def _check_run(run: Run) -> None:
 
 def _chosen(whole: Run, request: Request) -> tuple[Run, CaseTrials, Sequence[str]]:
     """Of the cases that were asked for, the one in which its two variants differ most."""
-    plan, cases = stored_plan(whole), labelled_cases(whole)
-    names, only = ([text.strip() for text in each if text.strip()] for each in (request.variants, request.cases))
-    if unknown := [name for name in names if name not in plan.variants]:
-        raise Mistake(f"no variant is called `{unknown[0]}`. {nearest(unknown[0], [*plan.variants][:500])}")
+    plans, names = stored_plans(whole), [text.strip() for text in request.variants if text.strip()]
+    if unknown := [name for name in names if name not in plans.variants]:
+        raise Mistake(f"no variant is called `{unknown[0]}`. {nearest(unknown[0], [*plans.variants][:500])}")
     if len(names) > 2 or len({*names}) < len(names):
         raise Mistake(f"a profile is of two variants. Give {Option.VARIANTS} once or twice, with different names")
-    wanted = grid.wanted_cases([*cases], only) if only else cases
-    runs = [part for part, own in zip(whole.parts, plan.parts, strict=True) for _ in own.cases]
+    wanted = plans.wanted(request.cases)
     found = [
         (run, trials, pair)
-        for run, (label, trials) in zip(runs, cases.items(), strict=True)
-        if label in wanted and (pair := _pair(trials, names))
+        for run, plan in zip(whole.parts, plans, strict=True)
+        for trials in cases_of(plan, run)
+        if plans.label_of(trials.case) in wanted and (pair := _pair(trials, names))
     ]
     if not found:
         raise Mistake(

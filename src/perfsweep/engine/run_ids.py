@@ -1,7 +1,7 @@
 """Names a run, and keeps an id to the one sweep that it began with."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,12 +10,11 @@ from sqlalchemy.exc import IntegrityError
 from perfsweep.errors import InputError
 from perfsweep.hints import Hint, Option, list_of_runs
 from perfsweep.plan import grid
-from perfsweep.plan.load import Choices, Clusters, cluster_from_file, cluster_names, load_plan
-from perfsweep.plan.plan import Plan
-from perfsweep.plan.several import PlanOnClusters
+from perfsweep.plan.load import Clusters, RunFlags, cluster_from_file, cluster_names, load_plans
+from perfsweep.plan.several import Plans
 from perfsweep.remote import folders
 from perfsweep.store.database import Store, open_store
-from perfsweep.store.snapshot import new_run, stored_plan
+from perfsweep.store.snapshot import new_parent, new_run, stored_plans
 from perfsweep.sweep.values import Mistake
 
 #: What in a cluster file shapes the jobs. The rest, such as the key or the login node, may change under a run.
@@ -26,18 +25,18 @@ def name_run(sweep_name: str, unique: str) -> str:
     return f"{folders.slug(sweep_name) or 'run'}-{unique}"
 
 
-def plan_for(
+def plans_for(
     sweep_file: str,
     cluster: str,
     overrides: Sequence[str],
     run_id: str,
-    choices: Choices,
+    flags: RunFlags,
     clusters: Clusters = cluster_from_file,
-) -> Plan:
+) -> Plans:
     """From the files, or without a sweep file from the stored run."""
     if sweep_file.strip():
-        return load_plan(sweep_file, cluster, overrides, choices, clusters)
-    if not run_id or overrides or any(vars(choices).values()):
+        return load_plans(sweep_file, cluster, overrides, flags, clusters)
+    if not run_id or overrides or any(vars(flags).values()):
         raise InputError(
             "Name a sweep: a file, or its name in sweeps/. "
             f"To resume a run as it was, give only its id ({Option.RUN_ID})."
@@ -48,15 +47,13 @@ def plan_for(
             raise InputError(
                 f"There is no run `{run_id}` to resume. {list_of_runs()} lists them; a new run needs a sweep file."
             )
-    plan = stored_plan(run)
+    plans = stored_plans(run)
     if not (names := cluster_names(cluster)):
-        return plan
-    if len(names) != len(plan.parts):
-        raise InputError(f"Run {run_id} began on {plan.cluster.name}. Name as many clusters, in that order, or none.")
+        return plans
+    if len(names) != len(plans):
+        raise InputError(f"Run {run_id} began on {plans.cluster_names}. Name as many clusters, in that order, or none.")
     try:
-        pairs = zip(plan.parts, names, strict=True)
-        parts = [each.on(clusters(name, [Path()])) for each, name in pairs]
-        return PlanOnClusters(plan.sweep, parts) if parts[1:] else parts[0]
+        return Plans(plans.sweep, [each.on(clusters(name, [Path()])) for each, name in zip(plans, names, strict=True)])
     except Mistake as mistake:
         raise InputError(f"Run {run_id} does not fit that cluster: {mistake}.") from mistake
 
@@ -69,7 +66,7 @@ def check_name(run_id: str) -> None:
         )
 
 
-def check_run_id(store: Store, run_id: str, plan: Plan) -> None:
+def check_run_id(store: Store, run_id: str, plans: Plans) -> None:
     """Refuse an id that cannot name a folder, or that belongs to another sweep."""
     check_name(run_id)
     _check_not_a_bisection(store, run_id)
@@ -77,19 +74,25 @@ def check_run_id(store: Store, run_id: str, plan: Plan) -> None:
         return
     if what := "cleaned" if run.cleaned_at else run.imported_from and "imported":
         raise InputError(f"Run {run_id} was {what}, and cannot be resumed. Choose a new {Option.RUN_ID}.")
-    old = stored_plan(run)
-    changed = [key for key, value in plan.sweep if key != "cluster" and value != getattr(old.sweep, key)]
-    is_reordered = not changed and [*grid.variants(plan.sweep)] != [*grid.variants(old.sweep)]
-    changed += ["the order of the variants"] * is_reordered
-    pairs = [(new.cluster, before.cluster) for new, before in zip(plan.parts, old.parts, strict=False)]
-    changed += [f"the cluster's {key}" for key in _SHAPING if any(getattr(a, key) != getattr(b, key) for a, b in pairs)]
-    changed += ["the clusters"] if (plan.parts[1:] or old.parts[1:]) and plan.cluster.name != old.cluster.name else []
-    changed += [str(Option.SET)] if plan.all_overrides != old.all_overrides else []
-    if changed:
+    if changed := [*_changes(stored_plans(run), plans)]:
         raise InputError(
             f"Run {run_id} began with a different sweep ({', '.join(changed)} changed). Choose a new {Option.RUN_ID}.",
             Hint("run", run_id, purpose="To resume it as it was"),
         )
+
+
+def _changes(old: Plans, new: Plans) -> Iterator[str]:
+    if keys := [key for key, value in new.sweep if key != "cluster" and value != getattr(old.sweep, key)]:
+        yield from keys
+    elif [*grid.variants(new.sweep)] != [*grid.variants(old.sweep)]:
+        yield "the order of the variants"
+    for key in _SHAPING:
+        if any(getattr(one.cluster, key) != getattr(other.cluster, key) for one, other in zip(old, new, strict=False)):
+            yield f"the cluster's {key}"
+    if max(len(old), len(new)) > 1 and new.cluster_names != old.cluster_names:
+        yield "the clusters"
+    if new.first.all_overrides != old.first.all_overrides:
+        yield str(Option.SET)
 
 
 def _check_not_a_bisection(store: Store, run_id: str) -> None:
@@ -100,11 +103,11 @@ def _check_not_a_bisection(store: Store, run_id: str) -> None:
         )
 
 
-def store_run(store: Store, run_id: str, plan: Plan) -> None:
+def store_run(store: Store, run_id: str, plans: Plans) -> None:
     """Unless it is there already."""
     with suppress(IntegrityError), store.session() as session:
-        check_run_id(store, run_id, plan)
-        session.add(new_run(run_id, plan))
+        check_run_id(store, run_id, plans)
+        session.add(new_parent(run_id, plans) if len(plans) > 1 else new_run(run_id, plans.first))
         session.commit()
     # Again, in case another process made the run between the look and the write.
-    check_run_id(store, run_id, plan)
+    check_run_id(store, run_id, plans)

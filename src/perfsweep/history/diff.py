@@ -15,7 +15,7 @@ from perfsweep.stats import night
 from perfsweep.stats.between_runs import rules_between
 from perfsweep.store import history
 from perfsweep.store.database import Store
-from perfsweep.store.snapshot import stored_plan
+from perfsweep.store.snapshot import stored_plan, stored_plans
 from perfsweep.store.tables import Point, Run
 from perfsweep.sweep.measure import Measure
 
@@ -85,7 +85,7 @@ def diff(store: Store, old: Run, new: Run) -> Diff:
         only_in_old=[_name(key) for key in before if key not in after],
         only_in_new=[_name(key) for key in after if key not in before],
         notes=notes if shared else ["The two runs have no case and variant in common."],
-        metrics=declared_metrics(stored_plan(new).sweep.metrics),
+        metrics=declared_metrics(stored_plans(new).sweep.metrics),
     )
 
 

@@ -13,7 +13,7 @@ from perfsweep.measure.observation import Observation, own_failure
 from perfsweep.outcomes import Failure, Status
 from perfsweep.plan.plan import Case, Plan
 from perfsweep.stats.compare import KnownNoise, LaterLook, Rules
-from perfsweep.store.snapshot import stored_plan
+from perfsweep.store.snapshot import stored_plans
 from perfsweep.store.tables import Job, Phase, Run, Trial
 from perfsweep.sweep.search import SCREENING
 from perfsweep.wording import listed
@@ -237,6 +237,6 @@ def _last_rows(trials: CaseTrials | None) -> list[Observation]:
 
 def labelled_cases(run: Run) -> dict[str, CaseTrials]:
     """By their labels in its results. A parent has those of all its children."""
-    plan = stored_plan(run)
-    cases = [case for part, own in zip(run.parts, plan.parts, strict=True) for case in cases_of(own, part)]
-    return dict(zip((each.label for each in plan.cases), cases, strict=True))
+    plans = stored_plans(run)
+    cases = [each for part, plan in zip(run.parts, plans, strict=True) for each in cases_of(plan, part)]
+    return {plans.label_of(each.case): each for each in cases}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from perfsweep.judge.model import Curve, JobResult, Part, Results, State
-from perfsweep.plan.several import by_whom, cluster_label, joined
+from perfsweep.plan.several import by_whom, joined
 
 #: The state of the whole is the first of these that any of its runs has.
 _STATES: Sequence[State] = ("running", "cancelled", "refused", "interrupted", "failed", "no data", "done")
@@ -20,17 +20,18 @@ def side_by_side(runs: Sequence[Results]) -> Results:
     if len(runs := [*{each.run_id: each for each in runs}.values()]) == 1:
         return runs[0]
     by_cluster = len({each.cluster for each in runs}) == len(runs) and not any(each.runs for each in runs)
-    return combine({cluster_label(each.cluster) if by_cluster else f"run={each.run_id}": each for each in runs})
+    if by_cluster:
+        return combine("cluster", {each.cluster: each for each in runs})
+    return combine("run", {each.run_id: each for each in runs})
 
 
-def combine(runs: Mapping[str, Results], statuses: Mapping[str, int] = {}) -> Results:
-    """`runs` are by the label that their cases get. `statuses` are the exit statuses of their errors, by run id."""
-    every = [*runs.values()]
-    named = {label.partition("=")[2]: each for label, each in runs.items()}
+def combine(key: str, named: Mapping[str, Results], statuses: Mapping[str, int] = {}) -> Results:
+    """A run's cases get `key`=NAME before their labels. `statuses` are the exit statuses of its errors, by run id."""
+    every = [*named.values()]
     first = next((each for each in every if any(variant.n for variant in each.variants)), every[0])
     lists: dict[str, Any] = {
-        name: [_labelled(item, label) for label, each in runs.items() for item in getattr(each, name)]
-        for name in _BY_CASE
+        field: [_labelled(item, key, name) for name, each in named.items() for item in getattr(each, field)]
+        for field in _BY_CASE
     }
     is_one_source = len({commit for each in every for commit in each.commits.items()}) == len(
         {ref for each in every for ref in each.commits}
@@ -60,20 +61,21 @@ def combine(runs: Mapping[str, Results], statuses: Mapping[str, int] = {}) -> Re
             Part(
                 each.run_id,
                 each.cluster,
-                label,
+                f"{key}={name}",
                 each.state,
                 each.gpu_hours,
                 each.error,
                 statuses.get(each.run_id, each.exit_status),
             )
-            for label, each in runs.items()
+            for name, each in named.items()
         ],
     )
 
 
-def _labelled(item: Any, label: str) -> Any:
+def _labelled(item: Any, key: str, name: str) -> Any:
+    label = f"{key}={name}"
     if isinstance(item, Curve):
         item = replace(item, cases=[joined(label, each) for each in item.cases])
     if isinstance(item, JobResult):
-        item = replace(item, label=f"{label.partition('=')[2]}, {item.label}")
+        item = replace(item, label=f"{name}, {item.label}")
     return replace(item, case=joined(label, item.case))

@@ -38,7 +38,6 @@ from perfsweep.measure.observation import own_failure
 from perfsweep.outcomes import DROPPED, OUT_OF_MEMORY, Failure, Status
 from perfsweep.plan import grid
 from perfsweep.plan.plan import Plan
-from perfsweep.plan.several import cluster_label
 from perfsweep.remote import folders
 from perfsweep.remote.secrets import hide_folders
 from perfsweep.slurm.options import as_argument
@@ -136,8 +135,8 @@ def _of_children(parent: Run) -> Results:
         results = results_of(child)
         if results.state == "interrupted" and child.id in errors:
             results = replace(results, error=errors[child.id]["words"])
-        children[cluster_label(child.cluster_name)] = results
-    whole = combine(children, {run_id: each["exit_status"] for run_id, each in errors.items()})
+        children[child.cluster_name] = results
+    whole = combine("cluster", children, {run_id: each["exit_status"] for run_id, each in errors.items()})
     is_running = is_held(parent.lease_holder, parent.lease_expires_at) and not (
         parent.finished_at or parent.cancelled_at
     )

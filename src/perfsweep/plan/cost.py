@@ -30,7 +30,9 @@ def check_budget(parts: Sequence[Plan]) -> None:
         why, more = f"to screen two variants a case and compare them in {count(sweep.fewest_blocks, 'block')}", ""
     else:
         costs = [reserved(plan.repeat_of(case)) for plan, case in cases]
-        least, why = min(costs), f"for one trial of each variant{' of the cheapest case' * bool(cases[1:])}"
+        least, why = min(costs), "for one trial of each variant"
+        if len(cases) > 1:
+            why += " of the cheapest case"
         more = (
             f" {count(sweep.fewest_blocks, 'repeat')} of everything may take {_up(sweep.fewest_blocks * sum(costs))}."
         )

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from perfsweep.sweep.model import Matrix, Sweep
 from perfsweep.sweep.search import MOST_LEADERS
@@ -20,7 +20,7 @@ def label(params: Mapping[str, str]) -> str:
 
 
 def pairs_in(text: str) -> list[str]:
-    """Each key=value of a label. A value may have commas of its own, as in `scope=attn,mlp`."""
+    """Each key=value of a text that a user wrote. A value may have commas of its own, as in `scope=attn,mlp`."""
     return [pair.strip() for pair in re.split(r",(?=\s*\+?\w[\w .-]*=)", text) if pair.strip()]
 
 
@@ -76,27 +76,52 @@ def cases(sweep: Sweep) -> list[tuple[Values, list[str]]]:
             found.append((case, left))
     if not found:
         raise Mistake("this leaves nothing to run. Remove a rule", "matrix", "exclude")
-    wanted = {*wanted_cases([label(case) for case, _ in found], sweep.only_cases)} if sweep.only_cases else None
-    return [each for each in found if wanted is None or label(each[0]) in wanted]
+    if not sweep.only_cases:
+        return found
+    return [*itertools.compress(found, wanted_cases([case for case, _ in found], sweep.only_cases))]
 
 
-def wanted_cases(labels: Sequence[str], only: Sequence[str]) -> list[str]:
-    """The labels that `only` names, whole or by some of their values."""
-    wanted, whole = [*map(pairs_in, only)], {*only}
-    every = dict.fromkeys(pair for each in labels for pair in pairs_in(each))
-    if unknown := [pair for own in wanted for pair in own if pair not in every]:
-        raise Mistake(f"no case has `{unknown[0]}`. {nearest(unknown[0], every)}", "only_cases")
-    if not (found := [each for each in labels if each in whole or _is_wanted(pairs_in(each), wanted)]):
+def wanted_cases(cases: Sequence[Values], only: Sequence[str]) -> list[bool]:
+    """Whether `only` names each case, whole or by some of its values. When it is empty, all are wanted.
+
+    Texts that name the same parameters are alternatives. A case must meet one text of each such group.
+    """
+    known = dict.fromkeys(pair for case in cases for pair in _pairs_of(case))
+    groups = defaultdict(list)
+    for pairs in (_known_pairs_in(text, known) for text in only):
+        if unknown := [pair for pair in pairs if pair not in known]:
+            raise Mistake(f"no case has `{unknown[0]}`. {nearest(unknown[0], known)}", "only_cases")
+        groups[frozenset(pair.partition("=")[0] for pair in pairs)].append({*pairs})
+    whole = {*only}
+
+    def is_wanted(case: Values) -> bool:
+        own = {*_pairs_of(case)}
+        return label(case) in whole or all(any(pairs <= own for pairs in group) for group in groups.values())
+
+    if not any(found := [*map(is_wanted, cases)]):
         raise Mistake(f"no case has all of {' and '.join(only)}. Name fewer", "only_cases")
     return found
 
 
-def _is_wanted(case: Sequence[str], wanted: Iterable[Sequence[str]]) -> bool:
-    """Choices that name the same parameters are alternatives. A case must meet one choice of each such group."""
-    groups = defaultdict(list)
-    for pairs in wanted:
-        groups[frozenset(pair.partition("=")[0] for pair in pairs)].append({*pairs} <= {*case})
-    return all(map(any, groups.values()))
+def has_values(case: Values, text: str) -> bool:
+    """Whether it has all of them, as in `dtype=fp8,gpus=8`."""
+    own = _pairs_of(case)
+    return {*_known_pairs_in(text, own)} <= {*own}
+
+
+def _pairs_of(case: Values) -> list[str]:
+    return [f"{name}={value}".strip() for name, value in case.items()]
+
+
+def _known_pairs_in(text: str, known: Collection[str]) -> list[str]:
+    """A value may itself look like several pairs, as in `flags=a=1,b=2`."""
+    pairs: list[str] = []
+    pieces = pairs_in(text)
+    while pieces:
+        end = next((end for end in range(len(pieces), 1, -1) if ",".join(pieces[:end]) in known), 1)
+        pairs.append(",".join(pieces[:end]))
+        del pieces[:end]
+    return pairs
 
 
 def count(axes: dict[str, list[str]], key: str) -> int:

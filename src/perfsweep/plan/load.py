@@ -13,7 +13,7 @@ from perfsweep.plan import grid
 from perfsweep.plan.checks import check
 from perfsweep.plan.cost import check_budget
 from perfsweep.plan.plan import Plan
-from perfsweep.plan.several import PlanOnClusters, for_one_cluster, narrowed
+from perfsweep.plan.several import Plans, for_one_cluster, narrowed
 from perfsweep.plan.size import check_size
 from perfsweep.plan.source import Given, read_source
 from perfsweep.sweep.cluster import Cluster
@@ -40,7 +40,7 @@ class NoClusterFile(InputError):
 
 
 @dataclass(frozen=True)
-class Choices:
+class RunFlags:
     """What one run takes in place of the sweep's own keys."""
 
     variants: Sequence[str] = ()
@@ -77,20 +77,30 @@ def cluster_from_file(name: str, folders: Sequence[Path] = (Path(),)) -> Cluster
 
 
 def load_plan(
+    sweep_file: Given, cluster: str | None = None, overrides: Sequence[str] = (), clusters: Clusters = cluster_from_file
+) -> Plan:
+    """For what cannot run on several clusters, such as a bisection."""
+    plans = load_plans(sweep_file, cluster, overrides, clusters=clusters)
+    if len(plans) > 1:
+        raise InputError(f"This runs on one cluster. Choose one with {Option.CLUSTER}: {plans.cluster_names}.")
+    return plans.first
+
+
+def load_plans(
     sweep_file: Given,
     cluster: str | None = None,
     overrides: Sequence[str] = (),
-    choices: Choices | None = None,
+    flags: RunFlags | None = None,
     clusters: Clusters = cluster_from_file,
-) -> Plan:
+) -> Plans:
     """The sweep is a path, a name in sweeps/, YAML, a dict or a batch script. `cluster` wins over its own.
 
     `cluster` may name several. Each override is `key=value`, or `VARIANT:key=value`.
     """
-    choices = choices or Choices()
-    source = read_source(sweep_file, choices.vary, choices.configs, choices.args)
+    flags = flags or RunFlags()
+    source = read_source(sweep_file, flags.vary, flags.configs, flags.args)
     document, folders = source.document, source.folders
-    sweep = choices.apply(validate(Sweep, document))
+    sweep = flags.apply(validate(Sweep, document))
     written = [sweep.cluster] if isinstance(sweep.cluster, str) else sweep.cluster or []
     given = cluster_names(cluster or "")
     try:
@@ -114,11 +124,11 @@ def load_plan(
     except Mistake as mistake:
         place = () if source.is_made else mistake.place
         raise InputError(document.say(place, sentence(str(mistake)))) from mistake
-    plan = parts[0]
-    if len(parts) > 1:
-        plan = PlanOnClusters(sweep.model_copy(update={"cluster": [each.sweep.cluster for each in parts]}), parts)
-    plan.is_made = source.is_made
-    return plan
+    for each in parts:
+        each.is_made = source.is_made
+    if len(parts) == 1:
+        return Plans.of(parts[0])
+    return Plans(sweep.model_copy(update={"cluster": [each.sweep.cluster for each in parts]}), parts)
 
 
 def cluster_names(text: str) -> list[str]:
@@ -138,7 +148,9 @@ def _parts(sweep: Sweep, clusters: Mapping[str, Cluster], params: dict[str, str]
             check_size(own, cluster.params | params)
             check(plan := Plan(own.model_copy(update={"cluster": name}), cluster, params))
         except Mistake as mistake:
-            raise Mistake(f"on {cluster.name}: " * has_several + str(mistake), *mistake.place) from mistake
+            if not has_several:
+                raise
+            raise Mistake(f"on {cluster.name}: {mistake}", *mistake.place) from mistake
         parts.append(plan)
     return [*narrowed(parts, sweep.only_cases)] if is_listed and sweep.only_cases else parts
 

@@ -56,6 +56,8 @@ class Variant:
 
 @dataclass(frozen=True)
 class Case:
+    #: The name of its cluster.
+    cluster: str
     label: str
     number: int
     params: dict[str, str]
@@ -140,11 +142,6 @@ class Plan:
         if self.budget_gpu_hours and self.max_gpu_hours is None:
             raise Mistake("a budget needs a time limit. Add `slurm: {time: 20:00}`", "budget_gpu_hours")
 
-    @property
-    def parts(self) -> Sequence["Plan"]:
-        """A plan for each of its clusters."""
-        return [self]
-
     def on(self, cluster: Cluster) -> "Plan":
         return Plan(self.sweep, cluster, self.all_overrides, self.extensions)
 
@@ -209,7 +206,7 @@ class Plan:
             return "`pairing` is none"
         if len({variant.allocation for variant in variants}) > 1:
             return "its variants need different allocations"
-        if not variants[1:] or self.sweep.workload.submits_itself:
+        if len(variants) == 1 or self.sweep.workload.submits_itself:
             return None
         limit, needed = self._limit(longest_job), _job_seconds([variants[0], _longest(variants[1:])])
         if limit and needed and needed > limit:
@@ -308,7 +305,7 @@ class Plan:
 
     def cases_with(self, wanted: str) -> list[Case]:
         """Those that have all of these values, as in `dtype=fp8,gpus=8`."""
-        return [case for case in self.cases if {*grid.pairs_in(wanted)} <= {*grid.pairs_in(case.label)}]
+        return [case for case in self.cases if grid.has_values(case.params, wanted)]
 
     def may_use(self, name: str) -> bool:
         """Whether a parameter that the files do not set would reach anything."""
@@ -441,7 +438,7 @@ class Plan:
             time = params.get("time") or self.options.get("time")
             seconds = read_time_limit(time) if time else None
             variants[name] = Variant(name, index, params, allocation, seconds, frozenset(self._given(own, name)))
-        return Case(grid.label(own), number, own, variants)
+        return Case(self.cluster.name, grid.label(own), number, own, variants)
 
     def _check_names(self) -> None:
         spelling: dict[str, str] = {}

@@ -1,52 +1,87 @@
 """One sweep on several clusters."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TypeVar
 
 from perfsweep.plan.grid import wanted_cases
-from perfsweep.plan.plan import JobShape, Plan
-from perfsweep.slurm.nodes import NodeSize
+from perfsweep.plan.plan import Case, Plan, Skipped
 from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.values import Mistake, nearest
 
 Value = TypeVar("Value")
 
 
-class PlanOnClusters(Plan):
-    """What is run is its `parts`. It has the cases of them all, and the first one's settings."""
+@dataclass(frozen=True)
+class Plans:
+    """A sweep's plan on each of its clusters."""
 
-    def __init__(self, sweep: Sweep, parts: Sequence[Plan]) -> None:
-        first = parts[0]
-        super().__init__(first.sweep, first.cluster, first.all_overrides, first.extensions)
-        self.sweep, self._parts = sweep, parts
-        self.credentials = {value: name for each in parts for value, name in each.credentials.items()}
-        self.variants = {name: own for each in parts for name, own in each.variants.items()}
-        self.cluster = first.cluster.model_copy(update={"name": ", ".join(each.cluster.name for each in parts)})
-        self.cases = [replace(case, label=on(each, case.label)) for each in parts for case in each.cases]
-        self.skipped = [replace(one, case=on(each, one.case)) for each in parts for one in each.skipped]
+    #: With what it says of all the clusters.
+    sweep: Sweep
+    on_each: Sequence[Plan]
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Plans":
+        return cls(plan.sweep, [plan])
+
+    def __iter__(self) -> Iterator[Plan]:
+        return iter(self.on_each)
+
+    def __len__(self) -> int:
+        return len(self.on_each)
 
     @property
-    def parts(self) -> Sequence[Plan]:
-        return self._parts
+    def first(self) -> Plan:
+        """For what is the same on every cluster, such as the overrides and the budget."""
+        return self.on_each[0]
 
-    @cached_property
-    def round(self) -> list[JobShape]:
-        return [job for each in self.parts for job in each.round]
+    @property
+    def cluster_names(self) -> str:
+        return ", ".join(each.cluster.name for each in self)
+
+    @property
+    def cases(self) -> list[Case]:
+        return [case for each in self for case in each.cases]
+
+    @property
+    def variants(self) -> dict[str, dict[str, str]]:
+        return {name: own for each in self for name, own in each.variants.items()}
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        if len(self) == 1:
+            return self.first.skipped
+        return [
+            replace(one, case=joined(cluster_label(each.cluster.name), one.case))
+            for each in self
+            for one in each.skipped
+        ]
 
     @property
     def max_gpu_hours(self) -> float | None:
-        hours = [each.max_gpu_hours for each in vars(self).get("_parts", ())]
+        hours = [each.max_gpu_hours for each in self]
         return None if None in hours else sum(filter(None, hours))
 
-    def warnings(self, longest_job: int | None = None, sizes: Sequence[NodeSize] | None = None) -> Iterator[str]:
-        yield from by_whom({each.cluster.name: [*each.warnings()] for each in self.parts})
+    def warnings(self) -> Iterator[str]:
+        return by_whom({each.cluster.name: [*each.warnings()] for each in self})
+
+    def params_of(self, case: Case) -> dict[str, str]:
+        """Those that tell it from the other cases. With several clusters, `cluster` is one."""
+        return _with_its_cluster(case) if len(self) > 1 else case.params
+
+    def label_of(self, case: Case) -> str:
+        return joined(cluster_label(case.cluster), case.label) if len(self) > 1 else case.label
+
+    def wanted(self, only: Sequence[str]) -> list[str]:
+        """The labels of the cases that these values of --case name."""
+        cases, only = self.cases, [text.strip() for text in only if text.strip()]
+        found = wanted_cases([*map(self.params_of, cases)], only)
+        return [self.label_of(case) for case in compress(cases, found)]
 
 
-def on(plan: Plan, label: str) -> str:
-    """A case's label among those of several clusters."""
-    return joined(cluster_label(plan.cluster.name), label)
+def _with_its_cluster(case: Case) -> dict[str, str]:
+    return {"cluster": case.cluster} | case.params
 
 
 def cluster_label(name: str) -> str:
@@ -85,9 +120,10 @@ def for_one_cluster(sweep: Sweep, names: Collection[str], every: Collection[str]
 
 def narrowed(parts: Sequence[Plan], only: Sequence[str]) -> Iterator[Plan]:
     """With the cases that `only` names. A cluster that has none of them is left out."""
-    wanted = {*wanted_cases([on(each, case.label) for each in parts for case in each.cases], only)}
+    cases = [case for each in parts for case in each.cases]
+    wanted = [*compress(cases, wanted_cases([*map(_with_its_cluster, cases)], only))]
     for each in parts:
-        own = [case.label for case in each.cases if on(each, case.label) in wanted]
+        own = [case.label for case in wanted if case.cluster == each.cluster.name]
         if len(own) == len(each.cases):
             yield each
         elif own:

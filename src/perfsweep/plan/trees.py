@@ -17,7 +17,7 @@ _MOST_REFS = 8
 
 def refs_of(plan: Plan) -> list[str]:
     """In place of a ref that the sweep has pinned, its commit."""
-    refs = (ref_of(params) for part in plan.parts for params in part.every_params)
+    refs = (ref_of(params) for params in plan.every_params)
     return [*dict.fromkeys(plan.sweep.workload.pins.commits.get(ref, ref) for ref in refs)]
 
 

@@ -10,7 +10,7 @@ from perfsweep.judge.case import CaseTrials, labelled_cases
 from perfsweep.judge.model import Results
 from perfsweep.judge.overview import Overview, overview_of
 from perfsweep.judge.profiles import withheld
-from perfsweep.plan.plan import Plan
+from perfsweep.plan.several import Plans
 from perfsweep.report import (
     charts,
     configs,
@@ -29,7 +29,7 @@ from perfsweep.report.links import log_path
 from perfsweep.report.pages import pages
 from perfsweep.report.problems import problems
 from perfsweep.report.sweep_text import only_in_the_command
-from perfsweep.store.snapshot import stored_pins, stored_plan
+from perfsweep.store.snapshot import stored_pins, stored_plans
 from perfsweep.store.tables import Run
 
 #: Of one trial. The JSON lists them all.
@@ -41,7 +41,7 @@ def render(run: Run, results: Results, *, on_site: bool = False, part_of: str | 
 
     `part_of` is the id of its parent or its bisection.
     """
-    plan, overview, cases = stored_plan(run), overview_of(results), labelled_cases(run)
+    plans, overview, cases = stored_plans(run), overview_of(results), labelled_cases(run)
     is_in_sentences = results.aa or results.is_a_profile or phrases.is_by_row(results)
 
     def link(log: str | None) -> str:
@@ -64,7 +64,7 @@ def render(run: Run, results: Results, *, on_site: bool = False, part_of: str | 
             artifacts=_artifacts(run, results),
             file_link=partial(log_path, run.id),
             part_of=part_of,
-            choices=None if is_in_sentences else tables.first(results, ()) or _choices(overview, plan),
+            choices=None if is_in_sentences else tables.first(results, ()) or _choices(overview, plans),
             sentences=phrases.opening(results) if is_in_sentences and not results.is_a_profile else [],
             references=metric_sheets.references(results),
             scaling=metric_sheets.scaling(results),
@@ -82,26 +82,26 @@ def render(run: Run, results: Results, *, on_site: bool = False, part_of: str | 
             cost=_cost(results),
             trials=sheets.trials(results, [link(each.log) for each in results.trials]),
             provenance=list(phrases.provenance(results)),
-            parameters=_parameters(plan, run, cases),
-            configs=_configs(plan, run, cases),
+            parameters=_parameters(plans, run, cases),
+            configs=_configs(plans, run, cases),
             about=[
-                each for each in (plan.sweep.description, plan.sweep.owner and f"Owner: {plan.sweep.owner}") if each
+                each for each in (plans.sweep.description, plans.sweep.owner and f"Owner: {plans.sweep.owner}") if each
             ],
             can_be_rerun=not (run.imported_from or run.profile_of),
             version=run.version or "0.1.0",
-            file_name=rerun.file_name(plan),
-            command=rerun.command(plan),
-            extensions=rerun.extensions(plan),
-            only_in_the_command=only_in_the_command(plan),
-            sweep=rerun.sweep_text(plan, run),
-            cluster=rerun.cluster_text(plan),
+            file_name=rerun.file_name(plans),
+            command=rerun.command(plans),
+            extensions=rerun.extensions(plans),
+            only_in_the_command=only_in_the_command(plans),
+            sweep=rerun.sweep_text(plans, run),
+            cluster=rerun.cluster_text(plans),
         )
     )
 
 
-def _choices(overview: Overview, plan: Plan) -> Sheet:
+def _choices(overview: Overview, plans: Plans) -> Sheet:
     sheet = sheets.choices(overview)
-    names = sections.name_cells(plan.variants)
+    names = sections.name_cells(plans.variants)
     at = sheet.headings.index("choice")
     for number, (row, each) in enumerate(zip(sheet.rows, overview.cases, strict=True), 1):
         row[at] = replace(row[at], html=names.get(each.variant or "", ""))
@@ -149,9 +149,9 @@ def _artifacts(run: Run, results: Results) -> Sheet:
     return sheets.by_case(sheet)
 
 
-def _configs(plan: Plan, run: Run, cases: Mapping[str, CaseTrials]) -> Sheet | None:
+def _configs(plans: Plans, run: Run, cases: Mapping[str, CaseTrials]) -> Sheet | None:
     found = []
-    for part, own in zip(run.parts, plan.parts, strict=True):
+    for part, own in zip(run.parts, plans, strict=True):
         ran = {
             each.case.label: [*each.case.variants]
             for each in cases.values()
@@ -161,12 +161,12 @@ def _configs(plan: Plan, run: Run, cases: Mapping[str, CaseTrials]) -> Sheet | N
     return configs.sheet(found)
 
 
-def _parameters(plan: Plan, run: Run, cases: Mapping[str, CaseTrials]) -> Sheet:
+def _parameters(plans: Plans, run: Run, cases: Mapping[str, CaseTrials]) -> Sheet:
     sheet = Sheet(["case", "variant", "parameters"], [])
-    every = [stored_pins(part) for part, own in zip(run.parts, plan.parts, strict=True) for _ in own.cases]
+    every = [stored_pins(part) for part, own in zip(run.parts, plans, strict=True) for _ in own.cases]
     for pins, (label, trials) in zip(every, cases.items(), strict=True):
         for name, variant in trials.case.variants.items():
-            params = variant.params | pins.outputs(plan.sweep.workload.prepare, variant)
+            params = variant.params | pins.outputs(plans.sweep.workload.prepare, variant)
             text = " ".join(f"{key}={value}" for key, value in params.items())
             sheet.rows.append([Cell(label), Cell(name), Cell(text, "code")])
     return sheets.by_case(sheet)

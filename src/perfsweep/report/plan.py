@@ -18,6 +18,7 @@ from perfsweep.plan.cost import MANY_VARIANTS, reserved
 from perfsweep.plan.pins import Pins
 from perfsweep.plan.plan import Case, Plan
 from perfsweep.plan.script_checks import set_aside
+from perfsweep.plan.several import Plans
 from perfsweep.report import configs, sweep_text
 from perfsweep.report.layout import Cell, Sheet, draw, spaced
 from perfsweep.slurm.options import as_argument
@@ -28,7 +29,7 @@ from perfsweep.workloads.nvidia import knobs
 _MOST_SEARCHED_SHOWN, _MOST_DERIVED_SHOWN = 12, 40
 
 
-def expected_gpu_hours(plan: Plan) -> float | None:
+def expected_gpu_hours(plans: Plans) -> float | None:
     """From the latest runs of the same cases and variants. None unless each has had one."""
     if not home.has_store():
         return None
@@ -37,85 +38,86 @@ def expected_gpu_hours(plan: Plan) -> float | None:
 
     # A plan needs no store, so one that is away only costs this figure.
     with suppress(InputError), open_store() as store:
-        hours = [history.expected_gpu_hours(store, each) for each in plan.parts]
+        hours = [history.expected_gpu_hours(store, each) for each in plans]
         return None if None in hours else sum(filter(None, hours))
     return None
 
 
-def describe(plan: Plan, expected: float | None = None) -> dict[str, Any]:
+def describe(plans: Plans, expected: float | None = None) -> dict[str, Any]:
     """Jobs, trials and GPU-hours are those of the most repeats, without retries."""
-    found = [asdict(each) for part in plan.parts for each in configs.differences(part, Pins())]
-    return _counted(plan) | {
+    found = [asdict(each) for part in plans for each in configs.differences(part, Pins())]
+    return _counted(plans) | {
         "expected_gpu_hours": expected,
-        "set_aside": set_aside(plan),
+        "set_aside": set_aside(plans.first),
         "configs": found,
-        "notes": notes(plan),
-        "sweep": sweep_text.to_keep(plan) if plan.is_made else None,
-        "warnings": warnings(plan),
+        "notes": notes(plans),
+        "sweep": sweep_text.to_keep(plans) if plans.first.is_made else None,
+        "warnings": warnings(plans),
     }
 
 
-def notes(plan: Plan) -> list[str]:
-    said = trees.sizes(plan)
-    if plan.sweep.workload.pins.commits:
+def notes(plans: Plans) -> list[str]:
+    said = [*dict.fromkeys(each for plan in plans for each in trees.sizes(plan))]
+    if plans.sweep.workload.pins.commits:
         said.append("The sweep has an earlier run's `pins` and `texts`, so changes since then are left out.")
-    if lines := set_aside(plan):
+    if lines := set_aside(plans.first):
         said.append(f"perfsweep sees to these lines of the header itself, and sets them aside: {' '.join(lines)}")
     return said
 
 
-def warnings(plan: Plan) -> list[str]:
-    return [*plan.warnings(), *trees.warnings(plan)]
+def warnings(plans: Plans) -> list[str]:
+    return [*plans.warnings(), *dict.fromkeys(each for plan in plans for each in trees.warnings(plan))]
 
 
-def _counted(plan: Plan) -> dict[str, Any]:
-    repeats, cases = plan.sweep.repeats, [(part, case) for part in plan.parts for case in part.cases]
-    search = plan.sweep.searching
+def _counted(plans: Plans) -> dict[str, Any]:
+    repeats, cases = plans.sweep.repeats, [(part, case) for part in plans for case in part.cases]
+    search, jobs = plans.sweep.searching, [job for part in plans for job in part.round]
+    having = {name: part for part in plans for name in part.variants}
     screened = sum(search.tries_of(len(case.variants)) for _, case in cases) if search else 0
     return {
-        "name": plan.sweep.name,
-        "cluster": plan.cluster.name,
+        "name": plans.sweep.name,
+        "cluster": plans.cluster_names,
         "cases": [
             {
-                "case": labelled.label,
-                "params": _in_force(plan, case.params),
+                "case": plans.label_of(case),
+                "params": _in_force(part, case.params),
                 "variants": list(case.variants),
                 "derived": _derived(part, case),
                 "paired": not part.unpaired_because(case),
                 "sbatch": _requests(part, case),
             }
-            for labelled, (part, case) in zip(plan.cases, cases, strict=True)
+            for part, case in cases
         ],
-        "variants": [{"name": name, "params": _of_variant(plan, name)} for name in plan.variants],
-        "params": _common(plan),
-        "skipped": [asdict(each) for each in plan.skipped],
-        "baseline": next(iter(plan.variants)),
+        "variants": [{"name": name, "params": _of_variant(having[name], name)} for name in plans.variants],
+        "params": _common(plans.first),
+        "skipped": [asdict(each) for each in plans.skipped],
+        "baseline": next(iter(plans.variants)),
         "repeats": repeats.model_dump(),
         "search": [
-            {"case": case.label, "tries": search.tries_of(len(case.variants)), "of": len(case.variants)}
-            for case in plan.cases
+            {"case": plans.label_of(case), "tries": search.tries_of(len(case.variants)), "of": len(case.variants)}
+            for case in plans.cases
         ]
         if search
         else [],
-        "jobs": screened + len(plan.round) * repeats.max,
-        "trials": screened + sum(len(job.variants) for job in plan.round) * repeats.max,
-        "max_gpu_hours": plan.max_gpu_hours,
-        "budget_gpu_hours": plan.sweep.budget_gpu_hours,
+        "jobs": screened + len(jobs) * repeats.max,
+        "trials": screened + sum(len(job.variants) for job in jobs) * repeats.max,
+        "max_gpu_hours": plans.max_gpu_hours,
+        "budget_gpu_hours": plans.sweep.budget_gpu_hours,
     }
 
 
-def render(plan: Plan, expected: float | None) -> RenderableType:
+def render(plans: Plans, expected: float | None) -> RenderableType:
     sections: list[list[RenderableType]] = []
-    for each in plan.parts:
+    for each in plans:
         sections += [[Text.assemble((each.sweep.name, "bold"), f" on {each.cluster.name}")]]
         sections += [section for sheet in sheets(each) for section in draw(sheet)]
-    if plan.is_made:
-        keep = Text(f"To keep this sweep, save these lines in this folder, as {plan.sweep.name}.sweep.yaml:")
-        sections += [[keep], [Text(sweep_text.to_keep(plan).rstrip(), overflow="ignore", no_wrap=True)]]
+    if plans.first.is_made:
+        keep = Text(f"To keep this sweep, save these lines in this folder, as {plans.sweep.name}.sweep.yaml:")
+        sections += [[keep], [Text(sweep_text.to_keep(plans).rstrip(), overflow="ignore", no_wrap=True)]]
     return spaced(
         *sections,
-        [Text(note, "dim") for note in notes(plan)],
-        [Text(total(plan, expected)), *(Text(warning, "yellow") for warning in warnings(plan))],
+        [Text(note, "dim") for note in notes(plans)],
+        [Text(total(plans, expected)), *(Text(warning, "yellow") for warning in warnings(plans))],
     )
 
 
@@ -146,34 +148,37 @@ def sheets(plan: Plan) -> list[Sheet]:
     ]
 
 
-def total(plan: Plan, expected: float | None) -> str:
-    facts, repeats = _counted(plan), plan.sweep.repeats
-    is_fixed = repeats.min == repeats.max or plan.sweep.aa
+def total(plans: Plans, expected: float | None) -> str:
+    facts, repeats = _counted(plans), plans.sweep.repeats
+    is_fixed = repeats.min == repeats.max or plans.sweep.aa
     blocks = count(repeats.max, "block") if is_fixed else f"{repeats.min} to {repeats.max} blocks"
     at_most = "" if is_fixed and not facts["search"] else "at most "
     if facts["search"]:
         tries, of = (sum(each[key] for each in facts["search"]) for key in ("tries", "of"))
         blocks = f"It screens {tries:,} of {count(of, 'variant')}, a job each. The leaders then meet in {blocks}"
-    elif any(_cut_into(part, case) > 1 for part in plan.parts for case in part.cases):
+    elif any(_cut_into(part, case) > 1 for part in plans for case in part.cases):
         blocks = blocks.replace("block", "repeat")
     text = f"{blocks} a case: {at_most}{count(facts['trials'], 'trial')} in {count(facts['jobs'], 'job')}"
-    if plan.max_gpu_hours is not None:
-        text += f", and at most {plan.max_gpu_hours:,.1f} GPU-hours without retries"
-    budget = _about_the_budget(plan)
-    if budget and plan.parts[1:]:
+    if plans.max_gpu_hours is not None:
+        text += f", and at most {plans.max_gpu_hours:,.1f} GPU-hours without retries"
+    budget = _about_the_budget(plans)
+    if budget and len(plans) > 1:
         budget += " Each cluster gets a share, in proportion to the most that it can cost."
     likely = "" if expected is None else f" Going by earlier runs, it will take {expected:,.1f} GPU-hours."
-    has_many = len(plan.variants) >= MANY_VARIANTS and not plan.sweep.search
+    has_many = len(plans.variants) >= MANY_VARIANTS and not plans.sweep.search
     hint = " To find only the best of so many variants, `search: {}` costs far less." * has_many
     return f"{text}.{likely}{budget}{hint}"
 
 
-def _about_the_budget(plan: Plan) -> str:
-    if not (cap := plan.sweep.budget_gpu_hours):
+def _about_the_budget(plans: Plans) -> str:
+    if not (cap := plans.sweep.budget_gpu_hours):
         return ""
-    said, needed = f" The budget stops it at {cap:g}.", plan.sweep.fewest_blocks * reserved(plan.round)
-    if plan.sweep.searching:
-        return said + " If it runs short, fewer variants are screened." * (cap < (plan.max_gpu_hours or 0))
+    said, needed = (
+        f" The budget stops it at {cap:g}.",
+        plans.sweep.fewest_blocks * sum(reserved(each.round) for each in plans),
+    )
+    if plans.sweep.searching:
+        return said + " If it runs short, fewer variants are screened." * (cap < (plans.max_gpu_hours or 0))
     return said + (
         f" A verdict may take {needed:,.1f}, so it can end without one unless trials end well within their time limit."
     ) * (cap < needed)

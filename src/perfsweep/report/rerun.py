@@ -3,7 +3,7 @@
 import shlex
 
 from perfsweep.plan.grid import label
-from perfsweep.plan.plan import Plan
+from perfsweep.plan.several import Plans
 from perfsweep.remote.folders import slug
 from perfsweep.report.sweep_text import as_yaml, keys_of
 from perfsweep.slurm.options import as_argument
@@ -16,20 +16,20 @@ from perfsweep.wording import count, listed
 _OF_THE_CLUSTER = {"name", "host", "workdir", "gpus_per_node", "gpu_type", "slurm", "params"}
 
 
-def file_name(plan: Plan) -> str:
+def file_name(plans: Plans) -> str:
     """Beside train.slurm, there may well be a config called train.yaml."""
-    return f"{slug(plan.sweep.name) or 'sweep'}{'.sweep' if plan.sweep.workload.file else ''}.yaml"
+    return f"{slug(plans.sweep.name) or 'sweep'}{'.sweep' if plans.sweep.workload.file else ''}.yaml"
 
 
-def command(plan: Plan) -> str:
-    flags = [word for name, value in plan.all_overrides.items() for word in ("--set", f"{name}={value}")]
-    return shlex.join(["perfsweep", "run", file_name(plan), *flags])
+def command(plans: Plans) -> str:
+    flags = [word for name, value in plans.first.all_overrides.items() for word in ("--set", f"{name}={value}")]
+    return shlex.join(["perfsweep", "run", file_name(plans), *flags])
 
 
-def extensions(plan: Plan) -> list[str]:
+def extensions(plans: Plans) -> list[str]:
     """A sentence for each, since the sweep does not show them."""
     said = []
-    for each in plan.extensions:
+    for each in plans.first.extensions:
         sizes = sorted({more.last_repeat - more.first_repeat + 1 for more in each.cases.values()})
         parts = [f"up to {count(sizes[-1], 'block')} in {count(len(each.cases), 'case')}"] if sizes else []
         parts += [f"the variant {name} ({label(own)})" for name, own in each.variants.items()]
@@ -39,15 +39,15 @@ def extensions(plan: Plan) -> list[str]:
     return said
 
 
-def sweep_text(plan: Plan, run: Run) -> str:
+def sweep_text(plans: Plans, run: Run) -> str:
     """With its pins, and the texts of its script and configs, so that it runs the same thing whatever has changed."""
-    keys = keys_of(plan)
+    keys = keys_of(plans)
     keys["workload"].pop("pins", None)
     if pins := _pins(run).model_dump(exclude_defaults=True):
         keys["workload"]["pins"] = pins
     # 0.1.0 stored the file's cluster even where the run was given another.
-    keys["cluster"] = (run.version and plan.sweep.cluster) or plan.cluster.name
-    return as_yaml(keys, plan)
+    keys["cluster"] = (run.version and plans.sweep.cluster) or plans.cluster_names
+    return as_yaml(keys, plans)
 
 
 def _pins(run: Run) -> GivenPins:
@@ -57,6 +57,6 @@ def _pins(run: Run) -> GivenPins:
     return GivenPins(commits=commits, prepared={name: own for name, own in prepared.items() if own})
 
 
-def cluster_text(plan: Plan) -> str:
-    clusters = (each.cluster.model_dump(mode="json", include=_OF_THE_CLUSTER, exclude_none=True) for each in plan.parts)
-    return "---\n".join(as_yaml(each, plan) for each in clusters)
+def cluster_text(plans: Plans) -> str:
+    clusters = (each.cluster.model_dump(mode="json", include=_OF_THE_CLUSTER, exclude_none=True) for each in plans)
+    return "---\n".join(as_yaml(each, plans) for each in clusters)

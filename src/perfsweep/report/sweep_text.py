@@ -6,7 +6,7 @@ import numpy as np
 import yaml
 
 from perfsweep.credentials.blotting import blot_all
-from perfsweep.plan.plan import Plan
+from perfsweep.plan.several import Plans
 from perfsweep.sweep.model import Sweep
 
 _WAITS = ("stall_after", "queue_deadline", "confirm_wait", "pair_wait", "sample_gpus", "longest_job")
@@ -21,17 +21,17 @@ _Dumper.add_representer(
 )
 
 
-def to_keep(plan: Plan) -> str:
+def to_keep(plans: Plans) -> str:
     """For a file in the current folder, which follows the script and the configs as they change."""
-    keys = keys_of(plan)
+    keys = keys_of(plans)
     for name in ("texts", "relative_to"):
         keys["workload"].pop(name, None)
-    return as_yaml(keys, plan)
+    return as_yaml(keys, plans)
 
 
-def keys_of(plan: Plan) -> dict[str, Any]:
+def keys_of(plans: Plans) -> dict[str, Any]:
     """With the variants, repeats and parameters that the run was given in place of the file's."""
-    sweep = plan.sweep
+    sweep = plans.sweep
     keys: dict[str, Any] = sweep.model_dump(mode="json", exclude_defaults=True) | {
         "repeats": sweep.repeats.model_dump()
     }
@@ -42,7 +42,9 @@ def keys_of(plan: Plan) -> dict[str, Any]:
     for holder in (keys, *keys.get("matrix", {}).get("include", ())):
         if isinstance(reference := holder.get("reference"), dict) and "at_least" in reference:
             reference["at_least"] = f"{reference['at_least']:g}%"
-    if written := {name: value for name, value in plan.overrides.items() if name not in only_in_the_command(plan)}:
+    if written := {
+        name: value for name, value in plans.first.overrides.items() if name not in only_in_the_command(plans)
+    }:
         keys["params"] = sweep.params | written
         for own in keys.get("variants", {}).values():
             if isinstance(own, dict):
@@ -52,14 +54,14 @@ def keys_of(plan: Plan) -> dict[str, Any]:
     return {name: keys[name] for name in Sweep.model_fields if name in keys}
 
 
-def only_in_the_command(plan: Plan) -> list[str]:
+def only_in_the_command(plans: Plans) -> list[str]:
     """The overrides of parameters that name cases or variants. Writing them into the sweep would change its grid.
 
     Also those for one variant, whose name may be made of its parameters.
     """
-    matrix = plan.sweep.matrix
-    naming = {*matrix.axes, *plan.sweep.variant_axes}.union(*matrix.included, *matrix.exclude)
-    return [name for name in plan.all_overrides if name in naming or name not in plan.overrides]
+    matrix = plans.sweep.matrix
+    naming = {*matrix.axes, *plans.sweep.variant_axes}.union(*matrix.included, *matrix.exclude)
+    return [name for name in plans.first.all_overrides if name in naming or name not in plans.first.overrides]
 
 
 def _wait(seconds: int) -> str:
@@ -69,6 +71,6 @@ def _wait(seconds: int) -> str:
     return f"{seconds // size}{unit}"
 
 
-def as_yaml(keys: dict[str, Any], plan: Plan) -> str:
+def as_yaml(keys: dict[str, Any], plans: Plans) -> str:
     shown = blot_all(keys)
     return yaml.dump(shown, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110, default_flow_style=None)

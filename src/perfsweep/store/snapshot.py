@@ -7,7 +7,7 @@ from importlib import metadata
 from perfsweep.plan.extension import Extension
 from perfsweep.plan.pins import Pins
 from perfsweep.plan.plan import Plan
-from perfsweep.plan.several import PlanOnClusters
+from perfsweep.plan.several import Plans
 from perfsweep.slurm.nodes import NodeSize
 from perfsweep.slurm.partitions import Charges, Limits
 from perfsweep.store.tables import Run, now
@@ -17,7 +17,7 @@ from perfsweep.sweep.model import Sweep
 
 def new_run(run_id: str, plan: Plan) -> Run:
     return Run(
-        children=[_child(run_id, place, each) for place, each in enumerate(plan.parts, 1) if each is not plan],
+        children=[],
         profiles=[],
         id=run_id,
         nonce=secrets.token_hex(5),
@@ -35,6 +35,14 @@ def new_run(run_id: str, plan: Plan) -> Run:
     )
 
 
+def new_parent(run_id: str, plans: Plans) -> Run:
+    """Of a sweep on several clusters, with a child on each."""
+    parent = new_run(run_id, plans.first)
+    parent.sweep, parent.cluster_name = plans.sweep.model_dump(mode="json"), plans.cluster_names
+    parent.children = [_child(run_id, place, each) for place, each in enumerate(plans, 1)]
+    return parent
+
+
 def _child(parent_id: str, place: int, plan: Plan) -> Run:
     name = plan.cluster.name
     child = new_run(f"{parent_id}.{name if re.fullmatch(r'[A-Za-z][A-Za-z0-9_-]{0,39}', name) else place}", plan)
@@ -42,9 +50,14 @@ def _child(parent_id: str, place: int, plan: Plan) -> Run:
     return child
 
 
-def stored_plan(run: Run) -> Plan:
+def stored_plans(run: Run) -> Plans:
     if run.is_parent:
-        return PlanOnClusters(Sweep.model_validate(run.sweep), [*map(stored_plan, run.children)])
+        return Plans(Sweep.model_validate(run.sweep), [*map(stored_plan, run.children)])
+    return Plans.of(stored_plan(run))
+
+
+def stored_plan(run: Run) -> Plan:
+    """Of a run on one cluster."""
     extensions = [*map(Extension.model_validate, run.extensions or ())]
     return Plan(Sweep.model_validate(run.sweep), Cluster.model_validate(run.cluster), run.overrides, extensions)
 

@@ -7,6 +7,7 @@ from perfsweep.history.suspects import RERUNS
 from perfsweep.outcomes import Failure
 from perfsweep.plan.allocation import Allocation
 from perfsweep.plan.plan import JobShape, Plan
+from perfsweep.plan.several import Plans
 from perfsweep.store.snapshot import stored_charges, stored_node_sizes, stored_pins, stored_plan
 from perfsweep.store.tables import Job, Phase, Run
 
@@ -33,11 +34,11 @@ def committed(run: Run) -> float:
     return sum(Budget(stored_plan(each), each).committed for each in run.parts)
 
 
-def most_with_retries(plan: Plan) -> float:
+def most_with_retries(plans: Plans) -> float:
     """What to set aside for a night's sweep: its budget, or all its blocks, with those for a regression."""
-    blocks = plan.sweep.repeats.max
-    more = RERUNS + 2 * plan.sweep.profile.regressions
-    return plan.sweep.budget_gpu_hours or _OVERRUN * (plan.max_gpu_hours or 0) * (blocks + more) / blocks
+    blocks = plans.sweep.repeats.max
+    more = RERUNS + 2 if plans.sweep.profile.regressions else RERUNS
+    return plans.sweep.budget_gpu_hours or _OVERRUN * (plans.max_gpu_hours or 0) * (blocks + more) / blocks
 
 
 def shares(cap: float, spent: Sequence[float], most: Sequence[float]) -> list[float]:
