@@ -24,6 +24,7 @@ from prefect.settings import (
 )
 
 from perfsweep import home, privacy
+from perfsweep.credentials.blotting import blot_all, learn
 from perfsweep.deployments.disk import room_in
 from perfsweep.deployments.proxies import bypass_for_loopback
 from perfsweep.errors import InputError
@@ -53,8 +54,12 @@ def check_server() -> str | None:
 
 
 def call(flow: "Flow[..., Any]", run_id: str, **parameters: Any) -> None:
+    learn(parameters)
+    named = flow.with_options(flow_run_name=run_id)
+    # The server keeps this copy only to show it: with no deployment, nothing is ever run from it.
+    named.serialize_parameters = lambda parameters: blot_all(flow.serialize_parameters(parameters))  # type: ignore[method-assign]
     with prefect_api():
-        state = flow.with_options(flow_run_name=run_id)(run_id=run_id, return_state=True, **parameters)
+        state = named(run_id=run_id, return_state=True, **parameters)
         # A run that ended badly has results, which say how. Only an exception is for the caller.
         if state.data is not None and isinstance(error := state.result(raise_on_failure=False), BaseException):
             raise error

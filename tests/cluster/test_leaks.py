@@ -1,5 +1,6 @@
 """One sweep with another credential in each place, and a search of all that is shown of it."""
 
+import base64
 import re
 import subprocess
 
@@ -18,7 +19,9 @@ set -x
 : curl -u me:Zq81user
 : docker login -p Zq81docker
 : wandb login Zq81wandb
+export OWN_API_KEY=$(cat $LAB/own)
 set +x
+env >out-env.txt
 cat job.yaml .env .netrc id_rsa
 echo x >"out-$MY_SECRET.txt"; echo y >"out-$WANDB_API_KEY.txt"
 echo "got $WANDB_API_KEY $NGC_API_KEY $REGISTRY_TOKEN $NOTE $DB $MY_SECRET"
@@ -28,7 +31,7 @@ echo "took 1.5"
 TREE = {
     "train.slurm": SCRIPT,
     "job.yaml": "wandb: {api_key: Zq81config}\nmax_tokens: 4096000\ntokenizer: llama-three\n",
-    ".env": "MINE=Zq81env7Yw70x\n",
+    ".env": "MINE=Zq81env7Yw70xPb36\n",
     ".netrc": "machine example.com login me password Zq81netrc\n",
     "id_rsa": "-----BEGIN RSA PRIVATE KEY-----\nZq81keyZq81keyZq81key\n-----END RSA PRIVATE KEY-----\n",
 }
@@ -39,6 +42,7 @@ def test_no_credential_is_shown(lab, home, monkeypatch):
     for name, text in TREE.items():
         (tree / name).write_text(text)
     subprocess.run(["git", "init", "--quiet", tree], check=True)
+    (lab.folder / "own").write_text("Zq81own-key")
     (lab.folder / "key").write_text("Zq81setup")
     lab.cluster["setup"] += f"; export WANDB_API_KEY=$(cat {lab.folder}/key)"
     workload = {"script": "", "file": "train.slurm", "repo": ".", "configs": ["job.yaml"]}
@@ -65,14 +69,14 @@ def test_no_credential_is_shown(lab, home, monkeypatch):
         return done.stdout
 
     assert re.search(r"takes credentials .* \.env, \.netrc and id_rsa", ask("plan", str(lab.sweep_file)))
-    ask("run", str(lab.sweep_file), "--run-id", "r", "--record", "--format", "markdown")
+    ask("run", str(lab.sweep_file), "--run-id", "r", "--record", "--format", "markdown", "--set", "hub_token=Zq81set")
     monkeypatch.delenv("MY_SECRET")
     for command in ("show r", "logs r", "trend --json", "diff r r --json"):
         ask(*command.split())
     results = lab.json("show", "r")
     assert [each["value"] for each in results["trials"]] == [1.5, 1.5, None, None]
     assert len({each["variant"] for each in results["variants"]}) == 2
-    assert len(results["trials"][0]["artifacts"]) == 2
+    assert len(results["trials"][0]["artifacts"]) == 3
     assert "max_tokens: 4096000\ntokenizer: llama-three" in shown["logs", "r"]
 
     site = TestClient(create_site(None))
@@ -89,5 +93,7 @@ def test_no_credential_is_shown(lab, home, monkeypatch):
     files = [*home.glob("runs/r/re[ps]*.*[lvn]"), *home.glob("runs/r/jobs/*/*/log"), *home.glob("*.html")]
     shown |= {file: file.read_text() for file in files if file.name != "resolved.yaml"}
     shown["paths"] = str([*home.glob("runs/**/*")])
-    leaks = {where: found for where, text in shown.items() if (found := re.findall(r".{0,30}Zq81\w*", text))}
+    shown["charts"] = str([*map(base64.b64decode, re.findall(r"base64,([\w+/=]+)", shown["prefect"]))])
+    assert "<svg" in shown["charts"]
+    leaks = {where: found for where, text in shown.items() if (found := re.findall(r"(?i).{0,30}Zq81\w*", text))}
     assert leaks == {}

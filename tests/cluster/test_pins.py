@@ -170,14 +170,17 @@ def test_the_reports_sweep_runs_with_the_same_pins(lab, is_local):
     (repo / "took").write_text("3")
     (lab.folder / "tag").write_text("monday")
     workload = {"repo": "repo" if is_local else str(repo), "prepare": 'echo "tag=$(cat "$LAB/tag")"'}
-    first = lab.run(FROM_SOURCE, workload=workload)
+    # The report hides this one.
+    workload["prepare"] += '; echo "registry_token=Zq81$(cat "$LAB/tag")"' if is_local else ""
+    first = lab.run(FROM_SOURCE, workload=workload, variants={}, repeats=2)
     commit(repo, {"took": "9"})
     (lab.folder / "tag").write_text("tuesday")
     [text] = re.findall(r'(?s)<pre id="sweep">(.*?)</pre>', Path(first.folder, "report.html").read_text())
     lab.sweep_file.write_text(html.unescape(text))
     again = api.run(api.load(lab.sweep_file))
     assert again.commits == first.commits
-    assert [(each.value, each.prepared) for each in again.trials] == [(3 if is_local else 1, {"tag": "monday"})] * 2
+    expected = (3, {"tag": "monday", "registry_token": "Zq81tuesday"}) if is_local else (1, {"tag": "monday"})
+    assert [(each.value, each.prepared) for each in again.trials] == [expected] * 2
 
 
 def test_the_budget_goes_by_the_gpus_that_slurm_says_the_nodes_have(lab):

@@ -1,5 +1,6 @@
 """One sweep on two sandboxes, and a night with one budget."""
 
+import socket
 import shutil
 import signal
 from pathlib import Path
@@ -111,10 +112,14 @@ def test_a_night_spends_its_budget_in_order_and_sends_one_message(labs):
 def test_a_cluster_that_was_away_gets_the_commit_that_the_other_measured(labs):
     eos, lyris = labs
     old = commit(repo := eos.folder / "repo", {"took": "1"})
-    eos.write('TOOK=$(cat "$PERFSWEEP_SOURCE_DIR/took")', cluster=["eos", "lyris"], workload={"repo": str(repo)})
+    script = 'TOOK=$(cat "$PERFSWEEP_SOURCE_DIR/took")'
+    eos.write(script, cluster=["eos", "lyris"], workload={"repo": str(repo)}, variants={}, repeats=2)
     write_clusters(eos.folder, eos=eos, lyris=lyris)
-    (eos.folder / "clusters/lyris.yaml").write_text(yaml.safe_dump(lyris.cluster | {"port": 1, "outage_wait": "1s"}))
-    assert [each.state for each in api.run(api.load(eos.sweep_file), run_id="r").runs] == ["done", "interrupted"]
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        away = lyris.cluster | {"port": closed.getsockname()[1], "outage_wait": "1s"}
+        (eos.folder / "clusters/lyris.yaml").write_text(yaml.safe_dump(away))
+        assert [each.state for each in api.run(api.load(eos.sweep_file), run_id="r").runs] == ["done", "interrupted"]
     assert eos.json("clean", "--older-than", "0s", "--yes")["runs"] == []
     commit(repo, {"took": "2"})
     write_clusters(eos.folder, lyris=lyris)

@@ -86,7 +86,7 @@ def test_a_log_is_text_and_nothing_outside_the_runs_folders_is_served(site, tmp_
     keep(small())
     write_log("r", "j1", "1", MARKUP.encode() + b"\xff")
     reply = site.get("/runs/r/jobs/j1/1/log")
-    assert (reply.text, reply.headers["X-Content-Type-Options"]) == (f"{MARKUP}\ufffd", "nosniff")
+    assert (reply.content, reply.headers["X-Content-Type-Options"]) == (MARKUP.encode() + b"\xff", "nosniff")
     assert reply.headers["Content-Type"].startswith("text/plain")
     (outside := tmp_path / "outside").write_text("private")
     (link := write_log("r", "j2", "1", b"")).unlink()

@@ -88,3 +88,12 @@ def test_a_withheld_file_is_neither_linked_nor_served(secrets, noted, is_served)
     assert ('artifacts/a.gz"' in page, "could not be cleared" not in page) == (is_served, is_served)
     statuses = [site.get(f"/runs/r/jobs/j1/1/artifacts/{name}").status_code for name in files]
     assert (statuses, 'artifacts/a.txt"' in page) == ([200 if is_served else 403, 200], True)
+
+
+def test_an_earlier_releases_text_is_served_without_the_credentials_in_its_settings():
+    plan = plan_of(params={"db": "postgresql://me:Zq81abc@db/x"})
+    keep(finished(plan, lambda *_: 1.0, blocks=1, facts={"artifacts": {"home": {"a.txt": 1}}}))
+    (folder := home.run_folder("r") / "jobs/j1/1/artifacts").mkdir(parents=True)
+    (folder / "a.txt").write_bytes(b"caf\xe9 Zq81abc\r\n")
+    reply = TestClient(create_site(None)).get("/runs/r/jobs/j1/1/artifacts/a.txt")
+    assert reply.content == b"caf\xe9 [secret PASSWORD]\r\n"

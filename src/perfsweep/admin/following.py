@@ -16,7 +16,7 @@ from perfsweep.measure.logs.stretches import COPY, with_headings
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import fingerprints, folders
 from perfsweep.remote.credentials import on_the_cluster
-from perfsweep.remote.secrets import Redactor, shown_log
+from perfsweep.remote.secrets import Redactor, shown_text
 from perfsweep.ssh.shell import Shell
 from perfsweep.store.database import Store
 from perfsweep.store.lease import is_driven
@@ -86,7 +86,8 @@ class _Reader:
         for name, (job, trial) in chosen.items():
             ended, piece = job.phase == Phase.COLLECTED, firsts.get(name, b"")
             if ended and name not in live:
-                yield from (Piece(job, trial, text) for text in shown_log(home.run_folder(run.id) / "jobs" / name))
+                for text in shown_text(home.run_folder(run.id) / "jobs" / name):
+                    yield Piece(job, trial, text.decode(errors="replace"))
             while text := _whole_lines(piece, growing=growing and not ended):
                 shown[name] = shown.get(name, 0) + len(text)
                 blotted = redact(text)

@@ -93,10 +93,21 @@ def blot_all(document: Any) -> Any:
     return document
 
 
+def is_blotted(text: str) -> bool:
+    return bool(re.search(_BLOT, text))
+
+
+def whole_number(digits: str) -> str:
+    """The pattern of a secret that is a number. The same digits inside a measurement are not the secret."""
+    return rf"(?<!\d)(?<!\d\.){digits}(?!\.?\d)"
+
+
 def _pattern(value: str) -> re.Pattern[str]:
     """It also finds the value as JSON, a URL, HTML, Markdown, CSV or a shell escapes it."""
     pattern = "".join(each if each.isascii() and each.isalnum() else _escaped(each) for each in value)
-    if all(is_a_word(part) or len(part) < SHORTEST for part in value.split(":")):
+    if value.isdecimal():
+        pattern = whole_number(value)
+    elif all(is_a_word(part) or len(part) < SHORTEST for part in value.split(":")):
         pattern = rf"(?<!\w){pattern}(?!\w)"
     return re.compile(f"{_BLOT}|{pattern}")
 

@@ -21,10 +21,17 @@ _NAME = re.compile(
     r"|(?:api|access|private|secret|account|license|wandb|ngc|auth)_?key|(?:gh|github|gitlab)_pat|wdk)$"
     r"|^_*(?:token|hf)$|(?:password|passwd|passphrase|(?:auth|access|api)token)$"
 )
+#: Under one of these, a value counts if it looks random.
+_LIKELY_NAME = re.compile(r"(?:^|_)(?:key|token|secret|pat|jwt|sig|signature)(?:_|$)")
+#: Its value may look random, and is there to be read.
+_OF_AN_ID = re.compile(
+    r"(?:^|_)(?:commit|sha\d*|md5|digest|hash|checksum|ref|rev|revision|version|tag|id|cache|pub|public)(?:_|$)"
+)
 #: Numbers, paths, variables, templates, a tokenizer's tokens, switches, and the names of other credentials.
 _ORDINARY = re.compile(
     r"[\d.,:e+%-]+|(?:~|\.\.?)?/[\w./@=-]*|[\w./-]+\.(?:txt|json|ya?ml|pem|key|env)|[$<\[{%-].*[>\]}]|\$[A-Za-z_].*|--.*"
     r"|.*(?:\$[{(]|\{\{|\[secret |\$[A-Z_]{3}).*|[A-Z_]*_(?:TOKEN|KEY|SECRET|PASSWORD)|os\.(?:environ|getenv).*"
+    r"|[\d.]+(?:[mun]?s|[kKMG])|(?i:your[_ -].*|(?:hf_)?x+)"
     r"|(?i:default|disabled?|enabled?|offline|online|optional|required|missing|bearer|string|forward|backward)",
     re.DOTALL,
 )
@@ -38,12 +45,18 @@ _SHAPES = {
     "WANDB_API_KEY": r"wandb_v1_\w{20,}",
     "API_KEY": r"sk-(?<![\w-]sk-)(?=[a-z0-9_-]*[A-Z])[\w-]{32,}",
     "SLACK_TOKEN": r"xox[abprs]-[\w-]{20,}",
+    "SLACK_WEBHOOK": r"hooks\.slack\.com/services/([\w/]{20,})",
+    "JWT": r"eyJ(?<![\w-]eyJ)[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}",
     "AWS_KEY": r"AKIA[A-Z0-9]{16}\b",
 }
 _SHAPED = {name: re.compile(pattern, re.ASCII) for name, pattern in _SHAPES.items()}
+#: With the control characters, or the bytes of a packed file would now and then be taken for a URL.
+_NOT_IN_A_URL = r"""\x00-\x20\x7f/'"<>"""
 #: The password ends at the last @ before the host. A port is none, and nor is an image's tag before its digest.
 _IN_A_URL = re.compile(
-    r"""://([^\s/:@'"<>]{0,200})(?::(?!\d+[,?;&#])([^\s/'"<>]{1,300}?))?@(?!sha256:)(?=[\w\[$][^\s/,@'"<>]*+(?!@))"""
+    rf"://([^{_NOT_IN_A_URL}:@\x80-\xff]{{0,200}})(?::(?!\d+[,?;&#])([^{_NOT_IN_A_URL}]{{1,300}}?))?"
+    rf"@(?!sha256:)(?=[\w\[$][^{_NOT_IN_A_URL},@]*+(?!@))",
+    re.ASCII,
 )
 _VALUE = r"""(?:"(?P<double>[^"\n]{1,4000})"|'(?P<single>[^'\n]{1,4000})'|(?P<bare>%s))"""
 _WORD = _VALUE % r"""[^\s'"`;()\\]{1,4000}(?![^\s'"`;)\\])"""
@@ -75,12 +88,21 @@ _COMMANDS = [
 ]
 _USER = re.compile(rf"\b(?:curl|wget|http){_OF_A_COMMAND}(?:-u *|--user[ =]+)['\"]?([^\s:'\"]+):([^\s'\"]+)")
 _EXPORTED = re.compile(rf"=(?:(?<=TOKEN=)|(?<=_KEY=)|(?<=PASSWORD=)|(?<=SECRET=))(?!\\?\[secret){_WORD}")
+#: These two are for a log in lower case, and start with literals too. Megatron puts dots after a setting's name.
+_PRINTED = [
+    re.compile(rf"""({word})["']?(?P<gap> ?[:=] ?| \.+ | )(?=[^\d\s]|\d+[a-z-]){_VALUE % "[!#-%*+./0-9:<-Z^-z~-]+"}""")
+    for word in ("token", "key", "password", "secret")
+]
+_TRACED = [re.compile(rf"{word}.{{0,600}}") for word in ("login ", "curl ", "bearer ", "authorization")]
+#: Such as 12ms, 0.5s/it and p50=12ms.
+_FIGURE = re.compile(r"(?:.*[=:])?[-+~]?\d+[A-Za-z]{0,6}(?:/.*)?|.{0,24}\d\.\d.{0,24}")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----([^-]*(?:-[^-]+)*)")
 
 #: The names of files that are made to hold credentials, as patterns of the shell.
 FILES = (
     *(".env", ".env.*", "*.env", ".envrc", ".netrc", ".git-credentials", ".pypirc", ".npmrc"),
     *("id_rsa", "id_ecdsa", "id_ed25519", "*.pem", "*.key"),
+    *(".secrets", "secrets.sh", "secrets.yaml", "secrets.yml", "secrets.json", "secrets.toml", "credentials"),
 )
 
 
@@ -94,8 +116,10 @@ def find(settings: object, name: str = "") -> dict[str, str]:
 
 def find_in_file(text: str) -> dict[str, str]:
     """In one of FILES, where a value that looks random counts under any name."""
-    lines = re.findall(r"""(?m)^(?:export +)?(\w+) *= *['"]?([^\s'"]+)""", text)
-    return {value: name for name, value in lines if _looks_random(value) and _may_be_one(value)} | find(text)
+    lines = re.findall(r"""(?m)^\ufeff?[ \t]*(?:export +)?(\w+) *= *['"]?([^\s'"]+)""", text)
+    # A commit's hash is left alone under any name.
+    odd = {value: name for name, value in lines if _is_a_key(name, value) and not re.fullmatch("[0-9a-f]{40}", value)}
+    return odd | find(text)
 
 
 def self_evident(text: str) -> Found:
@@ -115,6 +139,21 @@ def in_a_message(text: str) -> Found:
     for match in _EXPORTED.finditer(text):
         if name := re.search(r"\b[A-Z][A-Z0-9_]*$", text[max(0, match.start() - 60) : match.start()]):
             yield from _named(name[0], re.split(r"[,<&]", _value(match))[0] if match["bare"] else _value(match))
+
+
+def in_a_log(text: str) -> Found:
+    """Those that a program prints with their names, or `set -x` with their commands. The text is Latin-1."""
+    lower = text.lower()
+    for match in (each for pattern in _PRINTED for each in pattern.finditer(lower)):
+        value = text[slice(*match.span(match.lastgroup or 0))]
+        if not _is_odd(value):
+            continue
+        name = re.split(r"[^\w.-]", text[max(0, match.start() - 60) : match.end(1)], flags=re.ASCII)[-1]
+        if name.startswith("--") or (match["gap"] != " " and name.lower() != "key"):
+            yield from _named(name.lstrip("-."), value)
+    for match in (each for pattern in _TRACED for each in pattern.finditer(lower)):
+        command = text[max(0, match.start() - 20) : match.end()]
+        yield from ((value, name) for value, name in _in_commands(command) if _is_odd(value))
 
 
 def is_a_word(value: str) -> bool:
@@ -150,13 +189,17 @@ def _in_code(text: str) -> Found:
             # A bare value ends where the next pair of a list or a query begins, and with the brace of ${NAME:-value}.
             value = re.split(r"[,&](?=[\w.]+(?:=|,)|[A-Z_]+$)|&&|[,}]+$", _value(match))[0]
             yield from _named(match["name"], value if match["bare"] else _value(match))
+    yield from _in_commands(text)
+    for body in _PRIVATE_KEY.findall(text):
+        yield from ((line, "private_key") for line in re.findall(r"[A-Za-z0-9+/=]{16,}", body))
+
+
+def _in_commands(text: str) -> Found:
     for name, pattern in _COMMANDS:
         for match in pattern.finditer(text):
             yield from _named(name, _value(match))
     for user, password in _USER.findall(text):
         yield from _of_a_user(user, password)
-    for body in _PRIVATE_KEY.findall(text):
-        yield from ((line, "private_key") for line in re.findall(r"[A-Za-z0-9+/=]{16,}", body))
 
 
 def _named(name: str, value: str) -> Found:
@@ -168,6 +211,8 @@ def _named(name: str, value: str) -> Found:
         is_unsure = re.search(r"(?:^|_)(?:pass|pw|auth|credentials?|hf)$", words)
         if not (is_unsure and re.fullmatch(r"[A-Za-z_-]+|\S*/\S*", value)):
             yield value, name
+    elif _LIKELY_NAME.search(words) and _is_a_key(words, value):
+        yield value, name
 
 
 def _of_a_user(user: str, password: str) -> Found:
@@ -186,7 +231,20 @@ def _may_be_one(value: str) -> bool:
     return len(value) >= SHORTEST and not _ORDINARY.fullmatch(value)
 
 
-def _looks_random(value: str) -> bool:
-    """Letters and digits take turns in it, as they do not in a model's name. A commit's hash is left alone."""
-    turns = max(len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]", part)) for part in re.split(r"[-_/.:]", value))
-    return len(value) >= 12 and turns >= 3 and "://" not in value and not re.fullmatch(r"[0-9a-f]{40}", value)
+def _is_odd(value: str) -> bool:
+    """It is neither a log's own words nor a measurement."""
+    return len(value) >= 8 and bool(re.search(r"\d|[a-z][A-Z]", value)) and not _FIGURE.fullmatch(value)
+
+
+def _is_a_key(name: str, value: str) -> bool:
+    """Going by its looks. A path, an address or an image is none, whatever digest it has."""
+    if _OF_AN_ID.search(name.lower()) or not _may_be_one(value) or not re.fullmatch(r"[\w+/=%.~-]+", value):
+        return False
+    is_a_uuid = re.fullmatch(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", value)
+    return bool(is_a_uuid) or any(map(_looks_random, re.findall(r"[A-Za-z0-9]{16,}", value)))
+
+
+def _looks_random(part: str) -> bool:
+    """Letters and digits take turns in it, and it is not made of words as DeepseekV3ForCausalLM is."""
+    turns, words = re.findall(r"[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]", part), re.findall(r"[A-Z][a-z]{3,}", part)
+    return len(turns) >= 3 and len("".join(words)) < len(part) / 2

@@ -94,12 +94,11 @@ def _artifacts(driver: Driver, ended: EndedJob, trial: Trial) -> Artifacts | Non
     wanted, job = driver.plan.sweep.artifacts, ended.job
     if not (wanted and job.slurm_id):
         return None
-    names = ArtifactNames(driver.secrets.redactor())
-
-    withheld = []
+    secrets = driver.secrets.for_artifacts()
+    names, withheld = ArtifactNames(secrets.redactor()), []
 
     def keep(name: str, source: IO[bytes]) -> None:
-        if not write_searched(source, ended.folder / trial.folder / "artifacts" / names.of(name), driver.secrets):
+        if not write_searched(source, ended.folder / trial.folder / "artifacts" / names.of(name), secrets):
             withheld.append(names.of(name))
 
     reports = ["**/*.nsys-rep"] if driver.run.profile_of else []

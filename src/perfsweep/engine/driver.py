@@ -47,7 +47,7 @@ class Driver:
         """Once `stop` is set, the next wait raises Interrupted."""
         self.plan, self.held, self.run, self.shell = plan, held, held.run, shell
         remember({value.strip(): name for name, value in secrets.items()})
-        self.secrets = RunSecrets(secrets, self._undeclared)
+        self.secrets = RunSecrets(secrets, self._undeclared, written=plan.credentials)
         #: By the commits whose files were searched.
         self._on_the_cluster: dict[tuple[str, ...], dict[str, str]] = {}
         self.timers = Timers()

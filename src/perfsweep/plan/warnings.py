@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
+from perfsweep.credentials.blotting import is_blotted
 from perfsweep.plan import share
 from perfsweep.plan.script_checks import script_warnings
 from perfsweep.slurm.nodes import NodeSize
@@ -68,6 +69,8 @@ def warnings_of(plan: "Plan", longest_job: int | None, sizes: Sequence[NodeSize]
             f"`{name}` looks like a secret. Reports and logs hide its value, but the store and the jobs' scripts "
             f"keep it as text. Remove it, and write `secrets: [{name.upper()}]`."
         )
+    if is_blotted(str([plan.sweep.model_dump(exclude={"workload": {"pins"}}), plan.all_overrides])):
+        yield "The sweep has `[secret ...]` where a report hid a credential. Put the value back, or use `secrets`."
     yield from plan.without_effect
     if not workload.submits_itself:
         yield from script_warnings(plan)

@@ -78,6 +78,10 @@ def is_plain(file: Path) -> bool:
     return _is_text(head) or (is_event_file(file.name) and _EVENTS in head[:_HEAD] and not _is_packed(head))
 
 
+def begins_as_text(file: Path) -> bool:
+    return _is_text(_head(file))
+
+
 def _head(file: Path) -> bytes:
     with file.open("rb") as stream:
         return stream.read(_PIECE)

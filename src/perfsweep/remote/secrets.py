@@ -2,14 +2,15 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 from urllib.parse import quote, quote_plus
 
-from perfsweep.credentials.blotting import blot, show_as
-from perfsweep.credentials.finding import SHORTEST, is_a_word, self_evident
+from perfsweep.credentials.blotting import blot, show_as, whole_number
+from perfsweep.credentials.finding import SHORTEST, in_a_log, is_a_word, self_evident
 from perfsweep.errors import InputError
 from perfsweep.remote import fingerprints
 from perfsweep.remote.fingerprints import Fingerprint
@@ -17,6 +18,8 @@ from perfsweep.remote.folders import slug
 from perfsweep.store.tables import Run
 
 _PIECE = 1 << 20
+#: What a log prints with more values than this is an id, and searching for them all would take too long.
+_MOST_OF_A_NAME = 16
 
 _SECRET_NAME = r"(?<![A-Za-z])(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:API|ACCESS|PRIVATE)_KEY|AUTHORIZATION)(?![A-Za-z])"
 _BEFORE_A_SECRET = rf"""{_SECRET_NAME}\w{{0,80}}['"]?(?:=|: )|(?:--hf_token|--wandb_key| -hf| -wdk)[ =]"""
@@ -51,6 +54,10 @@ def _forms(value: str) -> set[bytes]:
     return {form.encode(errors="surrogateescape") for form in forms}
 
 
+def _as_pattern(form: bytes) -> bytes:
+    return whole_number(form.decode()).encode() if form.isdigit() else re.escape(form)
+
+
 class Redactor:
     def __init__(
         self,
@@ -69,14 +76,21 @@ class Redactor:
         self._names = {form: name for name, value in named for form in _forms(value)}
         salts = {each.salt for each in earlier}
         self._unknown = set(earlier).difference(*(fingerprints_of(secrets, salt) for salt in salts))
+        self._printed = defaultdict[str, set[str]](set)
 
     def __call__(self, text: bytes) -> bytes:
-        names = self._names | {form: name for name, form in fingerprints.find(self._unknown, text)}
+        """A credential that the text gives away by its name is also blotted out of later texts."""
+        readable = text.decode("latin-1")
+        for value, name in in_a_log(readable):
+            if len(self._printed[name]) < _MOST_OF_A_NAME:
+                self._printed[name].add(value)
+        printed = [(value, name) for name, values in self._printed.items() for value in values]
         names = {
-            value.encode("latin-1", "replace"): name.upper() for value, name in self_evident(text.decode("latin-1"))
-        } | names
+            value.encode("latin-1", "replace"): name.upper() for value, name in (*printed, *self_evident(readable))
+        }
+        names |= self._names | {form: name for name, form in fingerprints.find(self._unknown, text)}
         if present := sorted((form for form in names if form in text), key=len, reverse=True):
-            pattern = b"|".join(map(re.escape, present))
+            pattern = b"|".join(map(_as_pattern, present))
             text = re.sub(pattern, lambda found: f"[secret {names[found[0]]}]".encode(), text)
         return _ASSIGNED.sub(rb"\1[secret]", text) if self._guess else text
 
@@ -93,12 +107,13 @@ def hide_folders(run: Run) -> None:
     show_as({old: new for old, new in names.items() if old not in new})
 
 
-def shown_log(file: Path) -> Iterator[str]:
-    """A collected log, in pieces. It may hold credentials that were not known when it was collected."""
+def shown_text(file: Path) -> Iterator[bytes]:
+    """A collected file, in pieces. It may hold credentials that were not known when it was collected."""
+    redact = Redactor({})
     if file.exists():
-        with file.open(encoding="utf-8", errors="replace", newline="\n") as stream:
+        with file.open(encoding="utf-8", errors="surrogateescape", newline="\n") as stream:
             while piece := stream.read(_PIECE):
-                yield blot(piece + stream.readline(_PIECE))
+                yield redact(blot(piece + stream.readline(_PIECE)).encode(errors="surrogateescape"))
 
 
 @dataclass
@@ -108,11 +123,18 @@ class RunSecrets:
     undeclared: Callable[[], Mapping[str, str]]
     #: Of every value that the run's secrets have had.
     fingerprints: Collection[Fingerprint] = ()
+    #: Those of `undeclared` that stand in the stored settings, where whoever shows the run finds them again.
+    written: Mapping[str, str] = field(default_factory=dict)
 
     def redactor(self, *, guess: bool = False) -> Redactor:
-        """For what is measured. A password such as `throughput` stays, and is blotted out only when it is shown."""
-        found = {value: name for value, name in self.undeclared().items() if not is_a_word(value)}
+        """For what is measured. A password such as `throughput` stays, if it can be blotted out when it is shown."""
+        spared = {value for value in self.written if is_a_word(value)}
+        found = {value: name for value, name in self.undeclared().items() if value not in spared}
         return Redactor(self.values, guess=guess, earlier=self.fingerprints, found=found)
+
+    def for_artifacts(self) -> "RunSecrets":
+        """They are served as they are kept, so nothing is spared."""
+        return replace(self, written={})
 
     def holds(self, text: str, found: Mapping[str, str]) -> bool:
         """Whether it has a declared secret, or one of these."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
+from perfsweep.credentials.blotting import blot
 from perfsweep.judge.model import ProfileResult, Results
 from perfsweep.judge.overview import overview_of
 from perfsweep.measure.traces.model import Explanation
@@ -29,7 +30,7 @@ _SPECIAL = re.compile(rf"(?P<reference>{_REFERENCE})|{_MARKUP}|[&<>]")
 
 
 def escape(text: str) -> str:
-    line = re.sub(r"[\n\r]", " ", text).strip()
+    line = re.sub(r"[\n\r]", " ", blot(text)).strip()
     return re.sub(r"^(\d+)([.)] )", r"\1\\\2", _SPECIAL.sub(_as_text, line))
 
 
@@ -101,7 +102,7 @@ def link(words: str, address: str) -> str:
 
 
 def image(title: str, svg: str) -> str:
-    return svg and f"![{title}](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"
+    return svg and f"![{title}](data:image/svg+xml;base64,{base64.b64encode(blot(svg).encode()).decode()})"
 
 
 def table(sheet: Sheet | None) -> list[str]:

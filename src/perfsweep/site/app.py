@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from pathlib import Path
+from urllib.parse import quote
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -17,8 +18,9 @@ from perfsweep.credentials.blotting import blot
 from perfsweep.errors import PerfsweepError
 from perfsweep.hints import in_a_browser
 from perfsweep.judge.of_run import results_of
-from perfsweep.judge.profiles import at_home, withheld
-from perfsweep.remote.secrets import hide_folders, shown_log
+from perfsweep.judge.profiles import artifacts_of, at_home, withheld
+from perfsweep.remote.packed import begins_as_text
+from perfsweep.remote.secrets import hide_folders, shown_text
 from perfsweep.report import export, files, html
 from perfsweep.site import views
 from perfsweep.site.password import RequirePassword
@@ -137,7 +139,7 @@ def _log(store: Store, request: Request) -> Response:
             "`perfsweep clean` has removed it" if run.cleaned_at else trial.detail or "it is not in this PERFSWEEP_HOME"
         )
         raise HTTPException(404, f"This trial has no log: {why.rstrip('.')}.")
-    return StreamingResponse(shown_log(file), headers=_HEADERS, media_type="text/plain")
+    return StreamingResponse(shown_text(file), headers=_HEADERS, media_type="text/plain")
 
 
 def _artifact(store: Store, request: Request) -> Response:
@@ -148,6 +150,10 @@ def _artifact(store: Store, request: Request) -> Response:
     if file in withheld(*found):
         why = "This artifact could not be cleared of secrets, so it is not served. It is in the run's folder."
         return _text(why, "text/plain", 403)
+    if artifacts_of(found[2]).withheld is None and begins_as_text(file):
+        # 0.2.0 blotted out only the declared secrets.
+        saved_as = {"Content-Disposition": f"attachment; filename*=utf-8''{quote(blot(file.name))}"}
+        return StreamingResponse(shown_text(file), headers=_HEADERS | saved_as, media_type="application/octet-stream")
     return FileResponse(file, headers=_HEADERS, media_type="application/octet-stream", filename=file.name)
 
 

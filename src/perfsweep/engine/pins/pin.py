@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from perfsweep.bash import exports, quote_path
-from perfsweep.credentials.blotting import learn
+from perfsweep.credentials.blotting import is_blotted, learn
 from perfsweep.credentials.finding import find
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.pins import sending
@@ -74,10 +74,7 @@ def pin(driver: Driver) -> None:
             inputs = label(inputs_of(workload.prepare, params))
             if not workload.prepare or inputs in stored_pins(driver.run).prepared:
                 continue
-            given = workload.pins.prepared.get(driver.plan.cluster.name, {}).get(inputs)
-            _keep_outputs(
-                driver, inputs, _prepare(driver, workload.prepare, params, inputs) if given is None else given
-            )
+            _keep_outputs(driver, inputs, _outputs(driver, workload.prepare, params, inputs))
     except _Stopped:
         return
     _check_renderings(driver)
@@ -153,6 +150,13 @@ def _check_out(driver: Driver, repo: str, revisions: dict[str, str]) -> pins.Pin
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:8]
+
+
+def _outputs(driver: Driver, prepare: Prepare, params: dict[str, str], inputs: str) -> dict[str, str]:
+    """Those that the sweep gives. A report hides the credentials among them, so `prepare` must print those anew."""
+    given = driver.plan.sweep.workload.pins.prepared.get(driver.plan.cluster.name, {}).get(inputs)
+    readable = {name: value for name, value in (given or {}).items() if not is_blotted(value)}
+    return readable if readable == given else _prepare(driver, prepare, params, inputs) | readable
 
 
 def _prepare(driver: Driver, prepare: Prepare, params: dict[str, str], inputs: str) -> dict[str, str]:
