@@ -1,8 +1,8 @@
 """One sweep on two sandboxes, and a night with one budget."""
 
-import socket
 import shutil
 import signal
+import socket
 from pathlib import Path
 
 import pytest

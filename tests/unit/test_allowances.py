@@ -8,10 +8,10 @@ from stored import finished, keep, plan_of
 from perfsweep.admin.cleaning import old_runs
 from perfsweep.engine.allowances import claim, open_night
 from perfsweep.engine.policy.budget import NOTHING_LEFT
-from perfsweep.plan.several import PlanOnClusters
+from perfsweep.plan.several import Plans
 from perfsweep.store.database import open_store
 from perfsweep.store.lease import Lease
-from perfsweep.store.snapshot import new_run
+from perfsweep.store.snapshot import new_parent
 from perfsweep.store.tables import now
 
 
@@ -47,7 +47,7 @@ def test_a_sweep_that_is_still_running_keeps_its_whole_part():
 @pytest.mark.parametrize(("has_ended", "expected"), [(False, set()), (True, {"p", "p.eos", "p.lyris"})])
 def test_a_finished_child_is_cleaned_only_with_its_run(has_ended, expected):
     parts = [plan_of({"name": name}) for name in ("eos", "lyris")]
-    parent = new_run("p", PlanOnClusters(parts[0].sweep, parts))
+    parent = new_parent("p", Plans(parts[0].sweep, parts))
     for each in [parent, *parent.children] if has_ended else parent.children[:1]:
         each.finished_at = now() - timedelta(days=9)
     keep(parent)

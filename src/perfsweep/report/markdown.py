@@ -31,7 +31,7 @@ _SPECIAL = re.compile(rf"(?P<reference>{_REFERENCE})|{_MARKUP}|[&<>]")
 
 def escape(text: str) -> str:
     line = re.sub(r"[\n\r]", " ", blot(text)).strip()
-    return re.sub(r"^(\d+)([.)] )", r"\1\\\2", _SPECIAL.sub(_as_text, line))
+    return re.sub(r"^(\d+)([.)](?:\s|$))", r"\1\\\2", _SPECIAL.sub(_as_text, line))
 
 
 def _as_text(found: re.Match[str]) -> str:
