@@ -17,7 +17,7 @@ from perfsweep.judge.case import cases_of
 from perfsweep.plan.plan import Plan
 from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import new_run
-from perfsweep.store.tables import Job, Phase, Point, Run, Trial, now
+from perfsweep.store.tables import Block, Job, Phase, Point, Run, Trial, now
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
 
@@ -34,9 +34,9 @@ def tonight(run_id: str, random: np.random.Generator) -> Run:
                 Trial(position=at, variant=name, folder="", status="ok", value=random.lognormal(0, 0.008), facts={})
                 for at, name in enumerate(list(case.variants)[:: 1 if block % 2 else -1], 1)
             ]
-            job = Job(case_number=case.number, block=block, paired=True, nodes=["n1"], trials=trials)
-            job.phase, job.folder = Phase.COLLECTED, ""
-            run.jobs.append(job)
+            own = Block(case_number=case.number, number=block, repeat=block, attempt=1, paired=True, trials=trials)
+            own.folder = ""
+            run.jobs.append(Job(nodes=["n1"], phase=Phase.COLLECTED, blocks=[own]))
     return run
 
 

@@ -4,19 +4,20 @@ from collections.abc import Callable
 from typing import Any
 
 from perfsweep.engine.generate import add_jobs
-from perfsweep.engine.policy.decision import Decision, decide
+from perfsweep.engine.policy import Decision, decide
 from perfsweep.judge.case import cases_of
 from perfsweep.outcomes import Failure, Outcome
 from perfsweep.plan.plan import Plan
 from perfsweep.store.snapshot import stored_plan
-from perfsweep.store.tables import Job, Phase, Run, Trial, now
+from perfsweep.store.tables import Block, Job, Phase, Run, Trial, now
+from perfsweep.strategies.choosing import strategy_of
 
 #: A trial's value or its failure, the seconds that it takes, and its other metrics.
-Measure = Callable[[Job, Trial], tuple[float | Failure, float, dict[str, Any]]]
+Measure = Callable[[Block, Trial], tuple[float | Failure, float, dict[str, Any]]]
 
 
 def next_jobs(plan: Plan, run: Run) -> tuple[Decision, list[Job]]:
-    decision = decide(plan, run, cases_of(plan, run), (), None)
+    decision = decide(strategy_of(plan, run), cases_of(plan, run), (), None)
     before = len(run.jobs)
     add_jobs(plan, run, decision.blocks)
     return decision, run.jobs[before:]
@@ -25,7 +26,7 @@ def next_jobs(plan: Plan, run: Run) -> tuple[Decision, list[Job]]:
 def finish(job: Job, measure: Measure) -> None:
     seconds = 0.0
     for trial in job.trials:
-        value, took, metrics = measure(job, trial)
+        value, took, metrics = measure(trial.block, trial)
         trial.take(Outcome(failure=value, detail="it crashed") if isinstance(value, Failure) else Outcome(value))
         trial.facts, seconds = {"metrics": metrics}, seconds + took
     job.phase, job.slurm_id, job.nodes = Phase.COLLECTED, str(job.number), [f"node{job.number % 4}"]

@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
-from perfsweep.bisect.progress import bisection_results
 from perfsweep.judge.model import Results
 from perfsweep.judge.of_run import results_of
 from perfsweep.store.database import open_store
+from perfsweep.strategies.bisect.progress import bisection_results
 
 _TESTS = Path(__file__).parents[1] / "tests"
 _STANDINS = _TESTS / "cluster/standins"

@@ -28,7 +28,7 @@ from perfsweep.judge.of_run import results_of
 from perfsweep.outcomes import Failure
 from perfsweep.plan.plan import Plan
 from perfsweep.store.snapshot import new_run
-from perfsweep.store.tables import Job, Trial
+from perfsweep.store.tables import Block, Trial
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
 
@@ -95,9 +95,9 @@ def ours(grids: Sequence[Grid], seed: int, share: float, *, has_memory: bool) ->
     """For each grid: whether a layout near the best was tried, whether the choice is one, and the cost as a share."""
     chance, run = random.Random(seed), new_run("replay", plan_of(grids, share, seed))
 
-    def measure(job: Job, trial: Trial) -> tuple[float | Failure, float, dict[str, Any]]:
-        grid, layout = grids[job.case_number - 1], _layout(trial.variant)
-        seconds = grid.seconds(layout, SCREEN_STEPS if job.purpose else STEPS)
+    def measure(block: Block, trial: Trial) -> tuple[float | Failure, float, dict[str, Any]]:
+        grid, layout = grids[block.case_number - 1], _layout(trial.variant)
+        seconds = grid.seconds(layout, SCREEN_STEPS if block.purpose else STEPS)
         if not (found := grid.layouts[layout]):
             return Failure.CUDA_OOM if has_memory else Failure.EXIT_CODE, seconds, {}
         return found[0] * chance.lognormvariate(0, NOISE), seconds, {"peak_memory_gb": found[1]} if has_memory else {}
@@ -142,7 +142,7 @@ def seconds_to_choose() -> float:
     plan, chance = Plan(Sweep.model_validate(sweep), _CLUSTER), random.Random(0)
     run, slowest = new_run("large", plan), 0.0
 
-    def measure(job: Job, trial: Trial) -> tuple[float | Failure, float, dict[str, Any]]:
+    def measure(block: Block, trial: Trial) -> tuple[float | Failure, float, dict[str, Any]]:
         a, b, c, d, e = (math.log2(int(each)) for each in plan.variants[trial.variant].values())
         memory, speed = 20 * 2 ** ((a - c) / 2), math.exp(-((a - 6) ** 2 + (b - 3) ** 2 + c + d * e) / 20)
         return (

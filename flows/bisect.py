@@ -3,8 +3,6 @@
 from prefect import State, flow
 from prefect.states import Cancelled, Completed, Failed
 
-from perfsweep.bisect.search import Search, search_in, values_between
-from perfsweep.bisect.steps import Bisector, NextStep
 from perfsweep.engine.run_ids import name_run, store_run
 from perfsweep.errors import InputError, PerfsweepError
 from perfsweep.flows.sweep import run_sweep
@@ -12,6 +10,8 @@ from perfsweep.plan.load import load_plan
 from perfsweep.plan.several import Plans
 from perfsweep.report.bisection import answer
 from perfsweep.store.database import Store, open_store
+from perfsweep.strategies.bisect.search import Search, search_in, values_between
+from perfsweep.strategies.bisect.steps import Bisector, NextStep
 from perfsweep.tasks.artifacts import show_bisection
 from perfsweep.tasks.children import ChildRun
 from perfsweep.tasks.clusters import find_cluster
@@ -86,7 +86,7 @@ def _take(root: RootFlowRun, store: Store, bisector: Bisector, step: NextStep) -
         with driving(root, step.plan, step.run_id) as driver:
             pin(step.run_id)
             open_run(step.run_id).watch.raise_if_paused()
-            bisector.list_commits(driver)
+            bisector.list_commits(driver.run, driver.run_each)
             if driver.is_cancelled():
                 publish(step.run_id)
                 return

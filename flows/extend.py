@@ -3,8 +3,8 @@
 from prefect import State, flow
 from prefect.runtime import flow_run
 
-from perfsweep.engine import extending
 from perfsweep.flows.sweep import go_on
+from perfsweep.strategies import extending
 
 
 @flow(name="extend", persist_result=False)

@@ -5,8 +5,8 @@ from typing import Literal
 from prefect import State, flow
 from prefect.runtime import flow_run
 
-from perfsweep.engine import profiling
 from perfsweep.flows.sweep import go_on
+from perfsweep.strategies import profiling
 
 
 @flow(name="profile", persist_result=False)

@@ -17,7 +17,6 @@ from prefect.exceptions import PrefectException
 from prefect.runtime import flow_run
 
 from perfsweep import home
-from perfsweep.bisect.progress import BisectionResults
 from perfsweep.credentials.blotting import blot_all
 from perfsweep.history.trend import of_store
 from perfsweep.judge.model import Results, TrialResult
@@ -40,6 +39,7 @@ from perfsweep.report.links import SiteLinks
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.store.database import open_store
 from perfsweep.store.tables import Phase, Run
+from perfsweep.strategies.bisect.progress import BisectionResults
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,6 @@ from typing import Any
 from prefect import Flow
 from prefect.exceptions import Pause
 
-from perfsweep.engine.policy import budget
 from perfsweep.errors import PerfsweepError
 from perfsweep.judge.of_run import results_of
 from perfsweep.plan.load import load_plans
@@ -19,6 +18,8 @@ from perfsweep.store.database import open_store
 from perfsweep.store.lease import is_driven
 from perfsweep.store.snapshot import stored_plans
 from perfsweep.store.tables import Run, now
+from perfsweep.strategies import budget
+from perfsweep.strategies.confirming import most_with_retries
 from perfsweep.tasks import events
 from perfsweep.tasks.artifacts import show_unfinished
 from perfsweep.tasks.children import ChildRun
@@ -66,7 +67,7 @@ class NightSweep:
             plans = stored_plans(run) if run else load_plans(self.source, self._cluster, clusters=find_cluster)
         except PerfsweepError:
             return 0
-        return budget.most_with_retries(plans)
+        return most_with_retries(plans)
 
     @property
     def is_alive(self) -> bool:

@@ -6,11 +6,11 @@ from typing import Any
 from prefect import Flow
 from prefect.exceptions import Pause
 
-from perfsweep.engine import profiling
 from perfsweep.errors import Interrupted
 from perfsweep.judge.model import Results
 from perfsweep.report import files
 from perfsweep.store.database import open_store
+from perfsweep.strategies import profiling
 from perfsweep.tasks.artifacts import show_results
 from perfsweep.tasks.children import ChildRun
 from perfsweep.tasks.root import RootFlowRun

@@ -12,9 +12,10 @@ from prefect.cache_policies import NO_CACHE
 from perfsweep.engine import judge as judging
 from perfsweep.engine import publish as publishing
 from perfsweep.engine.pins import pin as pinning
-from perfsweep.engine.policy.decision import Decision
+from perfsweep.engine.policy import Decision
 from perfsweep.engine.rounds import blocks_of, run_round, take
 from perfsweep.errors import Interrupted
+from perfsweep.outcomes import Purpose
 from perfsweep.report import files
 from perfsweep.tasks import artifacts, events
 from perfsweep.tasks.driving import open_run
@@ -38,8 +39,8 @@ def judge(run_id: str) -> Decision | None:
 
 def name_round(run_id: str, decision: Decision) -> str:
     first, *rest = blocks_of(open_run(run_id).driver, decision)
-    if purpose := next((each.purpose for each in decision.blocks), None):
-        return f"{purpose} {first}"
+    if decision.blocks and decision.blocks[0].purpose == Purpose.SCREENING:
+        return f"screening {first}"
     return f"blocks {first} to {rest[-1]}" if rest else f"block {first}"
 
 

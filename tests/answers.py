@@ -52,7 +52,7 @@ def answering(tmp_path):
         for job in run.jobs:
             of_nodes = noise.gauss(1, 0.003)
             for trial in job.trials:
-                place = {"block": job.block, "position": trial.position, "case": job.case_label}
+                place = {"block": trial.block.number, "position": trial.position, "case": trial.block.case_label}
                 log = logs[trial.variant](of_nodes * noise.gauss(1, 0.002), **place)
                 (tmp_path / "log").write_text("" if isinstance(log, Failure) else log)
                 read = read_log(tmp_path / "log", measure.pattern, "auto", patterns)

@@ -13,12 +13,13 @@ from perfsweep.measure.logs.metrics import Setting
 from perfsweep.measure.logs.reader import read_log
 from perfsweep.measure.logs.side_metrics import measure_beside
 from perfsweep.measure.logs.value import measure_log
+from perfsweep.outcomes import Purpose
 from perfsweep.plan.plan import Plan
 from perfsweep.plan.several import Plans
 from perfsweep.report.plan import describe
 from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import new_run
-from perfsweep.store.tables import Job, Phase, Run, Trial, now
+from perfsweep.store.tables import Block, Job, Phase, Run, Trial, now
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
 
@@ -39,7 +40,7 @@ def finished(plan, measure, *, run_id="r", blocks=None, at=None, nodes=lambda bl
     Given a `run`, the blocks are added to it, as those that run its suspects again.
     """
     run = run or new_run(run_id, plan)
-    first = 1 + max((job.block for job in run.jobs), default=0)
+    first = 1 + max(run.last_blocks.values(), default=0)
     run.created_at = run.finished_at = at = at or now()
     for block in range(first, first + (blocks or plan.sweep.repeats.min)):
         for case in plan.cases:
@@ -49,12 +50,14 @@ def finished(plan, measure, *, run_id="r", blocks=None, at=None, nodes=lambda bl
                     _trial(position, each.name, measure(case.label, each.name, block), facts or {})
                     for position, each in enumerate(shape.variants, 1)
                 ]
-                place = {"case_number": case.number, "case_label": case.label, "block": block, "paired": shape.paired}
-                names = {"token": f"{run.nonce}-{number}", "name": "j", "folder": f"j{number}", "slurm_id": str(number)}
+                names = {"token": f"{run.nonce}-{number}", "folder": f"j{number}"}
+                place = {"case_number": case.number, "case_label": case.label, "number": block, "repeat": block}
+                own = Block(attempt=1, retries=0, paired=shape.paired, trials=trials, **names | place)
+                own.purpose = Purpose.CONFIRMING if first > 1 else None
                 size = {"node_count": 1, "gpus": 8, "nodes": nodes(block), "elapsed_s": 900, "queue_wait_s": 60}
                 times = {"started_at": at, "ended_at": at + timedelta(seconds=900)}
-                fixed = {"attempt": 1, "retries": 0, "calls": 0, "confirms": first > 1, "phase": Phase.COLLECTED}
-                run.jobs.append(Job(number=number, trials=trials, **place | names | size | times | fixed))
+                fixed = {"name": "j", "slurm_id": str(number), "calls": 0, "phase": Phase.COLLECTED}
+                run.jobs.append(Job(number=number, blocks=[own], **names | size | times | fixed))
     return run
 
 
@@ -150,8 +153,8 @@ def from_logs(plan, text_of, folder, **options):
     """A finished run whose trials printed `text_of(case, variant, block)`."""
     run, sweep = finished(plan, lambda *_: 1, **options), plan.sweep
     patterns = [each.pattern for each in sweep.metrics.values() if each.pattern]
-    for job, trial in ((each, trial) for each in run.jobs for trial in each.trials):
-        (file := folder / "log").write_text(text_of(job.case_label, trial.variant, job.block))
+    for trial in run.trials:
+        (file := folder / "log").write_text(text_of(trial.block.case_label, trial.variant, trial.block.number))
         log = read_log(file, sweep.measure.pattern, side_patterns=patterns)
         outcome = measure_log(log, sweep.measure)
         beside, outcome = measure_beside(log, sweep.side_metrics, Setting(), outcome, by_row=bool(sweep.measure.by))

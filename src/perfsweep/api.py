@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from perfsweep.engine import extending, profiling
 from perfsweep.engine.run_ids import store_run
 from perfsweep.errors import ClusterError, InputError, PerfsweepError
 from perfsweep.history import diff as diffs
@@ -22,6 +21,7 @@ from perfsweep.report.export import as_csv
 from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
 from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import stored_plans
+from perfsweep.strategies import extending, profiling
 from perfsweep.sweep.profile import Tool
 
 __all__ = [

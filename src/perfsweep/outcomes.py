@@ -1,7 +1,16 @@
-"""How a trial can end."""
+"""What a trial can be for, and how it can end."""
 
 from dataclasses import dataclass
 from enum import StrEnum
+
+
+class Purpose(StrEnum):
+    """Of a block whose trials are no part of the run's verdicts."""
+
+    #: A short trial, which only sorts the variants of a search.
+    SCREENING = "screening"
+    #: It runs a suspect of the night again.
+    CONFIRMING = "confirming"
 
 
 class Status(StrEnum):

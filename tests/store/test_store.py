@@ -7,8 +7,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text, update
 from sqlalchemy.exc import DBAPIError
+from stored import finished, keep, plan_of
 
 from perfsweep.errors import InputError, LeaseError
+from perfsweep.judge.of_run import results_of
 from perfsweep.plan.plan import Plan
 from perfsweep.store.database import open_store
 from perfsweep.store.lease import Lease
@@ -40,6 +42,23 @@ def test_a_run_comes_back_as_it_went_in(store):
     run = store.get("night-1")
     assert (stored_plan(run).sweep, list(stored_plan(run).variants)) == (PLAN.sweep, ["z", "y"])
     assert timedelta(0) < now() - run.created_at < timedelta(minutes=5)
+
+
+def test_a_job_that_ran_blocks_of_several_cases_gives_the_same_answer(store):
+    def measure(case, variant, block):
+        return (1 + len(case) + len(variant)) * (1 + block * len(variant) % 3 / 1_000)
+
+    plan = plan_of(matrix={"size": ["s", "xl"]}, variants={"a": {"x": "1"}, "bb": {"x": "2"}})
+    apart, together = (finished(plan, measure, run_id=name) for name in ("apart", "together"))
+    together.jobs[0].blocks = together.blocks
+    del together.jobs[1:]
+    keep(apart, together)
+    one, other = (results_of(store.get(name)) for name in ("apart", "together"))
+    assert ([each.n for each in one.comparisons], len(other.jobs)) == ([3, 3], 1)
+    assert one.comparisons == other.comparisons
+    assert [(each.case, each.block, each.value, each.cluster_folder.split("/")[-2:]) for each in one.trials] == [
+        (each.case, each.block, each.value, each.cluster_folder.split("/")[-2:]) for each in other.trials
+    ]
 
 
 def test_a_run_is_found_by_the_start_of_its_id_or_as_the_last(store):

@@ -12,10 +12,10 @@ from typer.testing import CliRunner
 
 from perfsweep import api
 from perfsweep.cli.main import app
-from perfsweep.engine.policy.budget import NOTHING_LEFT, allowance_in_turn, shares
 from perfsweep.errors import InputError
 from perfsweep.report import rerun, terminal
 from perfsweep.store.snapshot import new_parent, new_run, stored_plan, stored_plans
+from perfsweep.strategies.budget import NOTHING_LEFT, allowance_in_turn, shares
 
 SWEEP = """
 name: s

@@ -225,7 +225,7 @@ def ran(tmp_path):
                 params = plan.variants[trial.variant]
                 (tmp_path / "log").write_text(prints(params))
                 if programs:
-                    words = f"{programs(params)} --port {job.block}{trial.position}".split()
+                    words = f"{programs(params)} --port {trial.block.number}{trial.position}".split()
                     (tmp_path / "bin/programs").write_text("\0".join(words) + "\0\0\nsleep\0" + "1\0\0\n")
                 note_settings(plan, trial, tmp_path, params.get("expect"))
         review(plan, run, [job.token for job in run.jobs])
@@ -367,6 +367,6 @@ def test_a_retried_failure_before_the_first_step_is_a_note(failure, facts, choic
         trial.take(Outcome(None, failure))
         trial.facts = facts
     for job in [*again.jobs]:
-        job.attempt = 2
+        job.blocks[0].attempt = 2
         run.jobs.append(job)
     assert results_of(run).choices[0].variant == choice

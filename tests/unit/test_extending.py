@@ -7,7 +7,6 @@ from released.program import answer
 from replay import replay
 from stored import keep, plan_of
 
-from perfsweep.engine.extending import Request, extend
 from perfsweep.errors import InputError
 from perfsweep.judge.of_run import results_of
 from perfsweep.outcomes import Failure
@@ -18,14 +17,15 @@ from perfsweep.stats.compare import LaterLook, Rules
 from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import new_parent, new_run, stored_plan
 from perfsweep.store.tables import Run, now
+from perfsweep.strategies.extending import Request, extend
 
 VARIANTS = {"a": {"took": "1", "mode": "x"}, "it's b": {"took": "1.03", "mode": "y"}, "c": {"took": "2", "mode": "z"}}
 
 
 def measure_of(run):
-    def measure(job, trial):
+    def measure(block, trial):
         took = stored_plan(run).variants[trial.variant]["took"]
-        noise = random.Random(f"{job.block}{trial.variant}").lognormvariate(0, 0.012)
+        noise = random.Random(f"{block.number}{trial.variant}").lognormvariate(0, 0.012)
         return Failure.EXIT_CODE if took == "crash" else float(took) * noise, 60, {}
 
     return measure
@@ -49,7 +49,10 @@ def extended(**request):
         run = store.find("r")
     return (
         results_of(run),
-        [f"{job.case_label} {'+'.join(sorted(t.variant for t in job.trials))}".strip() for job in run.jobs[before:]],
+        [
+            f"{block.case_label} {'+'.join(sorted(t.variant for t in block.trials))}".strip()
+            for block in run.blocks[before:]
+        ],
         run,
     )
 
@@ -172,7 +175,7 @@ def crashing(monkeypatch, when):
     monkeypatch.setitem(
         globals(),
         "measure_of",
-        lambda run: lambda job, trial: (Failure.EXIT_CODE, 1, {}) if when(job, trial) else usual(run)(job, trial),
+        lambda run: lambda block, trial: (Failure.EXIT_CODE, 1, {}) if when(block, trial) else usual(run)(block, trial),
     )
 
 
@@ -181,21 +184,21 @@ FAR_APART = {name: {"took": took} for name, took in (("a", "2"), ("b", "1.5"), (
 
 @pytest.mark.parametrize("crash_in", [0, 2, 6])
 def test_a_new_winner_is_chosen_and_tied_with_none_also_when_the_baseline_crashes(monkeypatch, crash_in):
-    crashing(monkeypatch, lambda job, trial: (job.block, trial.variant) == (crash_in, "a"))
+    crashing(monkeypatch, lambda block, trial: (block.number, trial.variant) == (crash_in, "a"))
     begin(variants=FAR_APART)
     [choice] = extended(add_variants=["new:took=0.5"], blocks=6)[0].choices
     assert (choice.variant, choice.tied) == ("new", [])
 
 
 def test_a_baseline_that_failed_its_screening_meets_the_leaders(monkeypatch):
-    crashing(monkeypatch, lambda job, trial: job.purpose and trial.variant == "a")
+    crashing(monkeypatch, lambda block, trial: block.purpose and trial.variant == "a")
     begin(variants=FAR_APART, search={})
     results, jobs, _ = extended(variants=["a"])
     assert (jobs, results.choices[0].variant, results.gains[0].against) == (["a+c"] * 3, "c", "a")
 
 
 def test_what_crashed_on_a_node_that_is_left_out_is_run_again(monkeypatch):
-    crashing(monkeypatch, lambda job, trial: trial.variant == "c" and job.attempt == 1)
+    crashing(monkeypatch, lambda block, trial: trial.variant == "c" and block.attempt == 1)
     assert begin(variants=FAR_APART, retries=0).choices[0].variant == "b"
     results, jobs, _ = extended(slurm=["exclude=node[1-3]"])
     assert (len(jobs), results.state, results.choices[0].variant) == (3, "done", "c")

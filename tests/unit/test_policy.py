@@ -5,10 +5,11 @@ from datetime import timedelta
 import pytest
 from stored import plan_of
 
-from perfsweep.engine.policy.decision import decide
+from perfsweep.engine.policy import decide
 from perfsweep.judge.case import cases_of
 from perfsweep.store.snapshot import new_run
-from perfsweep.store.tables import Job, Trial, now
+from perfsweep.store.tables import Block, Job, Trial, now
+from perfsweep.strategies.choosing import strategy_of
 
 START = now()
 #: A trial's status and failure, by its letter. A digit is a value.
@@ -35,9 +36,13 @@ def job(block, endings, names="ab", **fields):
     for trial, ending in zip(trials, endings, strict=True):
         trial.value = int(ending) * (1 + (block * trial.position) % 3 / 1_000) if ending.isdecimal() else None
     phase = "queued" if "?" in endings else "collected"
-    usual = {"case_number": 1, "case_label": "", "attempt": 1, "retries": 0, "paired": True, "calls": 0, "reason": ""}
-    usual |= {"phase": phase, "nodes": [], "node_count": 1, "gpus": 8, "limit_s": 3_600, "avoid": [], "tied_to": []}
-    return Job(block=block, trials=trials, **usual | fields)
+    of_block = {"case_number": 1, "case_label": "", "attempt": 1, "retries": 0, "paired": True, "purpose": None}
+    of_block |= {"reopened": False, "retry_failed": False}
+    own = Block(
+        number=block, repeat=block, trials=trials, **{name: fields.pop(name, of_block[name]) for name in of_block}
+    )
+    usual = {"phase": phase, "calls": 0, "reason": "", "nodes": [], "node_count": 1, "gpus": 8, "limit_s": 3_600}
+    return Job(blocks=[own], **usual | {"avoid": [], "tied_to": []} | fields)
 
 
 def decision(jobs, *, minutes=0, cancelled=False, run=None, **keys):
@@ -46,11 +51,12 @@ def decision(jobs, *, minutes=0, cancelled=False, run=None, **keys):
     for name, value in (run or {}).items():
         setattr(stored, name, value)
     for number, each in enumerate(jobs, 1):
-        each.token, each.number = str(number), number
+        each.token = each.blocks[0].token = str(number)
+        each.number = number
     stored.jobs = jobs
     looked_at = None if minutes is None else START + timedelta(minutes=minutes)
     fresh = [each.token for each in jobs if each.phase == "collected"]
-    return decide(plan, stored, cases_of(plan, stored), fresh, looked_at, cancelled=cancelled)
+    return decide(strategy_of(plan, stored), cases_of(plan, stored), fresh, looked_at, cancelled=cancelled)
 
 
 def three(*endings, names="ab"):
@@ -152,6 +158,8 @@ def alone(block, name, ending):
 
 
 HOUR = {"queue_deadline": "1h"}
+AGAIN = {"purpose": "confirming"}
+NIGHT = {"confirm_wait": "1h", "minutes": 61, "run": {"recorded": True}}
 
 
 @pytest.mark.parametrize(
@@ -173,12 +181,13 @@ HOUR = {"queue_deadline": "1h"}
         ([waiting(1, sent_at=START - timedelta(days=1))], HOUR | {"minutes": None}, "", None),
         ([waiting(1, slurm_state="RUNNING")], HOUR | {"minutes": 61}, "", None),
         ([waiting(1, tied_to=["n1"])], HOUR | {"minutes": 61}, "", None),
-        ([waiting(1, confirms=True)], {"confirm_wait": "1h", "minutes": 61}, "1", "No data"),
+        ([waiting(1, **AGAIN), planned(2, **AGAIN, case_number=2), planned(1, case_number=2)], NIGHT, "12", "No data"),
+        ([waiting(1)], NIGHT, "", None),
         ([planned(1, withdrawn="Refused"), planned(2), waiting(3)], {}, "12", "Refused"),
         ([planned(1, withdrawn="Refused", avoid=["n1"]), planned(2)], {}, "1", "Refused"),
         ([waiting(1, reason="PartitionTimeLimit")], {"run": {"limits": {"seconds": 60}}}, "1", "It can never start"),
         ([alone(1, "a", "n"), alone(1, "b", "?"), alone(2, "a", "?")], {}, "2", "A fault of the cluster"),
-        ([alone(1, "b", "u"), alone(2, "a", "?"), alone(2, "b", "?")], {}, "23", "The launcher does not apply b"),
+        ([alone(1, "b", "u"), alone(2, "a", "?"), alone(2, "b", "?")], {}, "23", "The settings of b are not applied"),
     ],
 )
 def test_the_jobs_that_are_withdrawn(jobs, keys, tokens, why):

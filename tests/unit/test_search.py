@@ -44,12 +44,12 @@ def layout(params):
     return 1_000 / slower, memory
 
 
-def measuring(plan, change=lambda job, name, value: value, noise=0.003):
-    def measure(job, trial):
+def measuring(plan, change=lambda block, name, value: value, noise=0.003):
+    def measure(block, trial):
         speed, memory = layout(plan.variants[trial.variant])
-        speed *= random.Random(f"{job.block} {trial.variant}").lognormvariate(0, noise)
-        value = change(job, trial.variant, speed if memory < 80 else Failure.CUDA_OOM)
-        return value, 60 if job.purpose else 300, {"peak_memory_gb": memory}
+        speed *= random.Random(f"{block.number} {trial.variant}").lognormvariate(0, noise)
+        value = change(block, trial.variant, speed if memory < 80 else Failure.CUDA_OOM)
+        return value, 60 if block.purpose else 300, {"peak_memory_gb": memory}
 
     return measure
 
@@ -59,7 +59,7 @@ def search_of(**keys):
     return plan_of(**usual | keys)
 
 
-def searched(change=lambda job, name, value: value, **keys):
+def searched(change=lambda block, name, value: value, **keys):
     plan = search_of(**keys)
     return results_of(run := replay(new_run("r", plan), measuring(plan, change))), run
 
@@ -72,8 +72,8 @@ def test_a_quarter_of_the_grid_finds_the_best_and_its_gain():
     truth = 100 * (layout(search.params)[0] / layout(stored_plan(run).variants[BASELINE])[0] - 1)
     assert gain.interval_pct[0] < truth < gain.interval_pct[1]
     assert len({trial.variant for job in run.jobs for trial in job.trials}) == 24 == 96 - len(search.untried)
-    assert max(Counter(job.block for job in run.jobs if job.purpose).values()) == 4
-    assert all(len(job.trials) == 1 if job.purpose else job.paired for job in run.jobs)
+    assert max(Counter(block.number for block in run.blocks if block.purpose).values()) == 4
+    assert all(len(block.trials) == 1 if block.purpose else block.paired for block in run.blocks)
     page = html.render(run, results)
     for words in ("What each parameter does", "Where it stops fitting", "Speed against memory", "what was not"):
         assert words in page
@@ -83,7 +83,7 @@ def test_a_quarter_of_the_grid_finds_the_best_and_its_gain():
 
 
 def test_luck_in_screening_is_no_part_of_the_verdict():
-    results, _ = searched(lambda job, name, value: value * 3 if job.purpose and name == BASELINE else value)
+    results, _ = searched(lambda block, name, value: value * 3 if block.purpose and name == BASELINE else value)
     assert (results.search[0].screened[0].variant, results.choices[0].variant != BASELINE) == (BASELINE, True)
     assert results.variants[0].value == pytest.approx(layout(search_of().variants[BASELINE])[0], rel=0.01)
 
@@ -95,23 +95,23 @@ def test_the_search_goes_by_its_seed_and_results_and_not_by_when_jobs_end():
         while waiting := waiting + next_jobs(stored_plan(run), run)[1]:
             random.Random(shuffle).shuffle(waiting)
             finish(waiting.pop(), measuring(plan))
-        return [(job.case_number, job.block, job.trials[0].variant) for job in run.jobs if job.purpose]
+        return [(block.case_number, block.number, block.trials[0].variant) for block in run.blocks if block.purpose]
 
     assert tried(0, 1) == tried(0, 2) != tried(1, 1)
 
 
 def test_a_leader_that_fails_its_full_trials_makes_room_for_the_next():
     leaders = [each.variant for each in searched()[0].variants if each.variant != BASELINE]
-    results, _ = searched(lambda job, name, value: Failure.NAN if name in leaders and not job.purpose else value)
+    results, _ = searched(lambda block, name, value: Failure.NAN if name in leaders and not block.purpose else value)
     best = next(each.variant for each in results.search[0].screened if each.variant not in leaders)
     assert (results.state, results.choices[0].variant) == ("done", best)
 
 
 def test_without_a_baseline_that_fits_the_fastest_leader_is_chosen_and_no_gain_is_claimed():
-    def nearly_alike(job, name, value):
+    def nearly_alike(block, name, value):
         if isinstance(value, Failure):
             return value
-        return 100 * (1 + (value / 5e4 if job.purpose else -value / 5e4)) * (1 + job.block * len(name) % 3 / 100)
+        return 100 * (1 + (value / 5e4 if block.purpose else -value / 5e4)) * (1 + block.number * len(name) % 3 / 100)
 
     results, _ = searched(nearly_alike, baseline=None, repeats=3)
     assert results.choices[0].variant == results.rankings[0].order[0] != results.variants[0].variant
@@ -145,11 +145,11 @@ def test_screening_has_its_own_parameters_time_limit_and_window():
     )
     run = replay(new_run("r", plan), measuring(plan))
     first, last = run.jobs[0], run.jobs[-1]
-    assert [(trial_params(plan, run, job, job.trials[0])["steps"], job.trials[0].limit_s) for job in (first, last)] == [
+    assert [(trial_params(plan, run, job.trials[0])["steps"], job.trials[0].limit_s) for job in (first, last)] == [
         ("15", 120),
         ("50", 600),
     ]
-    assert [plan.for_purpose(job.purpose).sweep.measure.steps for job in (first, last)] == [None, (35, 44)]
+    assert [plan.for_purpose(job.blocks[0].purpose).sweep.measure.steps for job in (first, last)] == [None, (35, 44)]
 
 
 def test_one_case_informs_another():
@@ -186,11 +186,11 @@ def timed(times, **keys):
     """Each allocation is up to 30% off."""
     plan = plan_of(variants={name: {"x": name} for name in times}, **keys)
 
-    def measure(job, trial):
+    def measure(block, trial):
         if isinstance(time := times[trial.variant], Failure):
             return time, 1, {}
-        noise = random.Random(f"{job.block}{trial.variant}").lognormvariate(0, 0.004)
-        return time * (1 + job.number % 4 / 10) * noise, 1, {}
+        noise = random.Random(f"{block.number}{trial.variant}").lognormvariate(0, 0.004)
+        return time * (1 + block.job.number % 4 / 10) * noise, 1, {}
 
     return results_of(run := replay(new_run("r", plan), measure)), run
 
@@ -237,7 +237,7 @@ def test_a_budget_that_buys_nothing_is_refused_and_the_least_buys_something(tmp_
     with pytest.raises(InputError, match=f"buys nothing. The least is {least} GPU-hours"):
         loaded(tmp_path, f"{keys}\nbudget_gpu_hours: {least - 1}")
     plan = loaded(tmp_path, f"{keys}\nbudget_gpu_hours: {least}")
-    run = replay(new_run("r", plan), lambda job, trial: (1, 900, {}))
+    run = replay(new_run("r", plan), lambda block, trial: (1, 900, {}))
     assert len({trial.variant for job in run.jobs for trial in job.trials}) == (2 if keys else 72)
 
 
@@ -273,10 +273,10 @@ def test_variants_of_different_blocks_are_told_apart_through_the_baseline(crashe
         repeats={"min": 3, "max": 8},
     )
 
-    def measure(job, trial):
-        is_crashed = crashes and (job.block, trial.variant) == (6, "a")
-        noise = random.Random(f"{job.block}{trial.variant}").lognormvariate(0, 0.004)
-        return Failure.EXIT_CODE if is_crashed else times[trial.variant] * noise * (1 + job.block % 5 / 10), 1, {}
+    def measure(block, trial):
+        is_crashed = crashes and (block.number, trial.variant) == (6, "a")
+        noise = random.Random(f"{block.number}{trial.variant}").lognormvariate(0, 0.004)
+        return Failure.EXIT_CODE if is_crashed else times[trial.variant] * noise * (1 + block.number % 5 / 10), 1, {}
 
     results = results_of(run := replay(new_run("r", plan), measure))
     assert (results.choices[0].variant, results.choices[0].tied) == ("d", [])
@@ -290,10 +290,10 @@ def test_a_baseline_that_always_crashes_costs_few_cut_blocks():
 
 
 def test_the_choice_is_not_called_the_best_while_faster_ones_had_no_full_blocks():
-    results, _ = searched(lambda job, name, value: value if job.purpose or name == BASELINE else Failure.CUDA_OOM)
+    results, _ = searched(lambda block, name, value: value if block.purpose or name == BASELINE else Failure.CUDA_OOM)
     assert "the best that was tried" not in results.choices[0].reason
     assert "screened faster, but had no full blocks" in results.choices[0].reason
 
 
 def test_a_search_whose_full_trials_all_crash_has_failed():
-    assert searched(lambda job, name, value: value if job.purpose else Failure.EXIT_CODE)[0].state == "failed"
+    assert searched(lambda block, name, value: value if block.purpose else Failure.EXIT_CODE)[0].state == "failed"

@@ -11,11 +11,11 @@ from typer.testing import CliRunner
 
 from perfsweep import api
 from perfsweep.cli.main import app
-from perfsweep.engine.policy.blocks import repeats
 from perfsweep.errors import InputError
 from perfsweep.judge.case import cases_of
 from perfsweep.judge.of_run import results_of
 from perfsweep.report import files, html, markdown
+from perfsweep.strategies.repeating import Repeating
 
 AB = {"a": {"x": "1"}, "b": {"x": "2"}}
 LIMIT = {"p99_ttft_ms": {"max": 500}}
@@ -172,7 +172,10 @@ def test_an_average_over_sizes_that_disagree_says_so(tmp_path):
 def test_one_undecided_row_calls_for_another_block(tmp_path):
     plan = plan_of(variants=AB, measure={"by": "size"}, repeats={"min": 3, "max": 9}, margin=0)
     [case] = cases_of(plan, run := from_logs(plan, nccl, tmp_path))
-    assert (case.advice.undecided, [each.repeat for each in repeats(run, case, is_settled=True)]) == ([], [4])
+    assert (case.advice.undecided, [each.repeat for each in Repeating(plan, run).more(case, is_settled=True)]) == (
+        [],
+        [4],
+    )
 
 
 @pytest.mark.parametrize(
@@ -208,7 +211,7 @@ def test_scaling_efficiency_is_that_of_the_work_a_gpu(batches, seconds, efficien
     plan = plan_of(matrix={"dtype": ["bf16", "fp8"], "gpus": ["16", "8"]})
     run = finished(plan, lambda case, *_: seconds[case.endswith("16")])
     for job in run.jobs:
-        job.trials[0].facts = {"metrics": {"global_batch_size": batches[job.case_label.endswith("16")]}}
+        job.trials[0].facts = {"metrics": {"global_batch_size": batches[job.blocks[0].case_label.endswith("16")]}}
     found = [
         (each.case, each.against_gpus, round(each.efficiency_pct), bool(each.assumes))
         for each in results_of(run).scaling

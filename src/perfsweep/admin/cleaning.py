@@ -118,7 +118,7 @@ def _old(run: Run, here_only: bool) -> OldRun:
     is_gone = here_only or (cluster.name == "sandbox" and not Path(cluster.key_file or "/").exists())
     there = None if is_gone or run.imported_from or run.is_parent else folders.of_run(cluster, run)
     ended = (run.finished_at or run.created_at).isoformat(timespec="seconds")
-    found = [artifacts_of(trial) for job in run.jobs for trial in job.trials] if run.sweep.get("artifacts") else []
+    found = [artifacts_of(trial) for trial in run.trials] if run.sweep.get("artifacts") else []
     outside = [each for each in found if f"/{run.id}.{run.nonce}/" not in each.folder]
     sizes = [size for each in found for size in each.home.values()]
     sizes += [

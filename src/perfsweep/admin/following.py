@@ -21,7 +21,7 @@ from perfsweep.ssh.shell import Shell
 from perfsweep.store.database import Store
 from perfsweep.store.lease import is_driven
 from perfsweep.store.snapshot import stored_plan
-from perfsweep.store.tables import OPEN, Job, Phase, Run, Trial
+from perfsweep.store.tables import Run, Trial
 
 #: The most that is read of one log at a time.
 _PIECE = 1 << 20
@@ -29,12 +29,11 @@ _PIECE = 1 << 20
 
 @dataclass(frozen=True)
 class Piece:
-    job: Job
     trial: Trial
     text: str
 
 
-def read_logs(store: Store, run_id: str, wanted: Callable[[Job, Trial], bool], *, follow: bool) -> Iterator[Piece]:
+def read_logs(store: Store, run_id: str, wanted: Callable[[Trial], bool], *, follow: bool) -> Iterator[Piece]:
     """With `follow`, go on with what is new for as long as some process drives the run."""
     with ExitStack() as stack:
         readers = {part.id: _Reader(part, stack) for part in store.find(run_id).parts}
@@ -65,43 +64,39 @@ class _Reader:
             self._found = on_the_cluster(self._shell, self.plan, run) | self.plan.credentials
         return _redactor(self._shell, self.plan, run_folder, self._found)
 
-    def read(self, run: Run, wanted: Callable[[Job, Trial], bool], *, growing: bool) -> Iterator[Piece]:
+    def read(self, run: Run, wanted: Callable[[Trial], bool], *, growing: bool) -> Iterator[Piece]:
         """What is new since the last time."""
         shell, shown = self._shell, self._shown
         chosen = {
-            name: (job, trial)
-            for job in run.jobs
-            for trial in job.trials
-            for name in _files(job, trial)
-            if wanted(job, trial) and name not in self._finished
+            name: trial for trial in run.trials if wanted(trial) for name in _files(trial) if name not in self._finished
         }
         live = [
             name
-            for name, (job, trial) in chosen.items()
-            if shown.keys() & _files(job, trial) or (job.sent_at and job.phase in OPEN)
+            for name, trial in chosen.items()
+            if shown.keys() & _files(trial) or (trial.block.job.sent_at and not trial.block.is_collected)
         ]
         run_folder = folders.of_run(self.plan.cluster, run)
         redact = self._redactor(run, run_folder) if live else Redactor({})
         firsts = dict(zip(live, _read(shell, run_folder, {name: shown.get(name, 0) for name in live}), strict=True))
-        for name, (job, trial) in chosen.items():
-            ended, piece = job.phase == Phase.COLLECTED, firsts.get(name, b"")
+        for name, trial in chosen.items():
+            ended, piece = trial.block.is_collected, firsts.get(name, b"")
             if ended and name not in live:
                 for text in shown_text(home.run_folder(run.id) / "jobs" / name):
-                    yield Piece(job, trial, text.decode(errors="replace"))
+                    yield Piece(trial, text.decode(errors="replace"))
             while text := _whole_lines(piece, growing=growing and not ended):
                 shown[name] = shown.get(name, 0) + len(text)
                 blotted = redact(text)
                 if name.endswith(COPY):
                     blotted, self._headings[name] = with_headings(blotted, self._headings.get(name, b""))
-                yield Piece(job, trial, blotted.decode(errors="replace"))
+                yield Piece(trial, blotted.decode(errors="replace"))
                 [piece] = _read(shell, run_folder, {name: shown[name]}) if len(piece) == _PIECE else [b""]
             if ended:
                 self._finished.add(name)
 
 
-def _files(job: Job, trial: Trial) -> list[str]:
+def _files(trial: Trial) -> list[str]:
     """Its standard output, and the copy of its other logs. Once it is collected, the first holds both."""
-    return [f"{job.folder}/{trial.folder}/{name}" for name in ("log", COPY)]
+    return [f"{trial.path}/{name}" for name in ("log", COPY)]
 
 
 def _redactor(shell: Shell, plan: Plan, run_folder: str, found: dict[str, str]) -> Redactor:

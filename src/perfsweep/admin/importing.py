@@ -27,7 +27,7 @@ from perfsweep.remote.secrets import Redactor
 from perfsweep.report import files
 from perfsweep.store.database import Store
 from perfsweep.store.snapshot import new_run, stored_plan
-from perfsweep.store.tables import Job, Phase, Run, Trial
+from perfsweep.store.tables import Block, Job, Phase, Run, Trial
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.values import check_param, is_secret
@@ -87,7 +87,7 @@ def _import(store: Store, file: Path) -> tuple[str, bool]:
         if before and old:
             if log.stat().st_size <= before.trials[0].facts["log_bytes"]:
                 return old.id, False
-            for row in (*before.trials, before, old):
+            for row in (*before.trials, *before.blocks, before, old):
                 session.delete(row)
             session.flush()
         run = _as_run(config, file, log)
@@ -136,12 +136,10 @@ def _as_run(config: LlmbConfig, file: Path, log_file: Path) -> Run:
         "log_bytes": log_file.stat().st_size,
     }
     allocation = case.variants[variant].allocation
-    job = Job(
-        token=f"{run.nonce}-c1-b1-a1", number=1, name="", folder="c1-b1-a1", trials=[trial], phase=Phase.COLLECTED
-    )
-    job.case_number, job.case_label, job.block, job.attempt, job.retries = 1, case.label, 1, 1, 0
-    job.paired, job.node_count, job.gpus = False, allocation.nodes, allocation.gpus
-    job.slurm_id, job.trials = config.job_id, [trial]
+    names = {"token": f"{run.nonce}-c1-b1-a1", "folder": "c1-b1-a1", "number": 1}
+    block = Block(case_number=1, case_label=case.label, repeat=1, attempt=1, retries=0, paired=False, **names)
+    job = Job(name="", phase=Phase.COLLECTED, node_count=allocation.nodes, gpus=allocation.gpus, **names)
+    block.trials, job.blocks, job.slurm_id = [trial], [block], config.job_id
     run.jobs = [job]
     return run
 
@@ -186,10 +184,11 @@ def _plan(config: LlmbConfig, file: Path) -> Plan:
 
 
 def _keep_files(run: Run, config: Path, log: Path) -> None:
-    folder = home.run_folder(run.id) / "jobs" / run.jobs[0].folder / run.jobs[0].trials[0].folder
+    [trial] = run.trials
+    folder = home.run_folder(run.id) / "jobs" / trial.path
     for name, source in {"log": log, config.name: config, "tool/config.yaml": _resolved_config(config)}.items():
         if source:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             with source.open("rb") as stream:
                 Redactor({}, guess=True).copy(stream, folder / name)
-    run.jobs[0].trials[0].warnings.extend(filter(None, [trim(folder / "log", str(log))]))
+    trial.warnings.extend(filter(None, [trim(folder / "log", str(log))]))

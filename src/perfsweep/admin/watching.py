@@ -35,24 +35,24 @@ class TrialWatcher:
         for part in run.parts:
             plan = self._plans[part.id]
             jobs = [job for job in part.jobs_in(Phase.QUEUED) if job.slurm_state not in (None, *WAITING)]
-            commands = [_show_end(f"{folders.of_run(plan.cluster, part)}/{job.folder}", job) for job in jobs]
+            commands = [_show_end(folders.of_run(plan.cluster, part), job) for job in jobs]
             try:
                 replies = self._shells[part.id].run_each(commands)
             except PerfsweepError:
                 found |= {job.token: "the cluster does not answer" for job in jobs}
             else:
                 found |= {
-                    job.token: _read(job, each.stdout, plan.for_purpose(job.purpose).sweep.measure)
+                    job.token: _read(job, each.stdout, plan.sweep.measure)
                     for job, each in zip(jobs, replies, strict=True)
                 }
         return found
 
 
-def _show_end(folder: str, job: Job) -> str:
+def _show_end(run_folder: str, job: Job) -> str:
     """Prints the place of the last trial that has a log, that log's size and age, and its end."""
-    return f"""cd {quote_path(folder)} || exit
+    return f"""cd {quote_path(run_folder)} || exit
 place=0 last=
-for trial in {" ".join(each.folder for each in job.trials)}; do
+for trial in {" ".join(each.path for each in job.trials)}; do
   : "$trial"/*
   [ ! -e "$trial/log" ] || place=$((place + 1)) last=$trial
 done
@@ -66,7 +66,8 @@ def _read(job: Job, reply: str, measure: Measure) -> str:
     if len(numbers := [int(each) for each in head.split() if each.isdecimal()]) != 4:
         return "starting"
     place, size, written, now = numbers
-    which = f"trial {place} of {len(job.trials)}, {job.trials[place - 1].variant}: " * job.holds_block
+    trial = job.trials[place - 1]
+    which = f"trial {place} of {len(job.trials)}, {trial.variant}: " if trial.block.is_whole else ""
     silence = f", silent for {say_time(now - written)}" if now - written >= 60 else ""
     return which + _how_far(as_text(base64.b64decode(end)), size, measure) + silence
 
@@ -83,5 +84,6 @@ def _how_far(text: str, size: int, measure: Measure) -> str:
             )
             return f"step {step.step:,}" + (f" of {step.last:,}" if step.last else "") + speed
     if measure.pattern and (matches := count_measurements(text, measure.pattern)):
-        return "at least " * (size > _END_BYTES) + count(matches, "step")
+        steps = count(matches, "step")
+        return f"at least {steps}" if size > _END_BYTES else steps
     return f"{in_bytes(size)} of log"

@@ -12,7 +12,7 @@ from perfsweep.cli.output import err, print_answer, print_json
 from perfsweep.errors import Exit, InputError
 
 if TYPE_CHECKING:
-    from perfsweep.bisect.progress import BisectionResults
+    from perfsweep.strategies.bisect.progress import BisectionResults
 
 _option = partial(typer.Option, show_default=False)
 
@@ -34,12 +34,12 @@ def bisect(
     as_json: AsJson = False,
 ) -> None:
     """Find the first commit or container with which a sweep is slow."""
-    from perfsweep.bisect.progress import bisection_results
-    from perfsweep.bisect.search import search_in, values_between
     from perfsweep.cli.launch import watched
     from perfsweep.plan.load import load_plan
     from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
     from perfsweep.store.database import open_store
+    from perfsweep.strategies.bisect.progress import bisection_results
+    from perfsweep.strategies.bisect.search import search_in, values_between
 
     quieten_prefect()
     listed = [value for each in values or [] for value in each.split(",")]

@@ -64,8 +64,8 @@ def profile(
 ) -> None:
     """Profile two variants of a run, and say why one is slower."""
     from perfsweep.cli.launch import launch
-    from perfsweep.engine import profiling
     from perfsweep.store.database import open_store
+    from perfsweep.strategies import profiling
 
     with open_store() as store:
         run_id = profiling.begin(store, name, profiling.Request(cases or [], variants or [], tool, budget))

@@ -48,9 +48,9 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a run's verdicts or progress, or several runs."""
-    from perfsweep.bisect.progress import bisection_results
     from perfsweep.cli.results import print_runs
     from perfsweep.store.database import open_store
+    from perfsweep.strategies.bisect.progress import bisection_results
 
     with open_store() as store:
         for name in names if watch else ():
@@ -113,7 +113,7 @@ def logs(
     from perfsweep.plan.several import cluster_label, joined
     from perfsweep.store.database import open_store
     from perfsweep.store.snapshot import stored_plans
-    from perfsweep.store.tables import Job, Trial
+    from perfsweep.store.tables import Block, Trial
     from perfsweep.sweep.values import nearest
 
     with open_store() as store:
@@ -130,23 +130,28 @@ def logs(
 
         parts = {job_run.id: cluster_label(job_run.cluster_name) * run.is_parent for job_run in run.parts}
 
-        def label_of(job: Job) -> str:
-            return joined(parts[job.run_id], job.case_label)
+        def label_of(block: Block) -> str:
+            return joined(parts[block.job.run_id], block.case_label)
 
-        def wanted(job: Job, trial: Trial) -> bool:
-            chosen = label_of(job) in cases and variant in ("", trial.variant) and block in (None, job.block)
+        def wanted(trial: Trial) -> bool:
+            chosen = (
+                label_of(trial.block) in cases
+                and variant in ("", trial.variant)
+                and block in (None, trial.block.number)
+            )
             return chosen and (not failed or trial.status == "failed")
 
         found: dict[tuple[str, int], dict[str, object]] = {}
         previous = None
         for piece in read_logs(store, run.id, wanted, follow=follow):
-            job, key = piece.job, (piece.job.token, piece.trial.position)
+            trial, job = piece.trial, piece.trial.block.job
+            key = trial.block.token, trial.position
             if as_json:
                 about = {
-                    "case": label_of(job),
+                    "case": label_of(trial.block),
                     "variant": piece.trial.variant,
-                    "block": job.block,
-                    "attempt": job.attempt,
+                    "block": trial.block.number,
+                    "attempt": trial.block.attempt,
                 }
                 found[key] = about | {
                     "job_id": job.slurm_id,
@@ -154,7 +159,7 @@ def logs(
                 }
             else:
                 if key != previous:
-                    which = f"{job}, {piece.trial.variant}" if job.holds_block else str(job)
+                    which = f"{trial.block}, {trial.variant}" if trial.block.is_whole else str(trial.block)
                     print(
                         f"{chr(10) if previous else ''}==> {joined(parts[job.run_id], which)} (job {job.slurm_id}) <=="
                     )

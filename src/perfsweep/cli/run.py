@@ -129,10 +129,10 @@ def extend(
     """Add blocks or a variant to a run that has ended."""
     from perfsweep.cli.launch import launch
     from perfsweep.cli.results import conclude
-    from perfsweep.engine import extending
     from perfsweep.judge import gate
     from perfsweep.store.database import open_store
     from perfsweep.store.snapshot import stored_plans
+    from perfsweep.strategies import extending
 
     conditions = gate.read_conditions(fail_on or [])
     request = extending.Request(blocks, cases or [], variants or [], add_variants or [], slurm or [], budget)

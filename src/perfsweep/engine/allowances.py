@@ -7,11 +7,11 @@ taken up, however that came about.
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from perfsweep.engine.policy.budget import NOTHING_LEFT, cap_of, committed
 from perfsweep.store.database import Store
 from perfsweep.store.lease import is_driven
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Night, Run
+from perfsweep.strategies.budget import NOTHING_LEFT, cap_of, committed
 
 
 def open_night(store: Store, night_id: str, budget_gpu_hours: float) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from typing import IO
@@ -18,10 +18,10 @@ from perfsweep.remote import folders, records
 from perfsweep.remote.artifact_names import ArtifactNames
 from perfsweep.remote.artifacts import MOST_BYTES, MOST_FILES, Artifacts, bring_home
 from perfsweep.remote.fetch import fetch, write_blotted
+from perfsweep.remote.folders import Marks
 from perfsweep.remote.job_script import sample_seconds
 from perfsweep.remote.packed import write_searched
-from perfsweep.store.tables import Job, Phase, Trial
-from perfsweep.sweep.search import SCREENING
+from perfsweep.store.tables import Block, Job, Phase, Trial
 from perfsweep.wording import in_bytes, job_log, listed
 
 log = logging.getLogger(__name__)
@@ -34,14 +34,17 @@ def collect(driver: Driver, tokens: Sequence[str]) -> list[str]:
     wanted = set(tokens)
     jobs = [job for job in driver.run.jobs_in(Phase.ENDED) if job.token in wanted]
     for start in range(0, len(jobs), _BATCH):
-        for ended in driver.patiently(partial(_fetch, driver, jobs[start : start + _BATCH])):
-            _take(driver, ended)
-        review(driver.plan, driver.run, {job.token for job in jobs[start : start + _BATCH]})
+        batch = jobs[start : start + _BATCH]
+        marks, sizes = driver.patiently(partial(_fetch, driver, batch))
+        for job in batch:
+            _take(driver, job, marks[job.token], sizes)
+        review(driver.plan, driver.run, {job.token for job in batch})
         driver.save()
     return [job.token for job in jobs if job.phase == Phase.COLLECTED]
 
 
-def _fetch(driver: Driver, jobs: list[Job]) -> list[EndedJob]:
+def _fetch(driver: Driver, jobs: list[Job]) -> tuple[dict[str, Marks], dict[str, int]]:
+    """Each job's marks by its token, and the sizes on the cluster of the files that came."""
     kind, run_folder = driver.kind, driver.cluster_folder
     # Once perfsweep has written a job off, no late twin may run in its folder.
     sealing = folders.seal(run_folder, jobs, "lost") + f"\nrm -f {shlex.join(f'{job.folder}/secrets' for job in jobs)}"
@@ -54,8 +57,8 @@ def _fetch(driver: Driver, jobs: list[Job]) -> list[EndedJob]:
         target = driver.jobs_folder / name
         write_blotted(source, target, of_logs if target.name == "log" else of_the_rest)
 
-    names = dict.fromkeys(f"{job.folder}/{name}" for job in jobs for name in kind.ended.files_of(job))
-    trials = [f"{job.folder}/{trial.folder}" for job in jobs for trial in job.trials]
+    names = dict.fromkeys(name for job in jobs for name in kind.ended.files_of(job))
+    trials = [trial.path for job in jobs for trial in job.trials]
     sizes = fetch(driver.shell, run_folder, names, keep)
     # Only now is it known which files the wildcards stand for.
     sweep = driver.plan.sweep
@@ -63,23 +66,19 @@ def _fetch(driver: Driver, jobs: list[Job]) -> list[EndedJob]:
         f"{trial}/{name}" for trial in trials for name in result_files.due(driver.jobs_folder / trial, sweep)
     ]:
         sizes |= fetch(driver.shell, run_folder, [], keep, results)
-    return [kind.ended(driver.plan, driver.run, job, marks[job.token], sizes) for job in jobs]
+    return marks, sizes
 
 
-def _take(driver: Driver, ended: EndedJob) -> None:
-    job, timers = ended.job, driver.timers.jobs[ended.job.token]
-    awaits_files = ended.is_late() and timers.late_files.read() < driver.plan.cluster.file_wait
-    event = after_fetch(job.slurm_id, ended.marks, awaits_files=awaits_files)
+def _take(driver: Driver, job: Job, marks: Marks, sizes: Mapping[str, int]) -> None:
+    timers = driver.timers.jobs[job.token]
+    blocks = [driver.kind.ended(driver.plan, driver.run, block, marks, sizes) for block in job.blocks]
+    awaits_files = any(each.is_late() for each in blocks) and timers.late_files.read() < driver.plan.cluster.file_wait
+    event = after_fetch(job.slurm_id, marks, awaits_files=awaits_files)
     if event == Event.FETCHED:
-        artifacts = [driver.patiently(partial(_artifacts, driver, ended, trial)) for trial in job.trials]
-        ended.conclude(cancelled=driver.is_cancelled())
-        for trial, each in zip(job.trials, artifacts, strict=True):
-            _note(trial, each)
-            _note_no_samples(ended, trial)
-            _suggest_measures(ended, trial)
-        _report(job)
+        for ended in blocks:
+            _conclude(driver, ended)
     elif event == Event.TWIN_ENDED:
-        job.slurm_id = ended.marks.claimant
+        job.slurm_id = marks.claimant
         timers.late_files.reset()
     elif driver.is_cancelled():
         timers.left_for_resume = True
@@ -89,8 +88,19 @@ def _take(driver: Driver, ended: EndedJob) -> None:
         move(job, event)
 
 
+def _conclude(driver: Driver, ended: EndedJob) -> None:
+    trials = ended.block.trials
+    artifacts = [driver.patiently(partial(_artifacts, driver, ended, trial)) for trial in trials]
+    ended.conclude(cancelled=driver.is_cancelled())
+    for trial, each in zip(trials, artifacts, strict=True):
+        _note(trial, each)
+        _note_no_samples(ended, trial)
+        _suggest_measures(ended, trial)
+    _report(ended.block)
+
+
 def _artifacts(driver: Driver, ended: EndedJob, trial: Trial) -> Artifacts | None:
-    """A cancel waits only for those of a profile, which has no other result."""
+    """A cancel waits for them only where the run has no other result."""
     wanted, job = driver.plan.sweep.artifacts, ended.job
     if not (wanted and job.slurm_id):
         return None
@@ -101,10 +111,11 @@ def _artifacts(driver: Driver, ended: EndedJob, trial: Trial) -> Artifacts | Non
         if not write_searched(source, ended.folder / trial.folder / "artifacts" / names.of(name), secrets):
             withheld.append(names.of(name))
 
-    reports = ["**/*.nsys-rep"] if driver.run.profile_of else []
-    patterns = ([], [*wanted, *reports]) if driver.is_cancelled() and not driver.run.profile_of else (wanted, reports)
-    folder = f"{driver.cluster_folder}/{job.folder}/{ended.artifacts_folder(trial)}"
-    artifacts = names.renamed(bring_home(driver.shell, folder, *patterns, keep))
+    only_listed = driver.strategy.listed_artifacts
+    if driver.is_cancelled() and driver.strategy.gives_verdicts:
+        wanted, only_listed = [], [*wanted, *only_listed]
+    folder = f"{driver.cluster_folder}/{trial.block.folder}/{ended.artifacts_folder(trial)}"
+    artifacts = names.renamed(bring_home(driver.shell, folder, wanted, only_listed, keep))
     return replace(artifacts, withheld=withheld)
 
 
@@ -135,11 +146,13 @@ def _suggest_measures(ended: EndedJob, trial: Trial) -> None:
         trial.detail += f". These figures repeat in it, the likeliest first. Paste one into the sweep:{lines}"
 
 
-def _report(job: Job) -> None:
-    for trial in job.trials:
+def _report(block: Block) -> None:
+    job_id = block.job.slurm_id
+    for trial in block.trials:
         if trial.status == Status.FAILED:
-            which = trial.variant if job.holds_block else "it"
-            tell = job_log.info if job.purpose == SCREENING else log.warning
-            tell("Job %s (%s): %s ended in %s: %s", job.slurm_id, job, which, trial.failure, trial.detail)
-    if all(trial.status == Status.OK for trial in job.trials):
-        job_log.info("Job %s is done: %s", job.slurm_id, job)
+            which = trial.variant if block.is_whole else "it"
+            # A failure that costs no verdict is not worth a warning.
+            tell = job_log.info if block.purpose else log.warning
+            tell("Job %s (%s): %s ended in %s: %s", job_id, block, which, trial.failure, trial.detail)
+    if all(trial.status == Status.OK for trial in block.trials):
+        job_log.info("Job %s is done: %s", job_id, block)

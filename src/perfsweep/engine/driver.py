@@ -24,6 +24,8 @@ from perfsweep.ssh.shell import Reply, Shell
 from perfsweep.store.lease import HeldRun
 from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Job
+from perfsweep.strategies.choosing import strategy_of
+from perfsweep.strategies.strategy import Strategy
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +57,10 @@ class Driver:
         self.strays: set[tuple[str, str]] = set()
         self._stop, self._said = stop, set[str]()
         self.kind = kind(self)
+
+    @property
+    def strategy(self) -> Strategy:
+        return strategy_of(self.plan, self.run)
 
     @property
     def cluster_folder(self) -> str:

@@ -5,68 +5,62 @@ from collections.abc import Sequence
 
 from perfsweep.credentials.blotting import blot
 from perfsweep.engine.driver import Driver
-from perfsweep.engine.policy.blocks import Block
-from perfsweep.engine.policy.budget import gpus_paid
 from perfsweep.outcomes import INFRASTRUCTURE, Failure, Status
 from perfsweep.plan.plan import JobShape, Plan
 from perfsweep.remote import folders
 from perfsweep.store.snapshot import stored_limits
-from perfsweep.store.tables import Job, Phase, Run, Trial
+from perfsweep.store.tables import Block, Job, Phase, Run, Trial
+from perfsweep.strategies.blocks import NextBlock
+from perfsweep.strategies.budget import gpus_paid
 
 log = logging.getLogger(__name__)
 
 
-def generate(driver: Driver, blocks: Sequence[Block]) -> int:
-    """Returns how many jobs it added. It is safe to repeat: a job that is there already is not added again."""
+def generate(driver: Driver, blocks: Sequence[NextBlock]) -> int:
+    """Returns how many jobs it added. It is safe to repeat: a block that is there already is not added again."""
     count = add_jobs(driver.plan, driver.run, blocks)
-    for block in blocks:
-        if block.confirms and not block.after:
-            label = driver.plan.cases[block.case - 1].label
-            driver.warn_once(f"{label and f'{label}: '}Not as on earlier nights. Running it again to be sure")
+    for each in blocks:
+        if each.why:
+            driver.warn_once(each.why)
     driver.save()
     return count
 
 
-def add_jobs(plan: Plan, run: Run, blocks: Sequence[Block]) -> int:
-    known = {job.token: job for job in run.jobs}
-    for block in blocks:
-        before = [known[token] for token in block.after]
-        jobs = [_new_job(plan, run, block, shape, before) for shape in block.shapes(plan, run)]
+def add_jobs(plan: Plan, run: Run, blocks: Sequence[NextBlock]) -> int:
+    """Each stored block gets a job of its own."""
+    known, jobs_before = {block.token: block for block in run.blocks}, len(run.jobs)
+    for wanted in blocks:
+        before = [known[token] for token in wanted.after]
+        jobs = [
+            _new_job(plan, run, _new_block(plan, run, wanted, shape, before), shape)
+            for shape in wanted.shapes(plan, run)
+        ]
         for job in jobs:
+            job.avoid = _nodes_to_avoid(plan, run, wanted, job, before)
             if job.token not in known:
                 job.number = len(run.jobs) + 1
                 run.jobs.append(job)
         if fault := _fault_of(before):
             away = f", away from {', '.join(jobs[0].avoid)}" if jobs[0].avoid else ""
             log.warning("Trying again after %s: %s%s", fault, jobs[0], away)
-    return len(run.jobs) - len(known)
+    return len(run.jobs) - jobs_before
 
 
-def _new_job(plan: Plan, run: Run, block: Block, shape: JobShape, before: Sequence[Job]) -> Job:
-    attempt, is_adopted = before[0].attempt + 1 if before else 1, plan.sweep.workload.submits_itself
-    alone = "" if shape.paired and not is_adopted else f"-v{shape.variants[0].number}"
-    folder = f"c{block.case}-b{block.number}{alone}-a{attempt}"
-    token = f"{run.nonce}-{folder}"
-    return Job(
-        token=token,
-        name=folders.job_name(plan.options.get("job-name", run.name), token),
+def _new_block(plan: Plan, run: Run, wanted: NextBlock, shape: JobShape, before: Sequence[Block]) -> Block:
+    attempt = before[0].attempt + 1 if before else 1
+    alone = "" if shape.paired and not plan.sweep.workload.submits_itself else f"-v{shape.variants[0].number}"
+    folder = f"c{wanted.case}-b{wanted.number}{alone}-a{attempt}"
+    return Block(
+        token=f"{run.nonce}-{folder}",
         folder=folder,
-        case_number=block.case,
-        case_label=plan.cases[block.case - 1].label,
-        block=block.number,
-        repeat=block.repeat,
-        purpose=block.purpose,
+        case_number=wanted.case,
+        case_label=plan.cases[wanted.case - 1].label,
+        number=wanted.number,
+        repeat=wanted.repeat,
+        purpose=wanted.purpose,
         attempt=attempt,
-        retries=before[0].retries + bool(_fault_of(before)) if before and not before[0].retry_failed else 0,
+        retries=_retries_after(before),
         paired=shape.paired,
-        confirms=block.confirms,
-        node_count=shape.allocation.nodes,
-        gpus=gpus_paid(plan, run, shape.allocation),
-        limit_s=shape.seconds,
-        avoid=_nodes_to_avoid(plan, run, block, shape, before),
-        calls=int(is_adopted),
-        phase=Phase.PLANNED,
-        slurm_cluster=plan.options.get("clusters", ""),
         trials=[
             Trial(
                 position=position,
@@ -80,23 +74,45 @@ def _new_job(plan: Plan, run: Run, block: Block, shape: JobShape, before: Sequen
     )
 
 
-def _fault_of(jobs: Sequence[Job]) -> str | None:
-    return next((trial.failure for job in jobs for trial in job.trials if trial.failure in INFRASTRUCTURE), None)
+def _new_job(plan: Plan, run: Run, block: Block, shape: JobShape) -> Job:
+    return Job(
+        token=block.token,
+        name=folders.job_name(plan.options.get("job-name", run.name), block.token),
+        folder=block.folder,
+        node_count=shape.allocation.nodes,
+        gpus=gpus_paid(plan, run, shape.allocation),
+        limit_s=shape.seconds,
+        calls=1 if plan.sweep.workload.submits_itself else 0,
+        phase=Phase.PLANNED,
+        slurm_cluster=plan.options.get("clusters", ""),
+        blocks=[block],
+    )
 
 
-def _nodes_to_avoid(plan: Plan, run: Run, block: Block, shape: JobShape, before: Sequence[Job]) -> list[str]:
+def _retries_after(before: Sequence[Block]) -> int:
+    """A person's Retry starts the count anew."""
+    if not before or before[0].retry_failed:
+        return 0
+    return before[0].retries + 1 if _fault_of(before) else before[0].retries
+
+
+def _fault_of(blocks: Sequence[Block]) -> str | None:
+    return next((trial.failure for each in blocks for trial in each.trials if trial.failure in INFRASTRUCTURE), None)
+
+
+def _nodes_to_avoid(plan: Plan, run: Run, wanted: NextBlock, job: Job, before: Sequence[Block]) -> list[str]:
     """Never so many that the job has nowhere to run."""
-    if plan.options.keys() & {"nodelist", "nodefile"} or any(job.refused for job in before):
+    if plan.options.keys() & {"nodelist", "nodefile"} or any(block.job.refused for block in before):
         return []
     total = stored_limits(run).total_nodes
-    spare = None if total is None else max(0, total - shape.allocation.nodes)
+    spare = None if total is None else max(0, total - job.node_count)
     if not before:
-        return list(block.away_from[:spare])
+        return list(wanted.away_from[:spare])
     blamed = [
         node
-        for job in before
-        if any(trial.failure in (Failure.NODE_FAILURE, Failure.NCCL_TIMEOUT) for trial in job.trials)
-        for node in job.blamed_nodes or job.nodes
+        for block in before
+        if any(trial.failure in (Failure.NODE_FAILURE, Failure.NCCL_TIMEOUT) for trial in block.trials)
+        for node in block.job.blamed_nodes or block.job.nodes
     ]
-    avoid = list(dict.fromkeys([*before[0].avoid, *blamed]))
+    avoid = list(dict.fromkeys([*before[0].job.avoid, *blamed]))
     return avoid if spare is None or len(avoid) <= spare else []

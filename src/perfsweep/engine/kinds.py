@@ -12,7 +12,7 @@ from perfsweep.store.tables import Job
 class JobKind(Protocol):
     """Commands are returned and not run, so that a step can send those of all its jobs in one round trip."""
 
-    #: Reads a job's files once they are home.
+    #: Reads the files of one of its blocks, once they are home.
     ended: type[EndedJob]
 
     def why_not(self) -> str | None:

@@ -14,13 +14,11 @@ from perfsweep.bash import quote_path
 from perfsweep.engine import allowances
 from perfsweep.engine.adopted.jobs import AdoptedJobs
 from perfsweep.engine.driver import Driver
-from perfsweep.engine.extending import take_back
 from perfsweep.engine.own import OwnJobs
 from perfsweep.engine.run_ids import store_run
 from perfsweep.errors import ClusterError, InputError, PinError, StoreError
 from perfsweep.hints import Option, to_retry
 from perfsweep.history import expectations
-from perfsweep.judge.case import cases_of, unscored
 from perfsweep.outcomes import Status
 from perfsweep.plan.plan import Plan
 from perfsweep.plan.several import Plans
@@ -34,7 +32,7 @@ from perfsweep.store.database import open_store
 from perfsweep.store.lease import HeldRun, Lease
 from perfsweep.store.snapshot import stored_limits, stored_node_sizes, stored_plan
 from perfsweep.store.tables import IN_FLIGHT, Phase, now
-from perfsweep.sweep.search import SCREENING
+from perfsweep.strategies.retries import failed_trials
 from perfsweep.wording import count
 
 log = logging.getLogger(__name__)
@@ -78,24 +76,23 @@ def drive(plan: Plan, run_id: str, secrets: Mapping[str, str], options: DriveOpt
                 if (old.cluster.host, old.cluster.port) != (plan.cluster.host, plan.cluster.port):
                     driver.patiently(lambda: _check_same_cluster(driver))
                 run.cluster = plan.cluster.model_dump(mode="json")
-                has_moved = any(each.slurm.keys() & {"partition"} for each in driver.plan.extensions[-1:])
-                if run.limits is None or has_moved:
+                if run.limits is None or "partition" in driver.plan.latest_options:
                     driver.patiently(lambda: _learn_limits(driver))
                 _close_folders(driver)
                 if options.retry_failed:
                     _retry_failed(driver)
-                elif any("exclude" in each.slurm for each in driver.plan.extensions[-1:]):
+                elif "exclude" in driver.plan.latest_options:
                     driver.run_each([folders.undrop(driver.cluster_folder)])
                 driver.save()
                 if secrets:
                     driver.patiently(lambda: _exchange_fingerprints(driver))
                 _write_resolved(driver)
-                warnings = driver.plan.warnings(stored_limits(run).seconds, stored_node_sizes(run))
-                for warning in () if run.profile_of else warnings:
-                    log.warning("%s", warning)
+                if driver.strategy.gives_verdicts:
+                    for warning in driver.plan.warnings(stored_limits(run).seconds, stored_node_sizes(run)):
+                        log.warning("%s", warning)
                 yield driver
             except (ClusterError, InputError) as error:
-                if isinstance(error, PinError) and take_back(run):
+                if isinstance(error, PinError) and driver.strategy.take_back():
                     driver.save()
                     raise InputError(
                         f"{error.what}\nThe extension was taken back, and the run is as it was."
@@ -142,10 +139,10 @@ def _reopen(driver: Driver, options: DriveOptions) -> None:
     if run.jobs:
         log.info("Resuming run %s", run.id)
     if run.lease_epoch > 1 and options.by_a_person:
-        for job in run.jobs:
-            given_up = any(trial.status in (Status.CANCELLED, Status.SKIPPED) for trial in job.trials)
-            if given_up or (run.cancelled_at and job.phase not in (Phase.PLANNED, Phase.COLLECTED)):
-                job.reopened = True
+        for block in run.blocks:
+            given_up = any(trial.status in (Status.CANCELLED, Status.SKIPPED) for trial in block.trials)
+            if given_up or (run.cancelled_at and block.job.phase != Phase.PLANNED and not block.is_collected):
+                block.reopened = True
     take_up(driver.held, options)
     driver.save()
 
@@ -165,16 +162,11 @@ def take_up(held: HeldRun, options: DriveOptions) -> None:
 
 
 def _retry_failed(driver: Driver) -> None:
-    cases = [*cases_of(driver.plan, driver.run), *cases_of(driver.plan, driver.run, confirming=True)]
-    # Once a case's leaders have met, its screening is over.
-    begun = {each.case.number for each in cases if each.jobs}
-    cases += [each for number, each in unscored(driver.plan, driver.run, SCREENING).items() if number not in begun]
-    last = [each for case in cases for name in case.feasible for each in case.last[name].values()]
-    if not (failed := [each for each in last if each.trial.status == Status.FAILED]):
+    if not (failed := failed_trials(driver.plan, driver.run)):
         return
     driver.run_each([folders.undrop(driver.cluster_folder)])
-    for each in failed:
-        each.job.retry_failed = True
+    for trial in failed:
+        trial.block.retry_failed = True
     log.info("Running %s again, with the sweep and pins as they were", count(len(failed), "failed trial"))
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from perfsweep.engine.opening import DriveOptions, take_up
-from perfsweep.engine.policy import budget
 from perfsweep.engine.run_ids import store_run
 from perfsweep.errors import Exit, PerfsweepError
 from perfsweep.judge.of_run import results_of
@@ -13,6 +12,7 @@ from perfsweep.store.database import open_store
 from perfsweep.store.lease import HeldRun, Lease
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Run, now
+from perfsweep.strategies import budget
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from perfsweep.engine import answers
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.lifecycle import Answer, Calling, Event, Sighting, after_poll, move, row_that_counts
-from perfsweep.engine.policy.withdrawals import stuck
 from perfsweep.engine.submit import sendable
+from perfsweep.engine.withdrawals import stuck
 from perfsweep.errors import ClusterError
 from perfsweep.outcomes import Status
 from perfsweep.remote import folders
@@ -56,7 +56,7 @@ def poll(driver: Driver) -> list[str]:
                 driver.kind.watch()
         is_idle = not run.jobs_in(Phase.PLANNED, *IN_FLIGHT)
         has_work = run.jobs_in(Phase.ENDED) or sendable(driver) or driver.strays
-        if is_idle or has_work or driver.is_cancelled() or stuck(driver.plan, run, driver.timers.looked_at):
+        if is_idle or has_work or driver.is_cancelled() or stuck(driver.strategy, driver.timers.looked_at):
             break
     return [job.token for job in run.jobs_in(Phase.ENDED)]
 

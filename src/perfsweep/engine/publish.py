@@ -1,12 +1,10 @@
-"""Closes a run: clears the queue of it, and adds it to the history."""
+"""Closes a run: clears the queue of it, and has its strategy keep what it found."""
 
 import logging
 from dataclasses import asdict
 
 from perfsweep.engine.driver import Driver
 from perfsweep.errors import ClusterError
-from perfsweep.history.points import record
-from perfsweep.judge import profiles
 from perfsweep.judge.of_run import results_of
 from perfsweep.judge.overview import overview_of
 from perfsweep.remote.once import wind_down
@@ -28,14 +26,8 @@ def publish(driver: Driver) -> None:
         else:
             if left:
                 log.warning("Slurm is still ending job %s", ", ".join(left))
-    # Update the history only if the number of jobs, `recorded` or the cancel has changed since the last time.
-    state = [len(run.jobs), run.recorded, bool(run.cancelled_at)]
-    # An extension's blocks ran on another day, and leave the history as it was.
-    if run.profile_of:
-        run.news = profiles.news_of(driver.plan, run)
-    elif (run.news or {}).get("as_of") != state and not run.is_extended:
-        driver.save()
-        run.news = record(driver.held.store, driver.plan, run) | {"as_of": state}
+    driver.save()
+    driver.strategy.conclude(driver.held.store)
     run.finished_at = now()
     driver.save()
     run.overview = asdict(overview_of(results_of(driver.held.store.find(run.id))))

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 def review(plan: Plan, run: Run, fresh: Collection[str]) -> None:
     """`fresh` are the tokens of the jobs that have just been collected."""
     for case in cases_of(plan, run):
-        if any(job.token in fresh for job in case.jobs):
+        if any(block.job.token in fresh for block in case.blocks):
             _blame_nodes(case)
             _find_unapplied(case)
 
@@ -24,18 +24,18 @@ def _blame_nodes(case: CaseTrials) -> None:
     """Only a block that can then be run again elsewhere. One from before an extension stays as it was told."""
     closed = max((each.after for each in case.plan.more_blocks(case.case)), default=0)
     for spoilt in (*nodes.failed_only_there(case.observations), *nodes.slow_only_there(case.observations)):
-        attempts = [case.last[name][spoilt.block] for name in spoilt.variants]
-        if spoilt.block <= closed or any(each.job.retries >= case.plan.sweep.retries for each in attempts):
+        trials = [case.last[name][spoilt.block] for name in spoilt.variants]
+        if spoilt.block <= closed or any(each.block.retries >= case.plan.sweep.retries for each in trials):
             continue
         log.warning("%s", spoilt.sentence)
-        for each in attempts:
-            evidence = [each.trial.detail, *each.trial.evidence] if each.trial.failure else []
-            each.trial.take(Outcome(None, Failure.NODE_FAILURE, spoilt.sentence, tuple(evidence)))
-            each.job.blamed_nodes = spoilt.nodes
+        for each in trials:
+            evidence = [each.detail, *each.evidence] if each.failure else []
+            each.take(Outcome(None, Failure.NODE_FAILURE, spoilt.sentence, tuple(evidence)))
+            each.block.job.blamed_nodes = spoilt.nodes
 
 
 def _find_unapplied(case: CaseTrials) -> None:
     measured = [each for each in case.observations if each.value]
     for trial, why in settings.contradicted(case.plan, case.case, measured) if not case.plan.sweep.aa else ():
         log.warning("%s did not run with its settings: %s", trial.variant, why)
-        case.last[trial.variant][trial.block or 0].trial.take(Outcome(None, Failure.NOT_APPLIED, why))
+        case.last[trial.variant][trial.block or 0].take(Outcome(None, Failure.NOT_APPLIED, why))

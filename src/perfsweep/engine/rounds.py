@@ -8,11 +8,10 @@ from perfsweep.engine.collect import collect
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.generate import generate
 from perfsweep.engine.judge import judge
-from perfsweep.engine.policy.decision import Decision
+from perfsweep.engine.policy import Decision
 from perfsweep.engine.poll import poll
 from perfsweep.engine.submit import submit
 from perfsweep.engine.withdraw import withdraw
-from perfsweep.store.tables import OPEN
 
 T = TypeVar("T")
 
@@ -23,12 +22,13 @@ def take(step: Callable[..., T], driver: Driver, *arguments: object) -> T:
 
 def blocks_of(driver: Driver, decision: Decision) -> list[int]:
     """The numbers of the blocks that are under way once this decision has been carried out."""
-    return sorted({*(each.number for each in decision.blocks), *(job.block for job in driver.run.jobs_in(*OPEN))})
+    under_way = {block.number for block in driver.run.blocks if not block.is_collected}
+    return sorted(under_way | {each.number for each in decision.blocks})
 
 
 def run_round(driver: Driver, first: Decision, on_change: Callable[[], None] = lambda: None) -> Decision | None:
     """Returns the decision that begins the next round, or None when the run is over."""
-    last = max([0, *blocks_of(driver, first), *(job.block for job in driver.run.jobs)])
+    last = max([0, *blocks_of(driver, first), *driver.run.last_blocks.values()])
     decision: Decision | None = first
     while decision and all(each.number <= last for each in decision.blocks):
         collected: list[str] = []

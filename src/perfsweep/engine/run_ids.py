@@ -1,6 +1,5 @@
 """Names a run, and keeps an id to the one sweep that it began with."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +13,7 @@ from perfsweep.plan.load import Clusters, RunFlags, cluster_from_file, cluster_n
 from perfsweep.plan.several import Plans
 from perfsweep.remote import folders
 from perfsweep.store.database import Store, open_store
-from perfsweep.store.snapshot import new_parent, new_run, stored_plans
+from perfsweep.store.snapshot import check_name, new_parent, new_run, stored_plans
 from perfsweep.sweep.values import Mistake
 
 #: What in a cluster file shapes the jobs. The rest, such as the key or the login node, may change under a run.
@@ -56,14 +55,6 @@ def plans_for(
         return Plans(plans.sweep, [each.on(clusters(name, [Path()])) for each, name in zip(plans, names, strict=True)])
     except Mistake as mistake:
         raise InputError(f"Run {run_id} does not fit that cluster: {mistake}.") from mistake
-
-
-def check_name(run_id: str) -> None:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", run_id) or run_id == "last":
-        raise InputError(
-            f"`{run_id}` cannot be a run's id. Use up to 128 letters, digits, dots, dashes and underscores, "
-            "and not `last`."
-        )
 
 
 def check_run_id(store: Store, run_id: str, plans: Plans) -> None:

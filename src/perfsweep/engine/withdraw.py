@@ -5,7 +5,7 @@ from functools import partial
 
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.lifecycle import Event, after_seal, move
-from perfsweep.engine.policy.withdrawals import Withdrawal, for_a_pause
+from perfsweep.engine.withdrawals import Withdrawal, for_a_pause
 from perfsweep.errors import Outage
 from perfsweep.outcomes import Failure, Status
 from perfsweep.remote import folders
@@ -60,10 +60,13 @@ def _withdraw(driver: Driver, job: Job, marks: Marks, withdrawal: Withdrawal) ->
         job.slurm_id, job.withdrawn = marks.claimant, None
     elif event == Event.WITHDRAWN:
         job.withdrawn = why = withdrawal.why
-        job.reopened = job.reopened or withdrawal.postpones
-        if withdrawal.refused:
-            # It may be only the nodes left out after a fault that make it impossible. It then gets a try with them.
-            job.refused, job.reopened = True, bool(job.avoid)
+        job.refused = job.refused or withdrawal.refused
+        for block in job.blocks:
+            if withdrawal.refused:
+                # It may be only the nodes left out after a fault that make it impossible. It then gets a try with them.
+                block.reopened = bool(job.avoid)
+            elif withdrawal.postpones:
+                block.reopened = True
         for trial in job.trials:
             trial.status, trial.failure = (Status.SKIPPED, None) if why else (Status.CANCELLED, Failure.CANCELLED)
             trial.detail = why or "cancelled before it started"

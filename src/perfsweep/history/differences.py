@@ -25,12 +25,12 @@ def facts_of(run: Run, trials: CaseTrials, variant: str) -> dict[str, Any]:
     first, plan = attempts[0], trials.plan
 
     def seen(name: str) -> str:
-        return " and ".join(sorted({each.trial.facts.get(name) or "" for each in attempts} - {""}))
+        return " and ".join(sorted({each.facts.get(name) or "" for each in attempts} - {""}))
 
     script = plan.sweep.workload.script
     share = plan.cpus_and_memory(trials.case.variants[variant].allocation, stored_node_sizes(run))
     return {
-        "build": {"commit": seen("commit"), "image": seen("image")} | first.trial.facts.get("prepared", {}),
+        "build": {"commit": seen("commit"), "image": seen("image")} | first.facts.get("prepared", {}),
         "around": {
             "GPU": seen("gpu_model"),
             "driver": seen("driver"),
@@ -39,9 +39,9 @@ def facts_of(run: Run, trials: CaseTrials, variant: str) -> dict[str, Any]:
             "CPUs and memory": " ".join(as_argument(*option) for option in share.items()),
             **{f"--{name}": value for name, value in plan.options.items() if name != "time"},
         },
-        "nodes": fold_nodes({node for each in attempts for node in each.job.nodes}),
-        "folder": f"jobs/{first.job.folder}/{first.trial.folder}",
-    } | upgrade.facts_of(run, first.trial, has_share=bool(share))
+        "nodes": fold_nodes({node for each in attempts for node in each.nodes}),
+        "folder": f"jobs/{first.path}",
+    } | upgrade.facts_of(run, first, has_share=bool(share))
 
 
 def is_same_build(before: Point, after: Point) -> bool | None:

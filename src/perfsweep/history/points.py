@@ -13,6 +13,7 @@ from perfsweep.history.suspects import Check
 from perfsweep.judge.case import CaseTrials, cases_of
 from perfsweep.judge.model import Flip, SeriesResult
 from perfsweep.measure.observation import Metric
+from perfsweep.outcomes import Purpose
 from perfsweep.plan.plan import Plan
 from perfsweep.plan.series import declared_params, metric_series_id, series_id
 from perfsweep.stats import noise
@@ -40,7 +41,7 @@ def record(store: Store, plan: Plan, run: Run) -> dict[str, Any]:
             tonight = SeriesNight(session, point, check, earlier.get(point.series_id, []), is_rate)
             return tonight.settle(told, [each for each in still_open if each.series_id == point.series_id]), tonight
 
-        for first, again in zip(cases_of(plan, run), cases_of(plan, run, confirming=True), strict=True):
+        for first, again in zip(cases_of(plan, run), cases_of(plan, run, Purpose.CONFIRMING), strict=True):
             for name, check in suspects.check(run, first, again).items():
                 point = _add_point(session, run, first, name, check)
                 point.accepted_at = accepted.get(point.series_id)
@@ -88,7 +89,10 @@ def _add_point(session: Session, run: Run, trials: CaseTrials, name: str, check:
         point.noise_pct, point.noise_freedom = found.trial_pct, found.freedom
     if (judged or name in trials.infeasible) and not run.cancelled_at:
         point.gpu_hours = sum(
-            (job.gpu_hours or 0) / len(job.trials) for job in trials.jobs for each in job.trials if each.variant == name
+            (block.job.gpu_hours or 0) / len(block.job.trials)
+            for block in trials.blocks
+            for each in block.trials
+            if each.variant == name
         )
     return point
 

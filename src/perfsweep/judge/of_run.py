@@ -15,7 +15,7 @@ from perfsweep.hints import Hint
 from perfsweep.judge import verdicts
 from perfsweep.judge.advice import Advice
 from perfsweep.judge.bad_nodes import about_bad_nodes, bad_nodes
-from perfsweep.judge.case import Attempt, CaseTrials, cases_of, unscored
+from perfsweep.judge.case import CaseTrials, cases_of, screened_cases
 from perfsweep.judge.combined import combine
 from perfsweep.judge.model import (
     ComparisonResult,
@@ -35,7 +35,7 @@ from perfsweep.judge.search import search_result
 from perfsweep.judge.side_metrics import declared_metrics
 from perfsweep.measure.logs.facts import figures, mean_and_steps
 from perfsweep.measure.observation import own_failure
-from perfsweep.outcomes import DROPPED, OUT_OF_MEMORY, Failure, Status
+from perfsweep.outcomes import DROPPED, OUT_OF_MEMORY, Failure, Purpose, Status
 from perfsweep.plan import grid
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import folders
@@ -44,8 +44,7 @@ from perfsweep.slurm.options import as_argument
 from perfsweep.stats.compare import FEWEST_TRIALS
 from perfsweep.store.lease import is_held
 from perfsweep.store.snapshot import stored_limits, stored_node_sizes, stored_pins, stored_plan
-from perfsweep.store.tables import Job, Phase, Run
-from perfsweep.sweep.search import SCREENING
+from perfsweep.store.tables import Job, Run, Trial
 from perfsweep.wording import count
 
 _FACTS = ("hot_gpus", "llmb", "gpu_model", "driver", "image", "commit", "prepared", "resolved")
@@ -67,9 +66,9 @@ def _of_one(run: Run) -> Results:
     plan, profiles = stored_plan(run), [*map(profile_result, run.profiles)]
     hide_folders(run)
     cases = cases_of(plan, run)
-    trials = _as_they_ran(run, unscored(plan, run, SCREENING).values())
+    trials = _as_they_ran(run, screened_cases(plan, run).values())
     trials += [trial for case in cases for trial in _trials(run, case)]
-    trials += _as_they_ran(run, cases_of(plan, run, confirming=True))
+    trials += _as_they_ran(run, cases_of(plan, run, Purpose.CONFIRMING))
     news = (run.finished_at and not run.profile_of and run.news) or {}
     advice = [each.advice for each in cases]
     answers = verdicts.answers(advice, plan.variants)
@@ -151,7 +150,7 @@ def _about_options(plan: Plan) -> Iterator[str]:
 
 
 def _about_samples(run: Run) -> Iterator[str]:
-    if number := sum(bool(trial.facts.get("unsampled")) for job in run.jobs for trial in job.trials):
+    if number := sum(bool(trial.facts.get("unsampled")) for trial in run.trials):
         yield (
             f"The GPUs were not sampled in {count(number, 'trial')}, so their memory in use and their heat are not "
             "known. That takes a trial of over a second, and nvidia-smi on the nodes' PATH, or rocm-smi on nodes that "
@@ -160,7 +159,8 @@ def _about_samples(run: Run) -> Iterator[str]:
 
 
 def _job(job: Job, job_id: str) -> JobResult:
-    where = job_id, job.case_label, job.block, job.attempt, job.slurm_state, job.nodes, job.gpus
+    first = job.blocks[0]
+    where = job_id, first.case_label, first.number, first.attempt, job.slurm_state, job.nodes, job.gpus
     cost = job.queue_wait_s, job.elapsed_s, job.gpu_hours
     # By the cluster's clock where it is known, like the other two.
     sent = job.started_at - timedelta(seconds=job.queue_wait_s or 0) if job.started_at else job.sent_at
@@ -175,13 +175,13 @@ def _state(run: Run, cases: list[CaseTrials], trials: list[TrialResult]) -> Stat
         return "cancelled"
     if not run.finished_at:
         return "running" if is_held(run.lease_holder, run.lease_expires_at) else "interrupted"
-    if any(job.refused and not job.reopened for job in run.jobs):
+    if any(block.job.refused and not block.reopened for block in run.blocks):
         return "refused"
     failed = [trial for trial in trials if trial.status == Status.FAILED and not trial.retried]
     if cases[0].screening:
         # A crash is an answer, unless no full trial ran well and memory is not why.
         expected = {*OUT_OF_MEMORY, *cases[0].plan.sweep.infeasible}
-        last = [each for each in failed if not each.purpose] if any(case.jobs for case in cases) else failed
+        last = [each for each in failed if not each.purpose] if any(case.blocks for case in cases) else failed
         has_run = any(any(map(case.counted, case.last)) for case in cases)
         is_broken = not has_run and any(each.failure not in expected for each in last)
         failed = [trial for trial in failed if is_broken or not own_failure(trial.failure)]
@@ -195,7 +195,7 @@ def _state(run: Run, cases: list[CaseTrials], trials: list[TrialResult]) -> Stat
 
 
 def _is_answered(run: Run, case: CaseTrials) -> bool:
-    if case.screening and not case.jobs:
+    if case.screening and not case.blocks:
         return bool(case.screening.unfit) and not (case.screening.ranking or run.over_budget)
     return all(case.values(name) for name in case.feasible if not (case.screening and name in case.failing))
 
@@ -243,36 +243,38 @@ def _trials(run: Run, case: CaseTrials) -> Iterator[TrialResult]:
     yield from sorted(rows, key=lambda each: (each.block, places[each.variant]))
 
 
-def _attempted(run: Run, case: CaseTrials, attempt: Attempt) -> TrialResult:
-    job, trial = attempt.job, attempt.trial
+def _attempted(run: Run, case: CaseTrials, trial: Trial) -> TrialResult:
+    block, job = trial.block, trial.block.job
+    confirms = block.purpose == Purpose.CONFIRMING
+    purpose = None if confirms else block.purpose
     # With no process driving the run, a cancel is stored and carried out, but nobody has written it into these rows.
-    cancelled = run.cancelled_at and job.phase != Phase.COLLECTED
-    if job.withdrawn and job.reopened and not (job.refused or run.finished_at or run.cancelled_at):
-        return TrialResult(job.case_label, trial.variant, job.block, confirms=bool(job.confirms), purpose=job.purpose)
+    cancelled = run.cancelled_at and not block.is_collected
+    if job.withdrawn and block.reopened and not (job.refused or run.finished_at or run.cancelled_at):
+        return TrialResult(block.case_label, trial.variant, block.number, confirms=confirms, purpose=purpose)
     mean, steps = mean_and_steps(trial.facts, case.plan.sweep.measure) if trial.value else (None, None)
-    log = home.run_folder(run.id) / "jobs" / job.folder / trial.folder / "log"
+    log = home.run_folder(run.id) / "jobs" / trial.path / "log"
     is_there = job.slurm_id and not (run.imported_from or run.cleaned_at)
     return TrialResult(
-        case=job.case_label,
+        case=block.case_label,
         variant=trial.variant,
-        block=job.block,
+        block=block.number,
         job_id=job.slurm_id,
-        nodes=job.nodes,
+        nodes=trial.nodes,
         status=Status.CANCELLED if cancelled else trial.status,
         failure=Failure.CANCELLED if cancelled else trial.failure,
         value=trial.value,
         position=trial.position,
-        attempt=job.attempt,
-        confirms=bool(job.confirms),
-        purpose=job.purpose,
+        attempt=block.attempt,
+        confirms=confirms,
+        purpose=purpose,
         infeasible=trial.failure in case.plan.sweep.infeasible
-        or bool(job.purpose == SCREENING and own_failure(trial.failure)),
+        or bool(block.purpose == Purpose.SCREENING and own_failure(trial.failure)),
         detail=trial.detail,
         evidence=trial.evidence,
         warnings=trial.warnings,
-        log=str(log) if job.phase == Phase.COLLECTED and log.exists() else None,
-        cluster_folder=f"{folders.of_run(case.plan.cluster, run)}/{job.folder}/{trial.folder}" if is_there else None,
-        artifacts=[*map(str, at_home(run, job, trial).values())],
+        log=str(log) if block.is_collected and log.exists() else None,
+        cluster_folder=f"{folders.of_run(case.plan.cluster, run)}/{trial.path}" if is_there else None,
+        artifacts=[*map(str, at_home(run, trial).values())],
         artifacts_left=artifacts_of(trial).on_the_cluster if is_there else [],
         mean=mean,
         steps=steps,

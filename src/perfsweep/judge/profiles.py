@@ -20,7 +20,7 @@ from perfsweep.plan.plan import Plan
 from perfsweep.remote.artifacts import Artifacts
 from perfsweep.remote.packed import is_plain
 from perfsweep.store.snapshot import stored_plan
-from perfsweep.store.tables import Job, Run, Trial
+from perfsweep.store.tables import Run, Trial
 from perfsweep.sweep.patterns import matches
 from perfsweep.sweep.profile import FOLDERS
 
@@ -47,15 +47,15 @@ def artifacts_of(trial: Trial) -> Artifacts:
     return Artifacts(**(trial.facts or {}).get("artifacts", {}))
 
 
-def at_home(run: Run, job: Job, trial: Trial) -> dict[str, Path]:
+def at_home(run: Run, trial: Trial) -> dict[str, Path]:
     """Its artifacts on this machine by their paths in its folder, until `clean` removes them."""
     names = [] if run.cleaned_at else sorted(artifacts_of(trial).home)
-    return {name: home.run_folder(run.id) / "jobs" / job.folder / trial.folder / "artifacts" / name for name in names}
+    return {name: home.run_folder(run.id) / "jobs" / trial.path / "artifacts" / name for name in names}
 
 
-def withheld(run: Run, job: Job, trial: Trial) -> set[Path]:
+def withheld(run: Run, trial: Trial) -> set[Path]:
     """Those of `at_home` that may hold a secret. Nothing may serve them or link to them."""
-    files, names = at_home(run, job, trial), artifacts_of(trial).withheld
+    files, names = at_home(run, trial), artifacts_of(trial).withheld
     if names is not None:
         return {files[name] for name in files.keys() & names}
     if not files or not (run.sweep.get("secrets") or stored_plan(run).credentials):
@@ -73,9 +73,9 @@ def profile_result(run: Run) -> ProfileResult:
         series=subject.series,
         explanation=TypeAdapter(Explanation).validate_python(news["explanation"]) if "explanation" in news else None,
         problem=news.get("problem") if news else unfinished,
-        traces={name: _traces_to_link(run, *each) for name, each in last.items()},
+        traces={name: _traces_to_link(run, each) for name, each in last.items()},
         on_the_cluster={
-            name: artifacts_of(trial).on_the_cluster * (not run.cleaned_at) for name, (_, trial) in last.items()
+            name: artifacts_of(trial).on_the_cluster * (not run.cleaned_at) for name, trial in last.items()
         },
         gpu_hours=sum(job.gpu_hours or 0 for job in run.jobs),
     )
@@ -87,33 +87,33 @@ def news_of(plan: Plan, run: Run) -> dict[str, Any]:
     for name, steps in zip(plan.variants, subject.steps, strict=True):
         if run.cancelled_at or name not in last:
             return {"problem": "It was cancelled." if run.cancelled_at else " ".join(run.notes)}
-        if not (traces := _traces(run, *last[name])):
-            return {"problem": f"{name} gave no profile: {_why_none(plan, last[name][1])}"}
+        if not (traces := _traces(run, last[name])):
+            return {"problem": f"{name} gave no profile: {_why_none(plan, last[name])}"}
         try:
             profiles.append(read_profile(Path(commonpath(traces)), name, steps))
         except InputError as error:
             return {"problem": f"The profile of {name} cannot be read. {error}"}
     found = explain(profiles[0], profiles[1], subject.measured_us)
-    failed = {name: trial for name, (_, trial) in last.items() if trial.failure}
+    failed = {name: trial for name, trial in last.items() if trial.failure}
     warnings = [
         f"The profiled trial of {name} ended in {each.failure}: {each.detail}." for name, each in failed.items()
     ]
-    warnings += ["The two ran on different nodes."] * (len({frozenset(job.nodes) for job, _ in last.values()}) > 1)
+    warnings += ["The two ran on different nodes."] * (len({frozenset(trial.nodes) for trial in last.values()}) > 1)
     warnings += ["A step is not the same work in the two, so a longer one need not be slower."] * subject.is_unequal
     return {"explanation": asdict(replace(found, warnings=[*found.warnings, *warnings]))}
 
 
-def _last_trials(run: Run) -> dict[str, tuple[Job, Trial]]:
-    return {trial.variant: (job, trial) for job in run.jobs for trial in job.trials}
+def _last_trials(run: Run) -> dict[str, Trial]:
+    return {trial.variant: trial for trial in run.trials}
 
 
-def _traces(run: Run, job: Job, trial: Trial) -> list[Path]:
-    return [file for name, file in at_home(run, job, trial).items() if any(matches(each, name) for each in PATTERNS)]
+def _traces(run: Run, trial: Trial) -> list[Path]:
+    return [file for name, file in at_home(run, trial).items() if any(matches(each, name) for each in PATTERNS)]
 
 
-def _traces_to_link(run: Run, job: Job, trial: Trial) -> list[str]:
-    kept_back = withheld(run, job, trial)
-    return [str(each) for each in _traces(run, job, trial) if each not in kept_back]
+def _traces_to_link(run: Run, trial: Trial) -> list[str]:
+    kept_back = withheld(run, trial)
+    return [str(each) for each in _traces(run, trial) if each not in kept_back]
 
 
 def _why_none(plan: Plan, trial: Trial) -> str:

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from perfsweep.credentials.blotting import remember
 from perfsweep.credentials.finding import find
+from perfsweep.outcomes import Purpose
 from perfsweep.plan import grid, prepare, share
 from perfsweep.plan.allocation import Allocation, allocate
 from perfsweep.plan.derived import Derivation
@@ -22,7 +23,7 @@ from perfsweep.slurm.times import say_time, write_time
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.reference import Reference
-from perfsweep.sweep.search import MOST_LEADERS, SCREENING
+from perfsweep.sweep.search import MOST_LEADERS
 from perfsweep.sweep.values import NOT_OF_THE_WORK, Mistake, can_be_variable, read_time_limit
 from perfsweep.sweep.workload import WORKING_TREE
 from perfsweep.wording import listed
@@ -146,8 +147,8 @@ class Plan:
         return Plan(self.sweep, cluster, self.all_overrides, self.extensions)
 
     def for_purpose(self, purpose: str | None) -> "Plan":
-        """As the jobs with this `purpose` see it."""
-        return self._screening if purpose == SCREENING else self
+        """As the blocks with this `purpose` see it."""
+        return self._screening if purpose == Purpose.SCREENING else self
 
     @cached_property
     def _screening(self) -> "Plan":
@@ -180,6 +181,16 @@ class Plan:
             for case in self.cases
         ]
         return plan
+
+    @property
+    def is_extended(self) -> bool:
+        """Whether blocks were added after its run's end."""
+        return any(each.cases for each in self.extensions)
+
+    @property
+    def latest_options(self) -> dict[str, str]:
+        """The sbatch options that were changed last, after its run had begun."""
+        return self.extensions[-1].slurm if self.extensions else {}
 
     def more_blocks(self, case: Case) -> list[MoreBlocks]:
         """What each extension has added to the case."""

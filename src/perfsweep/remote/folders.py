@@ -1,6 +1,7 @@
 """A run's folders on the cluster, and the marks in them.
 
-WORKDIR/RUN.NONCE/c1-b2-a1/    a job: case 1, block 2, attempt 1 (c1-b2-v3-a1 when it runs variant 3 alone)
+WORKDIR/RUN.NONCE/c1-b2-a1/    a job, and the block that it runs: case 1, block 2, attempt 1
+                               (c1-b2-v3-a1 when it runs variant 3 alone)
     job.sh  sample.sh  slurm-ID.out
     sending                    empty once sbatch has answered
     receipt                    what sbatch printed

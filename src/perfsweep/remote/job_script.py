@@ -11,7 +11,7 @@ from perfsweep.remote import folders
 from perfsweep.remote.log_settings import log_settings
 from perfsweep.slurm.options import directive
 from perfsweep.slurm.queue import fold_nodes
-from perfsweep.store.snapshot import stored_node_sizes
+from perfsweep.store.snapshot import stored_node_sizes, variant_of
 from perfsweep.store.tables import Job, Run
 
 _HERE = resources.files(__package__)
@@ -33,7 +33,7 @@ def sbatch_options(plan: Plan, job: Job) -> dict[str, str]:
 
 
 def _allocation(plan: Plan, job: Job) -> Allocation:
-    return plan.cases[job.case_number - 1].variants[job.trials[0].variant].allocation
+    return variant_of(plan, job.trials[0]).allocation
 
 
 def job_script(plan: Plan, run: Run, job: Job) -> str:
@@ -57,7 +57,7 @@ def job_script(plan: Plan, run: Run, job: Job) -> str:
         "",
     ]
     for trial in job.trials:
-        mark = folders.drop_mark(job.case_number, plan.cases[job.case_number - 1].variants[trial.variant].number)
+        mark = folders.drop_mark(trial.block.case_number, variant_of(plan, trial).number)
         limits = f"{trial.limit_s or 0} {plan.sweep.stall_after}"
         lines.append(f"skip_trial {trial.folder} {mark} || run_trial {trial.folder} {limits}")
     return "\n".join(lines) + " last\n: >done\n"

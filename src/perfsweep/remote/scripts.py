@@ -7,14 +7,14 @@ from perfsweep.plan.pins import ref_of
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import folders
 from perfsweep.remote.job_script import SAMPLER, job_script, sample_seconds
-from perfsweep.store.snapshot import stored_pins
-from perfsweep.store.tables import Job, Run, Trial
+from perfsweep.store.snapshot import stored_pins, variant_of
+from perfsweep.store.tables import Block, Job, Run, Trial
 from perfsweep.workloads.script.trial import Source, trial_files
 
 
-def trial_params(plan: Plan, run: Run, job: Job, trial: Trial) -> dict[str, str]:
+def trial_params(plan: Plan, run: Run, trial: Trial) -> dict[str, str]:
     """With the outputs of `prepare`."""
-    variant = plan.for_purpose(job.purpose).cases[job.case_number - 1].variants[trial.variant]
+    variant = variant_of(plan, trial)
     return variant.params | stored_pins(run).outputs(plan.sweep.workload.prepare, variant)
 
 
@@ -43,16 +43,23 @@ def variant_name(run: Run, trial: Trial) -> str:
 
 
 def job_files(plan: Plan, run: Run, job: Job) -> dict[str, str]:
-    """Of a job that perfsweep submits itself, by their paths in its folder."""
+    """Of a job that perfsweep submits itself, and of its one block, by their paths in its folder."""
     files = {"job.sh": job_script(plan, run, job)} | ({"sample.sh": SAMPLER} if sample_seconds(plan, job) else {})
-    for trial in job.trials:
-        params = trial_params(plan, run, job, trial)
+    [block] = job.blocks
+    return files | block_files(plan, run, block)
+
+
+def block_files(plan: Plan, run: Run, block: Block) -> dict[str, str]:
+    """Those of its trials, by their paths in its folder."""
+    files: dict[str, str] = {}
+    for trial in block.trials:
+        params = trial_params(plan, run, trial)
         source = source_of(plan, run, params)
         own = trial_files(
             plan.sweep.workload,
             params,
             variant_name(run, trial),
-            job.block,
+            block.number,
             plan.sweep.secrets,
             source,
             implied=plan.implied,

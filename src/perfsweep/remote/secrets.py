@@ -102,7 +102,7 @@ class Redactor:
 
 def hide_folders(run: Run) -> None:
     """A trial that 0.2.0 or earlier began has its variant's whole name in that of its folder."""
-    variants = {trial.variant for job in run.jobs for trial in job.trials}
+    variants = {trial.variant for trial in run.trials}
     names = {slug(name): slug(shown) for name in variants if (shown := blot(name)) != name}
     show_as({old: new for old, new in names.items() if old not in new})
 

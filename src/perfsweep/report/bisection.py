@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from perfsweep.bisect.progress import BisectionResults
-from perfsweep.bisect.search import short
 from perfsweep.hints import Hint
 from perfsweep.report.layout import Cell, Sheet
 from perfsweep.report.phrases import change_and_interval
+from perfsweep.strategies.bisect.progress import BisectionResults
+from perfsweep.strategies.bisect.search import short
 from perfsweep.wording import count
 
 

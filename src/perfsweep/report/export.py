@@ -74,7 +74,7 @@ def _cell(value: object) -> object:
 def _rows(run: Run, *, steps: bool) -> Iterator[_Row]:
     plan, results, pins = stored_plan(run), results_of(run), stored_pins(run)
     numbers = {each.label: each.number for each in plan.cases}
-    stored = {(job.case_label, job.block, job.attempt, each.variant): each for job in run.jobs for each in job.trials}
+    stored = {(each.block.case_label, each.block.number, each.block.attempt, each.variant): each for each in run.trials}
     for trial in results.trials:
         its_plan = plan.for_purpose(trial.purpose)
         variant = its_plan.cases[numbers[trial.case] - 1].variants[trial.variant]

@@ -132,7 +132,7 @@ def _cost(results: Results) -> Sheet:
 
 
 def _artifacts(run: Run, results: Results) -> Sheet:
-    trials = [(part, job, trial) for part in run.parts for job in part.jobs for trial in job.trials]
+    trials = [(part, trial) for part in run.parts for trial in part.trials]
     kept_back = {str(file) for each in trials for file in withheld(*each)}
     sheet = Sheet(["case", "variant", "block", "file"], ["block"])
     for trial in results.trials:

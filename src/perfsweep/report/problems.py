@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from perfsweep.judge.model import Results, TrialResult
-from perfsweep.outcomes import Status
-from perfsweep.sweep.search import SCREENING
+from perfsweep.outcomes import Purpose, Status
 from perfsweep.wording import count
 
 
@@ -46,7 +45,7 @@ def failed_alike(results: Results) -> list[list[TrialResult]]:
     for trial in sorted(results.trials, key=lambda trial: trial.retried):
         if trial.status == Status.FAILED:
             # The same error comes with other ranks, times and sizes.
-            whose = trial.purpose if trial.purpose == SCREENING else trial.variant
+            whose = trial.purpose if trial.purpose == Purpose.SCREENING else trial.variant
             alike[whose, trial.failure, re.sub(r"\d+", "0", trial.detail), trial.retried].append(trial)
     return list(alike.values())
 
@@ -64,7 +63,7 @@ def _failure(trials: list[TrialResult]) -> Problem:
 
 
 def _where(trials: list[TrialResult]) -> str:
-    if trials[0].purpose == SCREENING and trials[1:]:
+    if trials[0].purpose == Purpose.SCREENING and trials[1:]:
         return f"{len(trials)} screening trials, such as {', '.join(filter(None, [trials[0].case, trials[0].variant]))}"
     if len(cases := list(dict.fromkeys(trial.case for trial in trials))) > 1:
         return f"{trials[0].variant}, {len(trials)} trials in {len(cases)} cases"

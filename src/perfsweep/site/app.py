@@ -25,7 +25,7 @@ from perfsweep.report import export, files, html
 from perfsweep.site import views
 from perfsweep.site.password import RequirePassword
 from perfsweep.store.database import Store, open_store
-from perfsweep.store.tables import Job, Phase, Run, Trial
+from perfsweep.store.tables import Run, Trial
 
 log = logging.getLogger(__name__)
 
@@ -127,13 +127,13 @@ def _json(store: Store, request: Request) -> Response:
 
 def _log(store: Store, request: Request) -> Response:
     """The path is put together from the store's names, and never from the request's."""
-    run, job, trial = _trial(store, request)
-    if job.phase != Phase.COLLECTED:
+    run, trial = _trial(store, request)
+    if not trial.block.is_collected:
         return _text(
             "This log is still on the cluster. It appears here when its job has ended.", "text/plain", is_live=True
         )
     folder = home.run_folder(run.id).resolve()
-    file = Path(folder, "jobs", job.folder, trial.folder, "log").resolve()
+    file = Path(folder, "jobs", trial.path, "log").resolve()
     if not (file.is_relative_to(folder) and file.is_file()):
         why = (
             "`perfsweep clean` has removed it" if run.cleaned_at else trial.detail or "it is not in this PERFSWEEP_HOME"
@@ -150,20 +150,20 @@ def _artifact(store: Store, request: Request) -> Response:
     if file in withheld(*found):
         why = "This artifact could not be cleared of secrets, so it is not served. It is in the run's folder."
         return _text(why, "text/plain", 403)
-    if artifacts_of(found[2]).withheld is None and begins_as_text(file):
+    if artifacts_of(found[1]).withheld is None and begins_as_text(file):
         # 0.2.0 blotted out only the declared secrets.
         saved_as = {"Content-Disposition": f"attachment; filename*=utf-8''{quote(blot(file.name))}"}
         return StreamingResponse(shown_text(file), headers=_HEADERS | saved_as, media_type="application/octet-stream")
     return FileResponse(file, headers=_HEADERS, media_type="application/octet-stream", filename=file.name)
 
 
-def _trial(store: Store, request: Request) -> tuple[Run, Job, Trial]:
+def _trial(store: Store, request: Request) -> tuple[Run, Trial]:
     run, wanted = _run(store, request), (request.path_params["job"], request.path_params["trial"])
     hide_folders(run)
-    found = [(job, trial) for job in run.jobs for trial in job.trials if (job.folder, blot(trial.folder)) == wanted]
+    found = [trial for trial in run.trials if (trial.block.folder, blot(trial.folder)) == wanted]
     if not found:
         raise HTTPException(404, f"Run {run.id} has no such trial.")
-    return run, *found[0]
+    return run, found[0]
 
 
 def _run(store: Store, request: Request) -> Run:

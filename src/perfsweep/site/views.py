@@ -9,8 +9,6 @@ from urllib.parse import quote
 from pydantic import TypeAdapter
 from sqlalchemy import or_, select
 
-from perfsweep.bisect.progress import BisectionResults, bisection_results
-from perfsweep.bisect.search import Search
 from perfsweep.history import diff as diffs
 from perfsweep.history.trend import of_store
 from perfsweep.judge.of_run import results_of
@@ -25,6 +23,8 @@ from perfsweep.store.database import Store, open_store
 from perfsweep.store.history import open_regressions
 from perfsweep.store.lease import is_driven
 from perfsweep.store.tables import Bisection, Point, Run, Series, now
+from perfsweep.strategies.bisect.progress import BisectionResults, bisection_results
+from perfsweep.strategies.bisect.search import Search
 
 _RUNS_A_PAGE = 25
 #: With more series than this, the history is shown a sweep at a time.

@@ -4,15 +4,24 @@ import re
 import secrets
 from importlib import metadata
 
+from perfsweep.errors import InputError
 from perfsweep.plan.extension import Extension
 from perfsweep.plan.pins import Pins
-from perfsweep.plan.plan import Plan
+from perfsweep.plan.plan import Plan, Variant
 from perfsweep.plan.several import Plans
 from perfsweep.slurm.nodes import NodeSize
 from perfsweep.slurm.partitions import Charges, Limits
-from perfsweep.store.tables import Run, now
+from perfsweep.store.tables import Run, Trial, now
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
+
+
+def check_name(run_id: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", run_id) or run_id == "last":
+        raise InputError(
+            f"`{run_id}` cannot be a run's id. Use up to 128 letters, digits, dots, dashes and underscores, "
+            "and not `last`."
+        )
 
 
 def new_run(run_id: str, plan: Plan) -> Run:
@@ -60,6 +69,11 @@ def stored_plan(run: Run) -> Plan:
     """Of a run on one cluster."""
     extensions = [*map(Extension.model_validate, run.extensions or ())]
     return Plan(Sweep.model_validate(run.sweep), Cluster.model_validate(run.cluster), run.overrides, extensions)
+
+
+def variant_of(plan: Plan, trial: Trial) -> Variant:
+    """As its block's purpose has it."""
+    return plan.for_purpose(trial.block.purpose).cases[trial.block.case_number - 1].variants[trial.variant]
 
 
 def stored_pins(run: Run) -> Pins:

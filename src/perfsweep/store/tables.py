@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from sqlalchemy import JSON, DateTime, Dialect, Double, ForeignKey, Text, TypeDecorator, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
-from perfsweep.outcomes import Outcome, Status
+from perfsweep.outcomes import Outcome, Purpose, Status
 from perfsweep.store.credentials import learn_on_load
 
 
@@ -144,14 +144,17 @@ class Run(Base):
         return self.children if self.is_parent else [self]
 
     @property
-    def is_extended(self) -> bool:
-        """Whether blocks were added after its end."""
-        return any(each["cases"] for each in self.extensions or ())
+    def blocks(self) -> list["Block"]:
+        return [block for job in self.jobs for block in job.blocks]
+
+    @property
+    def trials(self) -> list["Trial"]:
+        return [trial for block in self.blocks for trial in block.trials]
 
     @property
     def last_blocks(self) -> defaultdict[int, int]:
         """By the case's number. A case numbers all its blocks in one row, whatever they are for."""
-        return defaultdict(int, sorted((job.case_number, job.block) for job in self.jobs))
+        return defaultdict(int, sorted((block.case_number, block.number) for block in self.blocks))
 
     def jobs_in(self, *phases: Phase) -> list["Job"]:
         return [job for job in self.jobs if job.phase in phases]
@@ -162,11 +165,9 @@ class Run(Base):
         return self.limits is not None and "node_sizes" not in self.limits
 
     def siblings_of(self, job: "Job") -> list["Job"]:
-        """The jobs of its attempt at a paired block, in their order and with itself."""
-        key = job.case_number, job.block, job.attempt
-        return (
-            [each for each in self.jobs if (each.case_number, each.block, each.attempt) == key] if job.paired else [job]
-        )
+        """The jobs that share an attempt at a paired block with it, in their order and with itself."""
+        own = {block.attempt_key for block in job.blocks}
+        return [each for each in self.jobs if any(block.attempt_key in own for block in each.blocks)]
 
     @property
     def refused_jobs(self) -> list["Job"]:
@@ -175,10 +176,7 @@ class Run(Base):
 
 
 class Job(Base):
-    """One attempt at a paired block or a single trial. A retry is another job.
-
-    Where a tool submits the jobs, a paired block is a job a trial, and those of one attempt belong together.
-    """
+    """One allocation that is asked of Slurm, for some blocks."""
 
     __tablename__ = "jobs"
 
@@ -187,21 +185,8 @@ class Job(Base):
     number: Mapped[int]
     #: Its name in Slurm, which ends with the token.
     name: Mapped[str]
-    #: The name of its folder, here and on the cluster.
+    #: The name of its folder, here and on the cluster. It has the script, the claim and Slurm's output.
     folder: Mapped[str]
-    case_number: Mapped[int]
-    case_label: Mapped[str]
-    block: Mapped[int]
-    #: A repeat that is too long for one job is cut into several blocks. None is the block's number.
-    repeat: Mapped[int | None]
-    #: Set when its trials are no part of a verdict, as in `screening`.
-    purpose: Mapped[str | None]
-    attempt: Mapped[int]
-    #: The attempts before it that the cluster's faults ended.
-    retries: Mapped[int]
-    paired: Mapped[bool]
-    #: Whether it runs a suspect of the night again. Such a block is no part of the run's own comparisons.
-    confirms: Mapped[bool] = mapped_column(default=False)
     node_count: Mapped[int]
     gpus: Mapped[int]
     limit_s: Mapped[int | None]
@@ -225,10 +210,6 @@ class Job(Base):
     withdrawn: Mapped[str | None]
     #: Whether that was because Slurm would never run it.
     refused: Mapped[bool] = mapped_column(default=False)
-    #: Whether the run was resumed after this job was cancelled or given up, so that it is owed another attempt.
-    reopened: Mapped[bool] = mapped_column(default=False)
-    #: Whether a person has asked for its failed trials to be run again.
-    retry_failed: Mapped[bool] = mapped_column(default=False, server_default=false())
     sent_at: Mapped[datetime | None]
     started_at: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]
@@ -236,25 +217,117 @@ class Job(Base):
     queue_wait_s: Mapped[int | None]
     elapsed_s: Mapped[int | None]
 
-    trials: Mapped[list["Trial"]] = relationship(order_by="Trial.position", lazy="selectin")
+    blocks: Mapped[list["Block"]] = relationship(
+        order_by="[Block.number, Block.case_number, Block.attempt]", lazy="selectin", back_populates="job"
+    )
 
     def __str__(self) -> str:
-        parts = [
-            self.case_label,
-            f"{self.purpose or 'block'} {self.block}",
-            "" if self.holds_block else self.trials[0].variant,
-        ]
-        parts += ["to confirm"] if self.confirms else []
-        return ", ".join(filter(None, [*parts, f"attempt {self.attempt}" if self.attempt > 1 else ""]))
+        return "; ".join(map(str, self.blocks))
+
+    @property
+    def trials(self) -> list["Trial"]:
+        return [trial for block in self.blocks for trial in block.trials]
 
     @property
     def gpu_hours(self) -> float | None:
         """What it used, once Slurm has said."""
         return None if self.elapsed_s is None else self.gpus * self.elapsed_s / 3_600
 
+
+class Block(Base):
+    """The trials of one attempt at a block that run one after another, in one job. A retry is another row.
+
+    A paired block is one row. One that is unpaired, or whose jobs a tool submits, is a row for each trial.
+    """
+
+    __tablename__ = "blocks"
+
+    token: Mapped[str] = mapped_column(primary_key=True)
+    job_token: Mapped[str] = mapped_column(ForeignKey("jobs.token"), index=True)
+    #: The name of the folder that has its trials, here and on the cluster. A job's first block shares the job's.
+    folder: Mapped[str]
+    case_number: Mapped[int]
+    case_label: Mapped[str]
+    number: Mapped[int]
+    #: A repeat that is too long for one job is cut into several blocks.
+    repeat: Mapped[int]
+    #: A Purpose, when its trials are no part of a verdict.
+    purpose: Mapped[str | None]
+    attempt: Mapped[int]
+    #: The attempts before it that the cluster's faults ended.
+    retries: Mapped[int]
+    paired: Mapped[bool]
+    #: Whether the run was resumed after this was cancelled or given up, so that it is owed another attempt.
+    reopened: Mapped[bool] = mapped_column(default=False)
+    #: Whether a person has asked for its failed trials to be run again.
+    retry_failed: Mapped[bool] = mapped_column(default=False)
+
+    job: Mapped[Job] = relationship(lazy="immediate", back_populates="blocks")
+    trials: Mapped[list["Trial"]] = relationship(order_by="Trial.position", lazy="selectin", back_populates="block")
+
+    def __str__(self) -> str:
+        kind = Purpose.SCREENING if self.purpose == Purpose.SCREENING else "block"
+        parts = [self.case_label, f"{kind} {self.number}"]
+        if not self.is_whole:
+            parts.append(self.trials[0].variant)
+        if self.purpose == Purpose.CONFIRMING:
+            parts.append("to confirm")
+        if self.attempt > 1:
+            parts.append(f"attempt {self.attempt}")
+        return ", ".join(filter(None, parts))
+
     @property
-    def holds_block(self) -> bool:
-        return self.paired and not self.calls
+    def is_whole(self) -> bool:
+        """Whether it has every trial of its attempt."""
+        return self.paired and not self.job.calls
+
+    @property
+    def attempt_key(self) -> tuple[int, int, int, str]:
+        """The same for the rows that stand or fall together."""
+        return self.case_number, self.number, self.attempt, "" if self.paired else self.token
+
+    @property
+    def is_collected(self) -> bool:
+        """Whether its trials have their last status."""
+        return self.job.phase == Phase.COLLECTED
+
+
+class Trial(Base):
+    __tablename__ = "trials"
+
+    block_token: Mapped[str] = mapped_column(ForeignKey("blocks.token"), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    variant: Mapped[str]
+    #: The name of its folder, in its block's.
+    folder: Mapped[str]
+    limit_s: Mapped[int | None]
+    status: Mapped[str]
+    failure: Mapped[str | None]
+    value: Mapped[float | None]
+    detail: Mapped[str] = mapped_column(default="")
+    evidence: Mapped[list[str]] = mapped_column(default=list)
+    warnings: Mapped[list[str]] = mapped_column(default=list)
+    #: Its metrics, its loss curve and what it ran on; see trials.facts.
+    facts: Mapped[dict[str, Any]] = mapped_column(default=dict)
+
+    block: Mapped[Block] = relationship(lazy="immediate", back_populates="trials")
+
+    @property
+    def path(self) -> str:
+        """Its folder, from the folder that has the run's jobs."""
+        return f"{self.block.folder}/{self.folder}"
+
+    @property
+    def nodes(self) -> list[str]:
+        return self.block.job.nodes
+
+    def take(self, outcome: Outcome) -> None:
+        self.status = Status.FAILED if outcome.failure else Status.OK if outcome.value else Status.SKIPPED
+        self.value, self.failure, self.warnings = outcome.value, outcome.failure, list(outcome.warnings)
+        # A terminal should not be sent escapes.
+        self.detail, *self.evidence = (
+            re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", line) for line in (outcome.detail, *outcome.evidence)
+        )
 
 
 class Night(Base):
@@ -275,32 +348,6 @@ class Notice(Base):
     #: The sweeps that it told in full, each with the state in which it had ended.
     told: Mapped[list[str]]
     sent_at: Mapped[datetime]
-
-
-class Trial(Base):
-    __tablename__ = "trials"
-
-    job_token: Mapped[str] = mapped_column(ForeignKey("jobs.token"), primary_key=True)
-    position: Mapped[int] = mapped_column(primary_key=True)
-    variant: Mapped[str]
-    folder: Mapped[str]
-    limit_s: Mapped[int | None]
-    status: Mapped[str]
-    failure: Mapped[str | None]
-    value: Mapped[float | None]
-    detail: Mapped[str] = mapped_column(default="")
-    evidence: Mapped[list[str]] = mapped_column(default=list)
-    warnings: Mapped[list[str]] = mapped_column(default=list)
-    #: Its metrics, its loss curve and what it ran on; see trials.facts.
-    facts: Mapped[dict[str, Any]] = mapped_column(default=dict)
-
-    def take(self, outcome: Outcome) -> None:
-        self.status = Status.FAILED if outcome.failure else Status.OK if outcome.value else Status.SKIPPED
-        self.value, self.failure, self.warnings = outcome.value, outcome.failure, list(outcome.warnings)
-        # A terminal should not be sent escapes.
-        self.detail, *self.evidence = (
-            re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", line) for line in (outcome.detail, *outcome.evidence)
-        )
 
 
 class Series(Base):

@@ -7,8 +7,6 @@ from pydantic import ConfigDict, Field, model_validator
 
 from perfsweep.sweep.values import Mistake, Params, Section
 
-#: The `purpose` of a job whose trial only sorts the variants.
-SCREENING = "screening"
 #: How many screened variants meet the baseline in full blocks.
 USUAL_LEADERS, MOST_LEADERS = 3, 4
 _FEWEST_TRIES, _FEWEST_ROUNDS, _MOST_ROUNDS = 4, 6, 20

@@ -9,7 +9,7 @@ from perfsweep.plan import share
 from perfsweep.plan.plan import Plan
 from perfsweep.remote.job_script import SAMPLER, sample_seconds, sbatch_options
 from perfsweep.remote.scripts import source_exports, trial_params, variant_name
-from perfsweep.store.snapshot import stored_node_sizes
+from perfsweep.store.snapshot import stored_node_sizes, variant_of
 from perfsweep.store.tables import Job, Run
 from perfsweep.workloads.nvidia import bridge, knobs, llmb
 from perfsweep.workloads.nvidia.allocation import declined, whole_nodes
@@ -38,7 +38,7 @@ fi
 def call_files(plan: Plan, run: Run, job: Job, checkout: Checkout) -> dict[str, str]:
     """Of the call that has a tool submit the job, by their names in the call's folder."""
     workload, [trial] = plan.sweep.workload, job.trials
-    params, options = trial_params(plan, run, job, trial), _options(plan, job)
+    params, options = trial_params(plan, run, trial), _options(plan, job)
     per_node = int(params["gpus"]) // int(options.pop("nodes"))
     if options.get("exclusive") != "":
         options |= _cpus(plan, run, job, per_node)
@@ -54,7 +54,7 @@ def call_files(plan: Plan, run: Run, job: Job, checkout: Checkout) -> dict[str, 
     script = f"""#!/bin/bash
 [ ! -L ../claim ] || exit 0
 export PERFSWEEP_TRIAL_DIR=${{PWD%/*}}/{trial.folder} PERFSWEEP_VARIANT={shlex.quote(variant_name(run, trial))}
-export PERFSWEEP_BLOCK={job.block} SBATCH_JOB_NAME={job.name} COLUMNS=10000 NO_COLOR=1
+export PERFSWEEP_BLOCK={trial.block.number} SBATCH_JOB_NAME={job.name} COLUMNS=10000 NO_COLOR=1
 mkdir -p "$PERFSWEEP_TRIAL_DIR" || exit
 {_WRAP_SLURM}{source}{assignments}{call}"""
     # What another variant sets is watched too, since the recipe may give it the same value here.
@@ -66,7 +66,7 @@ mkdir -p "$PERFSWEEP_TRIAL_DIR" || exit
         "run.sh": script,
         "sbatch.sh": _script(_SBATCH, options=_joined(options, "--"), declined=declined(plan.written_options)),
         "srun.sh": _script(
-            _SRUN, variables=_joined(variables), watched=watched, stats=[NSYS_STATS] * bool(run.profile_of)
+            _SRUN, variables=_joined(variables), watched=watched, stats=[NSYS_STATS] if run.profile_of else []
         ),
         "adopt.sh": f'#!/bin/bash\n{about}\ncd "$(dirname "$0")/.." || exit\n{_ADOPTER}',
         "after.sh": "bash adopt.sh adopt\n",
@@ -74,13 +74,13 @@ mkdir -p "$PERFSWEEP_TRIAL_DIR" || exit
 
 
 def _options(plan: Plan, job: Job) -> dict[str, str]:
-    options = sbatch_options(plan, job)
+    options, [block] = sbatch_options(plan, job), job.blocks
     if plan.sweep.workload.launcher == "llmb" and "gres" not in plan.options:
         # Its own cluster_config.yaml says how GPUs are asked for.
         options.pop("gres", None)
     if job.tied_to:
         options["nodelist"] = ",".join(job.tied_to)
-    elif job.paired and len(plan.cases[job.case_number - 1].variants) > 1:
+    elif block.paired and len(plan.cases[block.case_number - 1].variants) > 1:
         options["nice"] = options.get("nice") or str(_LEADER_NICE)
     # The tools hand the variant and the secrets to their job in its environment.
     assigned = [each for each in options.get("export", "").split(",") if "=" in each]
@@ -89,7 +89,7 @@ def _options(plan: Plan, job: Job) -> dict[str, str]:
 
 def _cpus(plan: Plan, run: Run, job: Job, gpus_per_node: int) -> dict[str, str]:
     """On a node that is shared, the tools' task for each GPU would otherwise get one CPU."""
-    allocation = plan.cases[job.case_number - 1].variants[job.trials[0].variant].allocation
+    allocation = variant_of(plan, job.trials[0]).allocation
     written = {"ntasks-per-node": str(gpus_per_node)} | plan.written_options
     added = share.cpus_and_memory(allocation, written, plan.cluster.gpus_per_node, stored_node_sizes(run) or ())
     return {name: value for name, value in added.items() if name == "cpus-per-task"}

@@ -59,7 +59,7 @@ class AdoptedJobs:
     def send(self, job: Job) -> str:
         plan, run = self._driver.plan, self._driver.run
         job.tied_to = pairing.nodes_for(run, job) or []
-        files = call_files(plan, run, job, self._tools().checkout_of(trial_params(plan, run, job, job.trials[0])))
+        files = call_files(plan, run, job, self._tools().checkout_of(trial_params(plan, run, job.trials[0])))
         kept = {f"call-{job.calls}/{name}": files[name] for name in ("run.sh", "sbatch.sh", "srun.sh")}
         self._driver.keep(job, kept)
         return once.start(self._folder(job), files, self._driver.secrets.values, _CALL_SECONDS)

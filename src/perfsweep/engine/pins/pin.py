@@ -14,7 +14,6 @@ from perfsweep.credentials.finding import find
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.pins import sending
 from perfsweep.engine.pins.prepare_job import PrepareJob
-from perfsweep.engine.policy.budget import Budget
 from perfsweep.errors import ClusterError, InputError, PinError
 from perfsweep.hints import Retry
 from perfsweep.plan import pins
@@ -24,6 +23,7 @@ from perfsweep.remote import once
 from perfsweep.remote.scripts import source_exports
 from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Run, now
+from perfsweep.strategies.budget import Budget
 from perfsweep.sweep.mistakes import sentence
 from perfsweep.sweep.values import Mistake, can_be_variable, check_param
 from perfsweep.sweep.workload import Prepare
@@ -91,7 +91,7 @@ def _check_renderings(driver: Driver) -> None:
     workload = plan.sweep.workload
     if not (workload.args or workload.configs):
         return
-    begun = {trial.variant for job in driver.run.jobs for trial in job.trials}
+    begun = {trial.variant for trial in driver.run.trials}
     for variant in (each for case in plan.cases for each in case.variants.values() if each.name not in begun):
         params = variant.params | pinned.outputs(workload.prepare, variant)
         try:

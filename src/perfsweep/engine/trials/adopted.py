@@ -61,8 +61,9 @@ class EndedAdoptedJob(EndedJob):
 
     @classmethod
     def files_of(cls, job: Job) -> list[str]:
-        of_tool = [f"{job.trials[0].folder}/tool/{name}" for name in ("config.yaml", "llmb-config.yaml", "step.txt")]
-        return [*super().files_of(job), "job.sh", f"call-{job.calls}/out", f"call-{job.calls}/err", *of_tool]
+        of_tool = [f"{job.trials[0].path}/tool/{name}" for name in ("config.yaml", "llmb-config.yaml", "step.txt")]
+        of_call = [f"{job.folder}/{name}" for name in ("job.sh", f"call-{job.calls}/out", f"call-{job.calls}/err")]
+        return [*super().files_of(job), *of_call, *of_tool]
 
     def artifacts_folder(self, trial: Trial) -> str:
         """A link to the tool's experiment."""
@@ -79,10 +80,10 @@ class EndedAdoptedJob(EndedJob):
 
     @cached_property
     def _of_the_trial(self) -> ToolCircumstances:
-        return ToolCircumstances(self.plan, self.run, self.job, self.job.trials[0], self.folder)
+        return ToolCircumstances(self.plan, self.run, self.job.trials[0], self.folder)
 
     def _read_output(self) -> Log:
-        output = self._read(f"slurm-{self.job.slurm_id}.out", _TRACE)
+        output = self._read(self.job_folder / f"slurm-{self.job.slurm_id}.out", _TRACE)
         return replace(output, tail=[line for line in output.matches if "job exited" not in line][-8:] or output.tail)
 
     def _read_log(self, trial: Trial) -> Log:

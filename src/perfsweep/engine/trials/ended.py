@@ -1,8 +1,9 @@
-"""A job that has ended, with its files at home. The two kinds of job leave different evidence of their trials."""
+"""One block of a job that has ended, with its files at home. The two kinds of job leave different evidence."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import ClassVar
 
 from perfsweep import home
@@ -20,7 +21,7 @@ from perfsweep.remote import folders, records
 from perfsweep.remote.folders import Marks
 from perfsweep.slurm.queue import read_nodes
 from perfsweep.slurm.records import Record
-from perfsweep.store.tables import Job, Run, Trial
+from perfsweep.store.tables import Block, Job, Run, Trial
 from perfsweep.sweep.measure import Measure
 
 
@@ -28,10 +29,12 @@ class EndedJob(ABC):
     #: Whether it has files that a tool wrote, which may hold secrets of the tool's own config.
     has_tools_files: ClassVar = False
 
-    def __init__(self, plan: Plan, run: Run, job: Job, marks: Marks, sizes: Mapping[str, int]) -> None:
+    def __init__(self, plan: Plan, run: Run, block: Block, marks: Marks, sizes: Mapping[str, int]) -> None:
         """`sizes` are those of the fetched files on the cluster, by their paths in the run's folder."""
-        self.plan, self.run, self.job, self.marks, self.sizes = plan.for_purpose(job.purpose), run, job, marks, sizes
-        self.folder = home.run_folder(run.id) / "jobs" / job.folder
+        self.plan, self.run, self.marks, self.sizes = plan.for_purpose(block.purpose), run, marks, sizes
+        self.block, self.job = block, block.job
+        self.folder = home.run_folder(run.id) / "jobs" / block.folder
+        self.job_folder = self.folder.with_name(self.job.folder)
         #: These three are known once it is being concluded: Slurm's last record, how Slurm ended it, and its output.
         self.record: Record | None = None
         self.ending: Failure | None = None
@@ -39,12 +42,13 @@ class EndedJob(ABC):
 
     @classmethod
     def files_of(cls, job: Job) -> list[str]:
-        """What to fetch, by the paths in its folder."""
+        """What to fetch, by the paths in the run's folder."""
         of_slurm = [f"slurm-{job.slurm_id}.out", "gpus.txt", *records.FILES] if records.has_id(job) else []
-        return [*(f"{trial.folder}/{name}" for trial in job.trials for name in ("log", gpu_samples.FILE)), *of_slurm]
+        of_trials = [f"{trial.path}/{name}" for trial in job.trials for name in ("log", gpu_samples.FILE)]
+        return [*of_trials, *(f"{job.folder}/{name}" for name in of_slurm)]
 
     def artifacts_folder(self, trial: Trial) -> str:
-        """Where the workload writes its files, from the job's folder."""
+        """Where the workload writes its files, from the block's folder."""
         return trial.folder
 
     def is_late(self) -> bool:
@@ -52,12 +56,12 @@ class EndedJob(ABC):
         return self.job.slurm_state == "COMPLETED" and not (self.marks.seal or self.marks.done or self.marks.restarted)
 
     def conclude(self, *, cancelled: bool) -> None:
-        """Fill in the job's trials."""
+        """Fill in the block's trials."""
         job, sweep = self.job, self.plan.sweep
-        self.record, self.output = records.apply(job, self.folder), self._read_output()
+        self.record, self.output = records.apply(job, self.job_folder), self._read_output()
         self.marks = replace(self.marks, restarted=self.marks.restarted or bool(self.record and self.record.restarts))
-        self.ending = endings.of_job(self.run, job, self.marks, self.output, cancelled=cancelled or job.reopened)
-        for trial in job.trials:
+        self.ending = endings.of_job(self.run, job, self.marks, self.output, cancelled=cancelled or self.block.reopened)
+        for trial in self.block.trials:
             log = self._read_log(trial)
             circumstances, samples = (
                 self._circumstances(trial),
@@ -79,7 +83,7 @@ class EndedJob(ABC):
             join_logs(self.folder / trial.folder)
             if trial.status == Status.OK:
                 started.note_settings(self.plan, trial, self.folder / trial.folder, circumstances.params.get("expect"))
-            on_cluster = f"{folders.of_run(self.plan.cluster, self.run)}/{job.folder}/{trial.folder}/log"
+            on_cluster = f"{folders.of_run(self.plan.cluster, self.run)}/{trial.path}/log"
             if cut := trim(self.folder / trial.folder / "log", on_cluster):
                 trial.warnings = [*trial.warnings, cut]
             if node := causes.failed_node(log.signs.get(Failure.NODE_FAILURE, "")):
@@ -90,15 +94,14 @@ class EndedJob(ABC):
         """`measured` is what the log alone gives."""
 
     def _circumstances(self, trial: Trial) -> Circumstances:
-        return Circumstances(self.plan, self.run, self.job, trial, self.folder)
+        return Circumstances(self.plan, self.run, trial, self.folder)
 
     def _read_output(self) -> Log:
-        return self._read(f"slurm-{self.job.slurm_id}.out", Measure())
+        return self._read(self.job_folder / f"slurm-{self.job.slurm_id}.out", Measure())
 
     def _read_log(self, trial: Trial) -> Log:
         patterns = [each.pattern for each in self.plan.sweep.metrics.values() if each.pattern]
-        return self._read(f"{trial.folder}/log", self.plan.sweep.measure, *patterns)
+        return self._read(self.folder / trial.folder / "log", self.plan.sweep.measure, *patterns)
 
-    def _read(self, name: str, measure: Measure, *side_patterns: str) -> Log:
-        file = self.folder / name
+    def _read(self, file: Path, measure: Measure, *side_patterns: str) -> Log:
         return read_log(file, measure.pattern, measure.format, side_patterns) if file.exists() else Log()

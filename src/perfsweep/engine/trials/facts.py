@@ -15,8 +15,8 @@ from perfsweep.measure.logs.metrics import Setting
 from perfsweep.measure.logs.reader import Log
 from perfsweep.plan.plan import Plan
 from perfsweep.remote.scripts import trial_params
-from perfsweep.store.snapshot import stored_pins
-from perfsweep.store.tables import Job, Run, Trial, now
+from perfsweep.store.snapshot import stored_pins, variant_of
+from perfsweep.store.tables import Run, Trial, now
 from perfsweep.workloads.nvidia import knobs, llmb_config, resolved
 from perfsweep.workloads.nvidia.llmb_config import LlmbConfig
 
@@ -25,14 +25,14 @@ _TASKS = {"sft": "finetune", "lora": "finetune", "peft": "finetune"}
 
 
 class Circumstances:
-    """Of one trial, from the files that were collected into its job's folder."""
+    """Of one trial, from the files that were collected into its block's folder."""
 
     #: What the launcher takes for a parameter that is not set.
     defaults: ClassVar[dict[str, str]] = {}
 
-    def __init__(self, plan: Plan, run: Run, job: Job, trial: Trial, folder: Path) -> None:
-        self.plan, self.run, self.job, self.trial, self.folder = plan, run, job, trial, folder
-        self.params = trial_params(plan, run, job, trial)
+    def __init__(self, plan: Plan, run: Run, trial: Trial, folder: Path) -> None:
+        self.plan, self.run, self.job, self.trial, self.folder = plan, run, trial.block.job, trial, folder
+        self.params = trial_params(plan, run, trial)
         self._config = resolved.read_config(folder / trial.folder / "tool/config.yaml")
         self._theirs: LlmbConfig | None = None
         with suppress(InputError):
@@ -62,8 +62,8 @@ class Circumstances:
         return facts
 
     def _facts(self, log: Log) -> dict[str, Any]:
-        pins, planned = stored_pins(self.run), self.plan.cases[self.job.case_number - 1].variants[self.trial.variant]
-        gpu = re.search(r"(?m)^([^,\n]{1,80}), ([\d.]+)$", self._text("gpus.txt"))
+        pins, planned = stored_pins(self.run), variant_of(self.plan, self.trial)
+        gpu = re.search(r"(?m)^([^,\n]{1,80}), ([\d.]+)$", self._text(f"../{self.job.folder}/gpus.txt"))
         return of_log(log, self.plan.sweep.measure, self.setting, self.plan.sweep.metrics) | {
             "gpu_model": gpu and gpu[1],
             "driver": gpu and gpu[2],
@@ -82,7 +82,7 @@ class Circumstances:
         return True
 
     def _write_llmb_config(self, log: Log, facts: Mapping[str, Any]) -> None:
-        job, own = self.job, self.plan.variants[self.trial.variant]
+        job, block, own = self.job, self.trial.block, self.plan.variants[self.trial.variant]
         variables = {name: value for name, value in own.items() if self._is_variable(name)}
         config = replace(
             self._theirs or self._from_params(log),
@@ -98,8 +98,8 @@ class Circumstances:
         )
         if self.image:
             config = replace(config, images=[self.image], fw_version=llmb_config.version_of(self.image))
-        ours = {"run_id": self.run.id, "case": job.case_label, "variant": self.trial.variant, "block": job.block}
-        ours |= {"attempt": job.attempt, "params": self.params, "nodes": job.nodes}
+        ours = {"run_id": self.run.id, "case": block.case_label, "variant": self.trial.variant, "block": block.number}
+        ours |= {"attempt": block.attempt, "params": self.params, "nodes": job.nodes}
         ours |= {name: facts[name] for name in ("gpu_model", "driver", "commit", "prepared", "resolved")}
         file = self.folder / self.trial.folder / f"llmb-config_{job.slurm_id}.yaml"
         file.parent.mkdir(parents=True, exist_ok=True)

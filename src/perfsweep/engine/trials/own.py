@@ -38,16 +38,16 @@ class EndedOwnJob(EndedJob):
     def files_of(cls, job: Job) -> list[str]:
         """A trial's exit record is read before its log, whose size it gives."""
         notes = [
-            f"{trial.folder}/{name}"
+            f"{trial.path}/{name}"
             for trial in job.trials
             for name in ("exit", started.FILE, *hidden.FILES, *result_files.FILES)
         ]
-        return [*notes, *(f"{trial.folder}/{COPY}" for trial in job.trials), *super().files_of(job)]
+        return [*notes, *(f"{trial.path}/{COPY}" for trial in job.trials), *super().files_of(job)]
 
     def is_late(self) -> bool:
         return super().is_late() or any(
             not self._exit_record(trial) and (self.marks.done or read_exit_record(self._text(trial, "exit")))
-            for trial in self.job.trials
+            for trial in self.block.trials
         )
 
     def _outcome(self, trial: Trial, log: Log, measured: Outcome) -> Outcome:
@@ -75,8 +75,7 @@ class EndedOwnJob(EndedJob):
         if not (record := read_exit_record(self._text(trial, "exit"))):
             return None
         due = record.sizes | result_files.due(self.folder / trial.folder, self.plan.sweep)
-        folder = f"{self.job.folder}/{trial.folder}"
-        return record if all(self.sizes.get(f"{folder}/{name}", -1) >= size for name, size in due.items()) else None
+        return record if all(self.sizes.get(f"{trial.path}/{name}", -1) >= size for name, size in due.items()) else None
 
     def _read_log(self, trial: Trial) -> Log:
         self._written[trial.folder] = read_written(self.folder / trial.folder, self.plan.sweep)

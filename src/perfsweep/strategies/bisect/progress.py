@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from perfsweep.bisect.search import Search
 from perfsweep.judge.advice import Advice
 from perfsweep.judge.case import cases_of
 from perfsweep.judge.of_run import results_of
 from perfsweep.store.database import Store
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Bisection, Run
+from perfsweep.strategies.bisect.search import Search
 
 Outcome = Literal["good", "bad", "skipped", "over budget", "unfinished"]
 State = Literal["found", "narrowed", "no difference", "failed", "over budget", "unfinished"]

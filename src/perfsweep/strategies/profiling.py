@@ -1,9 +1,8 @@
-"""Stores the run that profiles two variants of another, or a regression against its last good pins."""
+"""A profile is a run of one block: of two variants of another run, or of a regression and its last good pins."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from perfsweep.engine.policy.budget import NOTHING_LEFT, Budget
 from perfsweep.errors import InputError
 from perfsweep.hints import Option
 from perfsweep.judge import profiles
@@ -18,6 +17,8 @@ from perfsweep.store.database import Store
 from perfsweep.store.lease import is_driven
 from perfsweep.store.snapshot import new_run, stored_pins, stored_plan, stored_plans
 from perfsweep.store.tables import Run
+from perfsweep.strategies.budget import NOTHING_LEFT, Budget
+from perfsweep.strategies.repeating import Repeating
 from perfsweep.sweep.mistakes import sentence
 from perfsweep.sweep.model import Matrix, Repeats
 from perfsweep.sweep.profile import Tool
@@ -26,6 +27,14 @@ from perfsweep.workloads.nvidia.profiling import profiled
 
 _MOST_A_NIGHT = 3
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1}
+
+
+class Profiling(Repeating):
+    gives_verdicts = False
+    listed_artifacts = ("**/*.nsys-rep",)
+
+    def conclude(self, store: Store) -> None:
+        self.run.news = profiles.news_of(self.plan, self.run)
 
 
 @dataclass(frozen=True)
@@ -88,14 +97,15 @@ def begin(store: Store, name: str, request: Request, flow_run_id: str | None = N
 
 def of_regressions(store: Store, run_id: str) -> Iterator[str]:
     """The ids of a recorded run's profiles. Each is stored when its turn comes, with what the budget then has left."""
-    if (run := store.find(run_id)).cancelled_at or run.is_extended:
+    if (run := store.find(run_id)).cancelled_at or stored_plan(run).is_extended:
         return
     regressions = [each for each in results_of(run).series if each.status == "regression" and not each.metric]
     causes = [(each, each.cause) for each in regressions if each.cause and each.cause.new_build]
     for series, cause in sorted(causes, key=lambda each: -abs(each[0].change_pct or 0))[:_MOST_A_NIGHT]:
         profile_id, run, good = f"{run_id}.profile-{series.series}", store.find(run_id), store.get(cause.last_good_run)
         if known := store.get(profile_id):
-            yield from [profile_id] * (not known.finished_at)
+            if not known.finished_at:
+                yield profile_id
         elif good and not (good.cleaned_at or good.imported_from):
             sides = {
                 name: _Side(each, trials, series.variant)
@@ -104,7 +114,8 @@ def of_regressions(store: Store, run_id: str) -> Iterator[str]:
                 if trials.case.label == series.case
             }
             subject = Subject(series.case, [], [], series=series.series, variant=series.variant)
-            yield from [_store(store, _profile(profile_id, run, sides, subject, Request()))] if len(sides) == 2 else []
+            if len(sides) == 2:
+                yield _store(store, _profile(profile_id, run, sides, subject, Request()))
 
 
 def _check_run(run: Run) -> None:

@@ -6,18 +6,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from perfsweep.bash import quote_path
-from perfsweep.bisect.progress import BisectionResults, bisection_results
-from perfsweep.bisect.search import Search, short
-from perfsweep.engine.driver import Driver
-from perfsweep.engine.policy.budget import committed
-from perfsweep.engine.run_ids import check_name
 from perfsweep.errors import InputError, LeaseError
 from perfsweep.hints import Option
 from perfsweep.plan.plan import Plan
+from perfsweep.remote import folders
 from perfsweep.ssh.shell import Reply
 from perfsweep.store.database import Store
-from perfsweep.store.snapshot import stored_pins, stored_plan
-from perfsweep.store.tables import Bisection
+from perfsweep.store.snapshot import check_name, stored_pins, stored_plan
+from perfsweep.store.tables import Bisection, Run
+from perfsweep.strategies.bisect.progress import BisectionResults, bisection_results
+from perfsweep.strategies.bisect.search import Search, short
+from perfsweep.strategies.budget import committed
 from perfsweep.workloads.repository import Repository
 
 log = logging.getLogger(__name__)
@@ -95,22 +94,23 @@ class Bisector:
             driven = self._row.step_id(len(self._row.tried))
             yield NextStep(driven, plan, not ends)
 
-    def list_commits(self, driver: Driver) -> None:
+    def list_commits(self, run: Run, run_each: Callable[[list[str]], list[Reply]]) -> None:
         """From the clone that the first step made. Only first parents count, so a merge is one value."""
-        if not (commits := stored_pins(driver.run).commits):
+        if not (commits := stored_pins(run).commits):
             return
         good, bad = commits[self._search.good], commits[self._search.bad]
-        workload = driver.plan.sweep.workload
+        plan = stored_plan(run)
+        workload = plan.sweep.workload
         if workload.has_local_repo:
             reply = Reply(0, Repository.of(workload).log(good, bad), "")
         else:
-            clone = quote_path(f"{driver.cluster_folder}/source/git")
+            clone = quote_path(f"{folders.of_run(plan.cluster, run)}/source/git")
             options = "--no-show-signature --first-parent --reverse --format='%H %s'"
             asked = f"git merge-base --is-ancestor {good} {bad} && git --no-pager log {options} {good}..{bad}"
-            [reply] = driver.run_each([f"cd {clone} && {asked}"])
+            [reply] = run_each([f"cd {clone} && {asked}"])
         if not (subjects := dict(re.findall(r"(?m)^([0-9a-f]{40,64}) ?([^\x00-\x1f]{0,120})", reply.stdout))):
             raise InputError(
-                f"{self._search.bad} does not come after {self._search.good} in {driver.plan.sweep.workload.repo}. "
+                f"{self._search.bad} does not come after {self._search.good} in {workload.repo}. "
                 f"Give the older commit as {Option.GOOD}, or list the "
                 f"commits with {Option.VALUES}. {reply.stderr.strip()}".strip()
             )

@@ -1,15 +1,13 @@
-"""Adds blocks or variants to a run that has ended. They are stored here, and run when the run is driven again."""
+"""Adds blocks or variants to a run that has ended. They are stored first, and run when it is driven again."""
 
 import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
-from perfsweep.engine.policy import blocks
-from perfsweep.engine.policy.budget import Budget
 from perfsweep.errors import InputError
 from perfsweep.hints import Hint, Option, to_resume
-from perfsweep.judge.case import CaseTrials, labelled_cases
+from perfsweep.judge.case import CaseTrials, cases_of, labelled_cases
 from perfsweep.judge.of_run import results_of
 from perfsweep.measure.observation import own_failure
 from perfsweep.outcomes import OUT_OF_MEMORY, Failure
@@ -25,6 +23,10 @@ from perfsweep.store.database import Store
 from perfsweep.store.lease import is_driven
 from perfsweep.store.snapshot import stored_plan, stored_plans
 from perfsweep.store.tables import Run, now
+from perfsweep.strategies import blocks
+from perfsweep.strategies.blocks import NextBlock
+from perfsweep.strategies.budget import Budget
+from perfsweep.strategies.repeating import Repeating
 from perfsweep.sweep.mistakes import sentence
 from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.values import Mistake, check_line, check_param, nearest
@@ -47,6 +49,31 @@ class Request:
     budget_gpu_hours: float = 0
 
 
+class Extending(Repeating):
+    def more(self, trials: CaseTrials, *, is_settled: bool) -> list[NextBlock]:
+        """All the last extension's blocks together, with one look at their end. For a new variant, one goes ahead."""
+        if not (added := self.plan.more_blocks(trials.case)):
+            return []
+        more, can_run, done = added[-1], {*blocks.runnable(trials)}, max(trials.repeats.values(), default=0)
+        wanted = [name for name in more.variants if name in can_run]
+        if len(wanted) < min(2, len(more.variants)):
+            return []
+        is_scouting = more.newcomers and (done < more.first_repeat or (done == more.first_repeat and not is_settled))
+        last = more.first_repeat if is_scouting else more.last_repeat
+        return [*blocks.owed(self.run, trials, range(more.first_repeat, last + 1), wanted)]
+
+    def take_back(self) -> bool:
+        """Removes the last extension, if it brings a variant that has no trial yet."""
+        run, added = self.run, self.plan.extensions[-1].variants
+        if not added or any(trial.variant in added for trial in run.trials):
+            return False
+        run.extensions, run.finished_at = (run.extensions or [])[:-1], now()
+        return True
+
+    def conclude(self, store: Store) -> None:
+        """Its blocks ran on another day, and leave the history as it was."""
+
+
 def extend(store: Store, name: str, request: Request, flow_run_id: str | None = None) -> str:
     """Returns the run's id. The same request again, before its blocks have run, adds nothing."""
     found = (flow_run_id and store.driven_by(flow_run_id)) or store.find(name)
@@ -66,16 +93,6 @@ def extend(store: Store, name: str, request: Request, flow_run_id: str | None = 
             raise InputError(f"Run {run.id} cannot be extended: {sentence(str(mistake))}") from mistake
         run.flow_run_id = flow_run_id
     return run.id
-
-
-def take_back(run: Run) -> bool:
-    """Removes the last extension, if it brings a variant that has no job yet."""
-    last = stored_plan(run).extensions[-1:]
-    ran = {trial.variant for job in run.jobs for trial in job.trials}
-    if not (last and last[0].variants) or ran & last[0].variants.keys():
-        return False
-    run.extensions, run.finished_at = (run.extensions or [])[:-1], now()
-    return True
 
 
 def _check_run(run: Run, request: Request) -> None:
@@ -128,13 +145,13 @@ def _add(run: Run, request: Request, extension: Extension) -> None:
 def _blame(run: Run, left_out: str) -> bool:
     """A trial that crashed on a node which is now left out counts as a fault of the cluster, and so is run again."""
     nodes, found = {*read_nodes(left_out)}, False
-    for job in run.jobs:
-        for trial in job.trials if nodes & {*job.nodes} else ():
-            if own_failure(trial.failure) and trial.failure not in OUT_OF_MEMORY:
-                trial.detail = f"it ended in {trial.failure} on a node that was then left out: {trial.detail}"
-                trial.failure, job.blamed_nodes, found = Failure.NODE_FAILURE, sorted(nodes & {*job.nodes}), True
-                # A retry is owed even where the sweep allows none.
-                job.retries = min(job.retries, Sweep.model_validate(run.sweep).retries - 1)
+    for trial in run.trials:
+        block, blamed = trial.block, sorted(nodes & {*trial.nodes})
+        if blamed and own_failure(trial.failure) and trial.failure not in OUT_OF_MEMORY:
+            trial.detail = f"it ended in {trial.failure} on a node that was then left out: {trial.detail}"
+            trial.failure, block.job.blamed_nodes, found = Failure.NODE_FAILURE, blamed, True
+            # A retry is owed even where the sweep allows none.
+            block.retries = min(block.retries, Sweep.model_validate(run.sweep).retries - 1)
     return found
 
 
@@ -165,9 +182,10 @@ def _more_blocks(run: Run, plans: Plans, request: Request, added: Mapping[str, o
 
 def _of_case(trials: CaseTrials, number: int, wanted: Sequence[str], added: Sequence[str]) -> MoreBlocks | None:
     """With no number of blocks: as many as a newcomer's verdict takes, or as the open verdicts are likely to."""
-    every, runnable = trials.plan.cases[trials.case.number - 1].variants, blocks.runnable(trials) if trials.jobs else []
+    every = trials.plan.cases[trials.case.number - 1].variants
+    runnable = blocks.runnable(trials) if trials.blocks else []
     newcomers = [*dict.fromkeys([*added, *(name for name in wanted if name in every)])]
-    newcomers = [name for name in newcomers if not (trials.jobs and name in trials.case.variants)]
+    newcomers = [name for name in newcomers if not (trials.blocks and name in trials.case.variants)]
     variants = [*(name for name in wanted if name in runnable), *newcomers]
     if not (wanted or added):
         variants = runnable if number else blocks.unsettled(trials) if runnable else []
@@ -246,16 +264,14 @@ def _check_plan(plan: Plan, added: Mapping[str, object]) -> None:
 def _check_budget(run: Run) -> None:
     """The budget is a cap on the whole run, so an extension that could not begin is refused."""
     plan = stored_plan(run)
-    budget, cases = Budget(plan, run), labelled_cases(run).values()
+    budget, strategy = Budget(plan, run), Extending(plan, run)
     if not budget.cap:
         return
-    costs = [
-        [budget.worst(block.shapes(plan, run)) for block in blocks.extension(run, each, more, is_settled=True)]
-        for each in cases
-        if (more := plan.extensions[-1].cases.get(each.case.number))
-    ]
-    if not budget.has_room(min((each for own in costs for each in own), default=0)):
+    cases = [each for each in cases_of(plan, run) if each.case.number in plan.extensions[-1].cases]
+    due = [block for each in cases for block in strategy.more(each, is_settled=True)]
+    least = min((budget.worst(block.shapes(plan, run)) for block in due), default=0)
+    if not budget.has_room(least):
         raise Mistake(
             f"{budget.committed:.2f} of its {budget.cap:g} GPU-hours are spent, and one more block could cost "
-            f"{min(each for own in costs for each in own):.2f}. Raise the run's total with {Option.BUDGET}"
+            f"{least:.2f}. Raise the run's total with {Option.BUDGET}"
         )

@@ -2,19 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
-from perfsweep.engine.policy.blocks import Block
-from perfsweep.history.suspects import RERUNS
 from perfsweep.outcomes import Failure
 from perfsweep.plan.allocation import Allocation
 from perfsweep.plan.plan import JobShape, Plan
-from perfsweep.plan.several import Plans
 from perfsweep.store.snapshot import stored_charges, stored_node_sizes, stored_pins, stored_plan
 from perfsweep.store.tables import Job, Phase, Run
+from perfsweep.strategies.blocks import NextBlock
 
 #: An allowance with which no job fits. Zero would mean that there is none.
 NOTHING_LEFT = 1e-9
-#: Slurm lets a job run a little past its limit, and a job may be tried again.
-_OVERRUN = 1.5
 
 
 def cap_of(plan: Plan, run: Run) -> float | None:
@@ -32,13 +28,6 @@ def gpus_paid(plan: Plan, run: Run, allocation: Allocation) -> int:
 def committed(run: Run) -> float:
     """What it has spent, and the most that its open jobs can."""
     return sum(Budget(stored_plan(each), each).committed for each in run.parts)
-
-
-def most_with_retries(plans: Plans) -> float:
-    """What to set aside for a night's sweep: its budget, or all its blocks, with those for a regression."""
-    blocks = plans.sweep.repeats.max
-    more = RERUNS + 2 if plans.sweep.profile.regressions else RERUNS
-    return plans.sweep.budget_gpu_hours or _OVERRUN * (plans.max_gpu_hours or 0) * (blocks + more) / blocks
 
 
 def shares(cap: float, spent: Sequence[float], most: Sequence[float]) -> list[float]:
@@ -72,7 +61,7 @@ class Budget:
     def has_room(self, gpu_hours: float) -> bool:
         return not self.cap or self.committed + gpu_hours <= self.cap
 
-    def commit(self, block: Block, keeping: float = 0) -> bool:
+    def commit(self, block: NextBlock, keeping: float = 0) -> bool:
         """Whether it fits with `keeping` GPU-hours left over. If so, its worst case counts from now on."""
         worst = self.worst(block.shapes(self._plan, self._run)) if self.cap else 0
         if not self.has_room(worst + keeping):
@@ -80,6 +69,10 @@ class Budget:
             return False
         self.committed += worst
         return True
+
+    def commit_in_turn(self, blocks: Iterable[NextBlock], keeping: float = 0) -> list[NextBlock]:
+        """Those that fit, repeat by repeat across the cases, so that each case is spread over the whole run."""
+        return [each for each in sorted(blocks, key=lambda each: each.repeat) if self.commit(each, keeping)]
 
     def ending(self, what: str, worst: float) -> str:
         share = f"Its share of the budget, {round(self.cap or 0, 2):g} GPU-hours,"

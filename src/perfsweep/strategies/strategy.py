@@ -1,0 +1,67 @@
+"""All that the engine knows of a strategy."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from perfsweep.history.points import record
+from perfsweep.judge.case import CaseTrials
+from perfsweep.plan.plan import Plan
+from perfsweep.store.database import Store
+from perfsweep.store.tables import OPEN, Block, Run
+from perfsweep.strategies.blocks import NextBlock
+from perfsweep.strategies.budget import Budget
+
+
+@dataclass(frozen=True)
+class Next:
+    blocks: Sequence[NextBlock] = ()
+    #: The sentence that says so, when the budget ends the run.
+    over_budget: str | None = None
+
+
+class Strategy(ABC):
+    """Only `next_blocks` must be written. The rest suit a run that compares variants."""
+
+    #: If so many first trials all fail alike, the run is stopped.
+    first_trials = 3
+    #: Without verdicts, the trials' artifacts are the run's only result.
+    gives_verdicts = True
+    #: Patterns of artifacts that are only listed, and stay on the cluster.
+    listed_artifacts: Sequence[str] = ()
+
+    def __init__(self, plan: Plan, run: Run) -> None:
+        self.plan, self.run = plan, run
+
+    @abstractmethod
+    def next_blocks(self, cases: Sequence[CaseTrials], budget: Budget) -> Next:
+        """Those that are due now, each committed to the budget. With none, and none under way, the run is over."""
+
+    def is_an_answer(self, failure: str | None) -> bool:
+        """Whether the run is there to find such failures."""
+        return failure in self.plan.sweep.infeasible
+
+    def queue_deadline(self, block: Block) -> int:
+        """How many seconds it may wait for nodes. 0 is no limit."""
+        return self.plan.sweep.queue_deadline
+
+    def take_back(self) -> bool:
+        """When a checkout or `prepare` has failed: puts the run back as it last ended, if that can be done."""
+        return False
+
+    def conclude(self, store: Store) -> None:
+        """Keeps what the run has found, each time that it ends."""
+        run = self.run
+        state = [len(run.jobs), run.recorded, bool(run.cancelled_at)]
+        if (run.news or {}).get("as_of") != state:
+            run.news = record(store, self.plan, run) | {"as_of": state}
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.run.jobs_in(*OPEN))
+
+    def unless_over_budget(self, due: Sequence[NextBlock], budget: Budget) -> Next:
+        """While jobs are open, they may yet leave enough for what did not fit."""
+        if budget.denied and not due and not self.is_busy:
+            return Next(over_budget=budget.ending("one more round of blocks", sum(budget.denied.values())))
+        return Next(due)
