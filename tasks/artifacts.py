@@ -2,7 +2,6 @@
 
 import logging
 import re
-import textwrap
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -24,18 +23,18 @@ from perfsweep.judge.overview import overview_of
 from perfsweep.plan.several import Plans
 from perfsweep.report import (
     bisection,
-    charts,
     files,
     history_page,
     labels,
     markdown,
     phrases,
     sheets,
-    sweep_text,
     trend,
 )
 from perfsweep.report import plan as plan_report
+from perfsweep.report.document import Paragraph
 from perfsweep.report.links import SiteLinks
+from perfsweep.report.run import as_artifact
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.store.database import open_store
 from perfsweep.store.tables import Phase, Run
@@ -76,25 +75,21 @@ def show_results(results: Results, site: SiteLinks, flow_run_id: UUID | None = N
     with _at_worst_unshown():
         about = f"{markdown.escape(phrases.summary(results))} {report}".strip()
         _put("table", f"{results.name}-trials", TableArtifact(table=_rows(results, site)).format(), about, flow_run_id)
-    parts = [report, markdown.render(results, charts.effects(results, width=6), site)]
-    if report:
-        # A table artifact shows a link as plain text, so the trials are here too.
-        trials = sheets.trials(results, [site.log(each.log) for each in results.trials])
-        parts += ["**Each trial, with its log**", *markdown.table(trials.without("slot", "job", "nodes"))]
-    else:
-        parts.append(markdown.escape(f"The full report is {results.folder}/report.html"))
     # A card shows only its first few words.
     names = labels.short(each.variant for each in results.variants)
-    card = phrases.headline(overview_of(results), names.__getitem__, gain_first=True)
-    card = phrases.title(results) if results.is_a_profile else card
-    card += "" if results.state == "done" else f" ({results.state_in_words})"
-    _show(results.name, "\n\n".join(filter(None, parts)), card, report, flow_run_id)
+    if results.is_a_profile:
+        card = phrases.title(results)
+    else:
+        card = phrases.headline(overview_of(results), names.__getitem__, gain_first=True)
+    if results.state != "done":
+        card += f" ({results.state_in_words})"
+    _show(results.name, as_artifact(results, site), card, report, flow_run_id)
 
 
 def _rows(results: Results, site: SiteLinks) -> list[dict[str, object]]:
     def column(trial: TrialResult) -> str:
         metric = results.metric_of(trial.case, trial.variant)
-        return metric.words + (f" ({metric.unit})" if metric.unit else "")
+        return phrases.with_its_unit(metric.words, metric.unit)
 
     columns = dict.fromkeys(map(column, results.trials))
     return [
@@ -102,7 +97,7 @@ def _rows(results: Results, site: SiteLinks) -> list[dict[str, object]]:
         | {"variant": each.variant, "block": each.block}
         | columns
         | {column(each): each.value and float(f"{each.value:.5g}")}
-        | {"outcome": (each.failure or each.status) + ", before a Retry" * each.retried}
+        | {"outcome": sheets.outcome(each)}
         | {"job": each.job_id, "nodes": fold_nodes(each.nodes), "log": site.log(each.log) or each.log}
         for each in results.trials
     ]
@@ -119,29 +114,19 @@ def show_history(site: SiteLinks) -> None:
 
 
 def show_bisection(results: BisectionResults, site: SiteLinks, *, is_running: bool = False) -> None:
-    answer, steps = (
-        bisection.answer(results, is_running=is_running),
-        markdown.table(bisection.sheet(results, site.report)),
-    )
-    page = markdown.link("Its page", site.report(results.run_id))
-    parts = [f"**{markdown.escape(answer)}**", *steps, f"{results.gpu_hours:,.2f} GPU-hours. {page}".strip()]
-    _show("bisect", "\n\n".join(filter(None, parts)), answer, page)
+    address = site.report(results.run_id)
+    blocks = [*bisection.document(results, site.report, is_running=is_running), Paragraph(links={"Its page": address})]
+    answer = bisection.answer(results, is_running=is_running)
+    _show("bisect", markdown.render(blocks), answer, markdown.link("Its page", address))
 
 
 def show_plan(plans: Plans, site: SiteLinks) -> str:
     """Returns what it would cost, in a sentence."""
-    total = plan_report.total(plans, plan_report.expected_gpu_hours(plans))
-    tables = []
-    for each in plans:
-        if len(plans) > 1:
-            tables.append(f"**On {markdown.escape(each.cluster.name)}**")
-        tables += [part for sheet in plan_report.sheets(each) for part in markdown.table(sheet) if part]
-    said = [*plan_report.notes(plans), *plan_report.warnings(plans)]
-    to_keep = ["As a sweep file:", textwrap.indent(sweep_text.to_keep(plans), "    ")] if plans.first.is_made else []
-    earlier = markdown.link("Earlier runs", site.runs())
-    text = "\n\n".join([f"**{markdown.escape(total)}**", *tables, *map(markdown.prose, said), *to_keep, earlier])
-    _show(f"{plans.sweep.name}-plan", text, total, earlier)
-    for line in (total, *said):
+    expected = plan_report.expected_gpu_hours(plans)
+    total = plan_report.total(plans, expected)
+    text = markdown.render([*plan_report.document(plans, expected), Paragraph(links={"Earlier runs": site.runs()})])
+    _show(f"{plans.sweep.name}-plan", text, total, markdown.link("Earlier runs", site.runs()))
+    for line in (total, *plan_report.notes(plans), *plan_report.warnings(plans)):
         log.info("%s", line)
     return total
 

@@ -35,6 +35,7 @@ from perfsweep.measure.tables import trials
 from perfsweep.measure.traces.explaining import explain_files
 from perfsweep.plan.load import load_plans
 from perfsweep.report import explanation, files, log, markdown, plan
+from perfsweep.report.run import as_markdown
 from perfsweep.sweep.measure import Measure
 from perfsweep.sweep.patterns import matches
 
@@ -85,14 +86,13 @@ def damaged(text, chance):
 def explain(file, good):
     found = explain_files(("a", good), ("b", file))
     json.dumps(asdict(found), allow_nan=False)
-    assert markdown.explained(found)
-    assert explanation.shown(found)
+    assert markdown.render(explanation.document(found))
 
 
 def parse(file, good):
     found = log.describe(read_log(file, None), Measure(), Setting())
     json.dumps(found, allow_nan=False)
-    assert log.render(found)
+    assert log.document(found)
 
 
 def measure(file, good):
@@ -110,7 +110,7 @@ def compare(file, good):
     rows, of_the_run = trials.from_table(file)
     results = results_of_rows(rows, Flags("", None, None, None), None, of_the_run)
     json.dumps(asdict(results), allow_nan=False)
-    assert markdown.render(results)
+    assert as_markdown(results)
 
 
 def load(file, good):

@@ -21,22 +21,31 @@ def percent(value: float, sign: str = "") -> str:
 
 
 def quantity(value: float, unit: str, largest: float = 0) -> str:
-    """Four figures, in the unit that suits the largest of its neighbours."""
+    return " ".join(scaled(value, unit, largest)).strip()
+
+
+def scaled(value: float, unit: str, largest: float = 0) -> tuple[str, str]:
+    """Four figures, and the unit that suits the largest of its neighbours."""
     if not value:
-        return f"0 {unit}".strip()
+        return "0", unit
     largest = max(largest, abs(value))
-    if unit == "s" and largest < 1:
+    if unit == "s" and _to_four_figures(largest) < 1:
         value, largest, unit = value * 1_000, largest * 1_000, "ms"
-    decimals = max(0, 3 - math.floor(math.log10(max(abs(value), largest / 10))))
-    return f"{value:,.{decimals}f} {unit}".strip()
+    decimals = max(0, 3 - math.floor(math.log10(_to_four_figures(max(abs(value), largest / 10)))))
+    return f"{value:,.{decimals}f}", unit
+
+
+def _to_four_figures(value: float) -> float:
+    return float(f"{value:.4g}")
 
 
 def in_time(microseconds: float) -> str:
     """With one decimal below 100."""
-    size, unit = next(
-        each for each in ((1e6, "s"), (1e3, "ms"), (1, "\u00b5s")) if abs(microseconds) >= each[0] or each[0] == 1
-    )
-    return f"{microseconds / size:,.{int(abs(microseconds) < 100 * size)}f} {unit}"
+    value, unit = microseconds, "\u00b5s"
+    for larger in ("ms", "s"):
+        if abs(value) >= 1_000:
+            value, unit = value / 1_000, larger
+    return f"{value:,.1f} {unit}" if abs(value) < 100 else f"{value:,.0f} {unit}"
 
 
 def in_bytes(size: int) -> str:

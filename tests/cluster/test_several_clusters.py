@@ -88,7 +88,7 @@ def test_a_cluster_that_is_away_spoils_no_other_and_cancel_and_resume_reach_both
     assert (results.state, [each.case for each in results.choices]) == ("done", ["cluster=eos", "cluster=lyris"])
     assert [lab.ran().count("a 1") for lab in labs] == [1, 1]
     assert [each.run_id for each in api.runs()] == ["r"]
-    assert Path(results.folder, "report.html").read_text().count("<section") == 2
+    assert Path(results.folder, "report.html").read_text().count('<section id="case-') == 2
 
 
 def test_a_night_spends_its_budget_in_order_and_sends_one_message(labs):

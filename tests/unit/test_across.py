@@ -13,7 +13,8 @@ from typer.testing import CliRunner
 from perfsweep import api
 from perfsweep.cli.main import app
 from perfsweep.errors import InputError
-from perfsweep.report import rerun, terminal
+from perfsweep.report import rerun
+from perfsweep.report.run import as_markdown, as_text
 from perfsweep.store.snapshot import new_parent, new_run, stored_plan, stored_plans
 from perfsweep.strategies.budget import NOTHING_LEFT, allowance_in_turn, shares
 
@@ -172,6 +173,17 @@ def test_several_runs_stand_in_one_table():
     assert [each.case for each in api.results("one", "two").choices] == ["run=one", "run=two"]
 
 
+def test_a_case_keeps_its_parameters_whatever_its_label_looks_like():
+    odd = {"opts": ["a=1,b=2", "a=1,b=3"], "dtype": ["fp8"]}
+    for run_id in ("one", "two"):
+        keep(finished(plan_of(variants=AB, matrix=odd), noisy({"a": 1, "b": 0.9}, 1), run_id=run_id))
+    both = api.results("one", "two")
+    last = both.case(both.choices[-1].case)
+    assert (last.cluster, last.part, last.params) == ("c", {"run": "two"}, {"opts": "a=1,b=3", "dtype": "fp8"})
+    assert "| two | a=1,b=3 | b |" in as_markdown(both)
+    assert "| opts=a=1,b=2 | b |" in as_markdown(api.results("one"))
+
+
 def test_an_export_loads_into_pandas_as_it_is(tmp_path):
     def text(case, variant, block):
         step = " iteration {}/ 4 | elapsed time per iteration (ms): 500.0 | global batch size: 8 | lm loss: 2.0 |\n"
@@ -208,7 +220,7 @@ def test_a_narrow_terminal_loses_no_column():
         metrics = {"tflops_per_gpu": 400, "reserved_memory_gb": 70}
         keep(finished(plan_of(variants=AB), noisy({"a": 1, "b": 0.9}, 1), run_id=run_id, facts={"metrics": metrics}))
     console = Console(width=60, file=io.StringIO())
-    console.print(terminal.render(api.results("one", "two")))
+    console.print(as_text(api.results("one", "two")))
     assert "run two choice b step time" in " ".join(console.file.getvalue().split())
 
 

@@ -8,7 +8,8 @@ import pytest
 from answers import CRASH, NODE, OOM, PATTERN, compare, megatron, titan
 
 from perfsweep.outcomes import Failure
-from perfsweep.report import markdown, message
+from perfsweep.report import message
+from perfsweep.report.run import as_markdown
 
 
 def takes(ms, **how):
@@ -223,7 +224,7 @@ def test_each_case_has_its_own_metric_and_its_line(answer):
         ("tokens_per_s", "tokens/s"),
     ]
     assert [each.variant for each in results.choices] == ["b", "b", None]
-    text, (_, body) = markdown.render(results), message.compose("night", [results], {})
+    text, (_, body) = as_markdown(results), message.compose("night", [results], {})
     assert (text.splitlines()[2][:14], len(re.findall(r"\d tokens/s", text))) == ("| k=m | b | **", 2)
     assert [line[:12] for line in body.splitlines()[1:4]] == ["  k=m: Use b", "  k=t: Use b", "  k=none: No"]
 

@@ -11,7 +11,8 @@ from perfsweep.measure.logs.metrics import Setting
 from perfsweep.measure.logs.reader import Log, read_log
 from perfsweep.measure.logs.result_files import MOST_BYTES, ResultFiles
 from perfsweep.measure.logs.value import measure_log
-from perfsweep.report.log import describe, render
+from perfsweep.report import terminal
+from perfsweep.report.log import describe, document
 from perfsweep.sweep.measure import Measure
 
 LOSSES = "".join(f" {n}0%|#  | {n}/9\r{{'loss': 2.{n}, 'grad_norm': 1.9, 'epoch': 0.{n}}}\n" for n in range(1, 4))
@@ -128,7 +129,7 @@ def test_a_damaged_log_is_read_without_an_error(tmp_path_factory, text, at, nois
     for damaged in (text[:at], text[:at] + noise + text[at + len(noise) :]):
         found = parsed(tmp_path_factory.getbasetemp(), damaged)
         assert json.dumps(found, allow_nan=False)
-        assert render(found)
+        assert terminal.render(document(found))
 
 
 def from_a_file(folder, text, key, name="r.json", sizes=None, **more):

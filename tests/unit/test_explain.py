@@ -19,8 +19,7 @@ from perfsweep.measure.traces import pytorch
 from perfsweep.measure.traces.explaining import explain
 from perfsweep.measure.traces.names import family
 from perfsweep.measure.traces.reading import read_profile
-from perfsweep.report import explanation, markdown
-from perfsweep.report.pages import pages
+from perfsweep.report import explanation, html, markdown
 from perfsweep.sweep.patterns import check_pattern, matches
 from perfsweep.sweep.profile import Profile
 from perfsweep.workloads.nvidia.profiling import profiled
@@ -269,8 +268,8 @@ def test_a_damaged_file_is_read_or_refused(file, whole, data):
 
 def test_a_kernels_name_stays_text(between):
     found = between(trace(USUAL), trace([*USUAL, ("x&y|[z](u)", 1_000, 500)], step=1_500))
-    assert "x&amp;y\\|\\[z\\]" in markdown.explained(found)[0]
-    assert "x&amp;y" in pages().get_template("explanation.html.j2").render(found=explanation.shown(found))
+    assert "x&amp;y\\|\\[z\\]" in markdown.render(explanation.document(found)).splitlines()[0]
+    assert "x&amp;y" in html.render("", explanation.document(found))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from stored import finished, plan_of
 
 from perfsweep.judge.of_run import results_of
 from perfsweep.report import markdown
+from perfsweep.report.run import as_markdown
 
 GFM = MarkdownIt().enable(["table", "strikethrough"])
 REFERENCES = ["@name", "@org/team", "#12", "GH-12", "gh-12", "o/r#12", "!12", "%12", "~label", '~"a b"', "&12", "$12"]
@@ -26,8 +27,8 @@ def live(text):
 def test_a_name_a_case_and_a_log_line_stay_text(text):
     plan = plan_of(variants={"base": {}, text: {}, f"{text} 2": {}}, matrix={"model": [text, "other"]})
     values = {"base": 1, text: 0.5, f"{text} 2": f"{text}\r{text}\n{text}"}
-    page = markdown.render(results_of(finished(plan, lambda case, variant, block: values[variant])))
-    assert (live(page), f"\n    {text}\n" in page) == ([], True)
+    page = as_markdown(results_of(finished(plan, lambda case, variant, block: values[variant])))
+    assert (live(page), f"\n>     {text}\n" in page) == ([], True)
 
 
 @given(st.lists(st.sampled_from([*REFERENCES, *"`\\*_|[]&#@/ .a1\n", "/close", "&#64;"])).map("".join))

@@ -1,6 +1,7 @@
 """The report's forms. Users' text stays text in each."""
 
 import csv
+import io
 import re
 import shlex
 from html import unescape
@@ -11,11 +12,14 @@ from browser import chromium
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from rich.console import Console
 from stored import LONG_NAMES, finished, large, plan_of
 
 from perfsweep.judge.of_run import results_of
 from perfsweep.plan.load import RunFlags, load_plan, load_plans
-from perfsweep.report import charts, files, html, labels, markdown, message
+from perfsweep.report import charts, files, labels, markdown, message
+from perfsweep.report.links import SiteLinks
+from perfsweep.report.run import as_artifact, as_html, as_markdown, as_text
 from perfsweep.starter import write_project
 from perfsweep.store.snapshot import new_run
 
@@ -39,12 +43,40 @@ def test_the_page_opens_with_the_answer_loads_nothing_and_shows_text_as_typed(ru
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address := Path(results.folder, "report.html").as_uri())
         assert page.locator("h1").inner_text() == f"Use {ODD}, 10.0% faster"
-        assert page.locator(".choices td").all_inner_texts()[:3] == [f"size={ODD}", ODD, "10.0% faster"]
+        assert page.locator("h1 + p").inner_text().startswith(f"size={ODD}: Use {ODD}, which is 10.0% faster")
         assert (page.locator("#planted").count(), page.locator("figure svg").count(), requests) == (0, 3, [address])
         assert page.locator("pre").first.inner_text() == ODD
         assert "hunter22" not in page.content()
         page.set_viewport_size({"width": 400, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") == 400
+
+
+def test_every_form_has_its_sections_in_one_order(run):
+    results, console = results_of(run), Console(width=200, file=io.StringIO())
+    console.print(as_text(results))
+    marks = (
+        "10.0% faster than on",
+        "Failed.",
+        "With no time limit",
+        "95% interval",
+        "Failures and warnings",
+        "3 jobs on",
+    )
+    for text in (
+        console.file.getvalue(),
+        as_markdown(results),
+        as_artifact(results, SiteLinks()),
+        as_html(run, results),
+    ):
+        assert sorted(marks, key=text.index) == [*marks]
+
+
+def test_a_stopped_run_tells_a_terminal_the_command_and_the_site_the_form(run):
+    run.finished_at = None
+    results, command = results_of(run), "perfsweep run --run-id r"
+    assert f"To resume it: `{command}`" in as_markdown(results)
+    assert f"To resume it: <code>{command}</code>" in as_html(run, results)
+    assert "deployment <code>ad-hoc</code> with <code>run_id</code> r." in as_html(run, results, on_site=True)
 
 
 def test_the_cost_table_has_a_row_for_prepare(run):
@@ -61,7 +93,7 @@ def test_a_spreadsheet_is_given_no_formula(run):
 
 
 def test_the_markdown_table_keeps_its_cells(run):
-    tokens = COMMONMARK.parse(markdown.render(results_of(run)))
+    tokens = COMMONMARK.parse(as_markdown(results_of(run)))
     cells = [tokens[at + 1] for at, token in enumerate(tokens) if token.type == "td_open"]
     texts = ["".join(part.content for part in cell.children) for cell in cells]
     assert (len(texts), texts[0], texts[8], texts[13]) == (21, f"size={ODD}", ODD, "faster")
@@ -111,7 +143,8 @@ def test_a_large_sweep_reads_on_a_phone_on_paper_and_in_the_dark(tmp_path):
         assert page.locator(".choices td:nth-child(2)").all_inner_texts() == [each.variant for each in results.choices]
         assert page.locator(".choices td:nth-child(4)").first.inner_text() == "failed trials in 1 other"
         assert [
-            len({*each.locator("> table td:first-child").all_inner_texts()}) for each in page.locator("section").all()
+            len({*each.locator("> table td:first-child").all_inner_texts()})
+            for each in page.locator("section[id^=case-]").all()
         ] == [8] * 6
         text = page.inner_text("body").partition("Failures and warnings")[2]
         assert text.index("KeyError") < text.index("CUDA out of memory")
@@ -190,7 +223,7 @@ def test_the_sweep_that_is_shown_gives_the_same_trials(
     monkeypatch.chdir(tmp_path)
     Path("other.yaml").write_text("host: login\nworkdir: /w\n")
     plan = load_plans(SWEEP + variants, "other.yaml", overrides, choices).first
-    page = html.render(run := new_run("r", plan), results_of(run))
+    page = as_html(run := new_run("r", plan), results_of(run))
     *start, file, flags = [*(words := shlex.split(shown("command")))[:3], words[4::2]]
     Path(file).write_text(shown("sweep"))
     assert (start, essence(load_plan(file, "", flags))) == (["perfsweep", "run"], essence(plan))

@@ -17,8 +17,9 @@ from perfsweep.judge.of_run import results_of
 from perfsweep.outcomes import Failure
 from perfsweep.plan.load import load_plan
 from perfsweep.remote.scripts import trial_params
-from perfsweep.report import files, html, markdown
-from perfsweep.report.search import to_paste
+from perfsweep.report import files
+from perfsweep.report.run import as_html, as_markdown
+from perfsweep.report.sections.search import as_params
 from perfsweep.stats.search import Grid, Seen, suggest
 from perfsweep.store.snapshot import new_run, stored_plan
 
@@ -74,10 +75,10 @@ def test_a_quarter_of_the_grid_finds_the_best_and_its_gain():
     assert len({trial.variant for job in run.jobs for trial in job.trials}) == 24 == 96 - len(search.untried)
     assert max(Counter(block.number for block in run.blocks if block.purpose).values()) == 4
     assert all(len(block.trials) == 1 if block.purpose else block.paired for block in run.blocks)
-    page = html.render(run, results)
+    page = as_html(run, results)
     for words in ("What each parameter does", "Where it stops fitting", "Speed against memory", "what was not"):
         assert words in page
-    for text in (page, markdown.render(results)):
+    for text in (page, as_markdown(results)):
         assert "params: {tp: 4, batch: 4, recompute: none, pp: 1}" in text
     assert files.as_csv(run, results).count("\n") == 1 + sum(each.n for each in results.variants)
 
@@ -128,7 +129,7 @@ def test_a_limit_counts_as_not_fitting():
 def test_when_nothing_runs_only_memory_is_an_answer(failure, state):
     results, run = searched(lambda *_: failure)
     assert (results.state, results.choices[0].variant) == (state, None)
-    assert "24 screening trials" in html.render(run, results)
+    assert "24 screening trials" in as_html(run, results)
 
 
 @pytest.mark.parametrize("budget", [12, 15, 25])
@@ -178,7 +179,7 @@ def test_any_parameters_and_results_give_untried_variants(params, data):
 
 @given(st.text(st.characters(codec="utf-8", exclude_categories=["Cc", "Cn", "Zl", "Zp"])))
 def test_the_pasted_parameters_read_back_as_they_were(value):
-    line = to_paste(SearchResult("", 1, 1, {"x": value}, [], "", [], [], [], []))
+    line = as_params(SearchResult("", 1, 1, {"x": value}, [], "", [], [], [], []))
     assert yaml.load(line, yaml.BaseLoader) == {"params": {"x": value}}
 
 

@@ -14,7 +14,8 @@ from perfsweep.cli.main import app
 from perfsweep.errors import InputError
 from perfsweep.judge.case import cases_of
 from perfsweep.judge.of_run import results_of
-from perfsweep.report import files, html, markdown
+from perfsweep.report import files
+from perfsweep.report.run import as_html, as_markdown
 from perfsweep.strategies.repeating import Repeating
 
 AB = {"a": {"x": "1"}, "b": {"x": "2"}}
@@ -153,10 +154,10 @@ def test_each_collective_and_size_is_judged_and_the_crossover_is_named(tmp_path)
         [{"variant": "b", "after": "32768", "before": "67108864"}],
         [],
     ]
-    first = markdown.render(results).splitlines()[0]
+    first = as_markdown(results).splitlines()[0]
     assert first.startswith("collective=all_reduce: Use b at size 1 KiB to 32 KiB, where it is ")
     assert first.endswith("The crossover of b and a is between 32 KiB and 64 MiB.")
-    assert html.render(run, results).count("(shaded: crossover)") == 2
+    assert as_html(run, results).count("(shaded: crossover)") == 2
     again = compared_again(run, tmp_path)["comparisons"]
     assert [each["interval_pct"] for each in again] == [
         pytest.approx(each.interval_pct) for each in results.comparisons

@@ -5,7 +5,7 @@ from pathlib import Path
 from rich.console import Console
 
 from perfsweep.judge.model import Choice, ComparisonResult, Results, TrialResult, VariantResult
-from perfsweep.report.terminal import render
+from perfsweep.report.run import as_text
 
 GOLDEN = Path(__file__).with_name("golden") / "terminal.txt"
 NEAR = "The difference is real, but may be smaller than the margin of 1%."
@@ -39,7 +39,17 @@ def test_every_kind_of_row():
             ComparisonResult("gpus=8", "on", "off", 4, -3.1, (-5.6, -0.6), "faster", [NEAR], True),
             ComparisonResult("gpus=8", "on", "[red]", 4, 0.02, (-0.4, 0.44), "equivalent", [], True),
             ComparisonResult(
-                "gpus=16", "off", "[red]", 1, 4.8, None, "inconclusive", [FEW], True, caveats=["failed_trials"]
+                "gpus=16",
+                "off",
+                "[red]",
+                1,
+                4.8,
+                None,
+                "inconclusive",
+                [FEW],
+                True,
+                caveats=["failed_trials"],
+                harms=["failed_trials"],
             ),
         ],
         choices=[
@@ -53,7 +63,7 @@ def test_every_kind_of_row():
     )
     console = Console(width=120)
     with console.capture() as captured:
-        console.print(render(results))
+        console.print(as_text(results))
     text = "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
     expected = GOLDEN.read_text() if GOLDEN.exists() else None
     if expected is None:

@@ -67,11 +67,9 @@ def bisect(
 
 
 def print_bisection(results: "BisectionResults", *, as_json: bool) -> None:
-    from perfsweep.report.bisection import answer, sheet
-    from perfsweep.report.layout import draw, spaced
+    from perfsweep.report import bisection, terminal
 
     if as_json:
         print_json(asdict(results))
     else:
-        closing = [Text(answer(results), "bold"), Text(f"{results.gpu_hours:,.2f} GPU-hours.", "dim")]
-        print_answer(spaced(*draw(sheet(results)), closing))
+        print_answer(terminal.render(bisection.document(results)))

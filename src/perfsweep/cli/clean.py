@@ -1,9 +1,10 @@
 """`clean`."""
 
 import sys
+from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import timedelta
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.text import Text
@@ -11,6 +12,10 @@ from rich.text import Text
 from perfsweep.cli.options import AsJson
 from perfsweep.cli.output import err, print_json
 from perfsweep.errors import Exit, InputError
+from perfsweep.wording import count, in_bytes
+
+if TYPE_CHECKING:
+    from perfsweep.admin.cleaning import OldRun
 
 
 def clean(
@@ -24,7 +29,6 @@ def clean(
     from perfsweep.store.database import open_store
     from perfsweep.store.tables import now
     from perfsweep.sweep.values import read_wait
-    from perfsweep.wording import count, in_bytes
 
     try:
         if not older_than[-1:].isalpha() or not older_than[0].isdecimal():
@@ -34,15 +38,11 @@ def clean(
         raise InputError(f"--older-than: `{older_than}` is not an age with a unit. Write it as 30d or 12h.") from error
     with open_store() as store:
         runs, kept = old_runs(store, before, here_only=here_only)
-        lines = [
-            f"{each.ended_at[:10]}  {each.folder}"
-            + (f"  {each.cluster}:{each.cluster_folder}" if each.cluster_folder else "")
-            + f"  with {count(each.artifacts, 'artifact')} ({in_bytes(each.artifact_bytes)})" * bool(each.artifacts)
-            + "".join(f"\n    Not removed, since it is the launcher's: {path}" for path in each.artifacts_kept[:3])
-            for each in runs
-        ]
-        lines += [f"Kept for their series' last good pins: {', '.join(kept)}"] if kept else []
-        print(*lines, sep="\n", end="\n" * bool(lines), file=sys.stderr if as_json else sys.stdout, flush=True)
+        lines = [line for each in runs for line in _about(each)]
+        if kept:
+            lines.append(f"Kept for their series' last good pins: {', '.join(kept)}")
+        for line in lines:
+            print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
         question = f"Remove the folders of {count(len(runs), 'run')}?"
         agreed = bool(runs) and (yes or (sys.stdin.isatty() and typer.confirm(question, err=True)))
         problems = list(remove(store, runs)) if agreed else []
@@ -57,3 +57,14 @@ def clean(
     else:
         print(f"Removed the folders of {count(len(removed), 'run')}." if runs else "There is nothing to remove.")
     raise typer.Exit(Exit.UNREACHABLE if problems else Exit.DONE)
+
+
+def _about(run: "OldRun") -> Iterator[str]:
+    line = f"{run.ended_at[:10]}  {run.folder}"
+    if run.cluster_folder:
+        line += f"  {run.cluster}:{run.cluster_folder}"
+    if run.artifacts:
+        line += f"  with {count(run.artifacts, 'artifact')} ({in_bytes(run.artifact_bytes)})"
+    yield line
+    for path in run.artifacts_kept[:3]:
+        yield f"    Not removed, since it is the launcher's: {path}"

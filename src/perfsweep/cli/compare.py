@@ -15,6 +15,7 @@ from perfsweep.errors import InputError
 _FIELDS = (
     "metric",
     "unit",
+    "cases",
     "choices",
     "gains",
     "comparisons",
@@ -55,8 +56,8 @@ def compare(
     """Say which variant to use, from a table or from logs."""
     from perfsweep.judge.of_rows import Flags, results_of_rows
     from perfsweep.measure.tables import csvfile, trials
-    from perfsweep.report import markdown, terminal
-    from perfsweep.report.layout import spaced
+    from perfsweep.report.run import as_markdown, as_text
+    from perfsweep.report.terminal import spaced
     from perfsweep.sweep.measure import Measure
     from perfsweep.sweep.mistakes import validate
     from perfsweep.sweep.yamlfile import Document
@@ -90,11 +91,11 @@ def compare(
     if as_json:
         print_json({name: value for name, value in asdict(results).items() if name in _FIELDS})
     elif form == "markdown":
-        print(markdown.render(results), end="")
+        print(as_markdown(results), end="")
     else:
-        told = ["Less is taken as better. For a throughput, add --higher-is-better."] * (
-            results.metric == "value" and not (results.higher_is_better or (of_the_run and of_the_run.rules))
-        )
+        told = []
+        if results.metric == "value" and not (results.higher_is_better or (of_the_run and of_the_run.rules)):
+            told.append("Less is taken as better. For a throughput, add --higher-is-better.")
         if rows[0].block is None:
             told.append("The trials are unpaired. If some ran together, add a `block` column, or for logs --paired.")
-        print_answer(spaced([terminal.render(results)], [Text(line, "dim") for line in told]))
+        print_answer(spaced([as_text(results)], [Text(line, "dim") for line in told]))

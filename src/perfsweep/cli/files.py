@@ -31,7 +31,8 @@ def parse(
     from perfsweep.measure.logs.metrics import PEAK_TFLOPS, Setting
     from perfsweep.measure.logs.reader import read_log
     from perfsweep.measure.logs.suggestions import suggest
-    from perfsweep.report.log import describe, render
+    from perfsweep.report import terminal
+    from perfsweep.report.log import describe, document
     from perfsweep.sweep.measure import Measure
     from perfsweep.sweep.mistakes import validate
     from perfsweep.sweep.yamlfile import Document
@@ -54,7 +55,7 @@ def parse(
     if as_json:
         print_json(facts | {"suggestions": [asdict(each) for each in found]})
         return
-    print_answer(render(facts))
+    print_answer(terminal.render(document(facts)))
     if found:
         print("\nThese figures repeat in the log, the likeliest first. Paste one into the sweep:")
     # A line that rich had wrapped could not be pasted.
@@ -67,7 +68,7 @@ def job(
     as_json: AsJson = False,
 ) -> None:
     """Read Slurm's saved records of jobs."""
-    from perfsweep.report.layout import table
+    from perfsweep.report.terminal import table
     from perfsweep.slurm.queue import fold_nodes
     from perfsweep.slurm.records import read_records
     from perfsweep.slurm.times import say_time

@@ -29,7 +29,7 @@ def trend(
     from perfsweep.measure.tables.series import from_table
     from perfsweep.report import history_page
     from perfsweep.report import trend as trends
-    from perfsweep.report.layout import draw, spaced
+    from perfsweep.report.terminal import draw, spaced
     from perfsweep.store.database import open_store
 
     smallest = read_percent("--margin", margin) if margin else None

@@ -23,7 +23,7 @@ from perfsweep.judge.model import Results
 from perfsweep.judge.of_run import results_of
 from perfsweep.plan import trees
 from perfsweep.plan.load import RunFlags
-from perfsweep.report import progress
+from perfsweep.report import progress, terminal
 from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
 from perfsweep.store.database import Store, open_store
 from perfsweep.store.lease import is_ours
@@ -32,6 +32,7 @@ from perfsweep.store.tables import Run
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_COUNTS = 60
+_MOST_JOBS = 10
 
 
 def launch(
@@ -120,7 +121,8 @@ def _redrawn_table(store: Store, run_id: str) -> Iterator[None]:
         if time.monotonic() > drawn + 1:
             run = _run_so_far(store, run_id)
             spinner.update(text=Text(progress.tally(run) if run else "Starting Prefect"))
-            view, drawn = Group(spinner, progress.open_jobs(run)) if run else spinner, time.monotonic()
+            view = Group(spinner, terminal.render([progress.sheet(run, most=_MOST_JOBS)])) if run else spinner
+            drawn = time.monotonic()
         return view
 
     with Live(console=err, get_renderable=draw, transient=True, refresh_per_second=4, redirect_stdout=False):

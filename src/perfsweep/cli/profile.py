@@ -76,7 +76,8 @@ def profile(
         about = asdict(found)
         print_json((about.pop("explanation") or {}) | about)
     elif found.explanation:
-        err.print(Text(f"{found.case}:\n" * bool(found.case)), end="")
+        if found.case:
+            err.print(Text(f"{found.case}:"))
         _print(found.explanation, form)
         traces = "".join(f"\n    {each}" for own in found.traces.values() for each in own)
         err.print(Text(f"\nIt is now in the report of {found.of}. The profiles:{traces}", "dim"), soft_wrap=True)
@@ -93,13 +94,13 @@ def _named(text: str) -> tuple[str | None, Path]:
 
 
 def _print(found: "Explanation", form: str) -> None:
-    from perfsweep.report import explanation, markdown
-    from perfsweep.report.layout import spaced
-    from perfsweep.report.pages import pages
+    from perfsweep.report import explanation, html, markdown, terminal
+    from perfsweep.report.document import Title
 
+    blocks = explanation.document(found)
     if form == "markdown":
-        print("\n\n".join(filter(None, markdown.explained(found))))
+        print(markdown.render(blocks), end="")
     elif form == "html":
-        print(pages().get_template("explanation.html.j2").render(found=explanation.shown(found)))
+        print(html.render(explanation.TITLE, [Title(explanation.TITLE), *blocks]))
     else:
-        print_answer(spaced(*explanation.for_the_terminal(found)))
+        print_answer(terminal.render(blocks))

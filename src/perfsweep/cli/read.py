@@ -19,8 +19,8 @@ def runs(
 ) -> None:
     """List runs, the newest first."""
     from perfsweep.judge.of_run import results_of
-    from perfsweep.report.layout import table
     from perfsweep.report.phrases import tally
+    from perfsweep.report.terminal import table
     from perfsweep.store.database import open_store
 
     with open_store() as store:
@@ -57,7 +57,7 @@ def show(
             from perfsweep.cli.watch import follow
 
             follow(store, store.find(name))
-        if not names[1:] and (bisection := store.bisection(names[0])):
+        if len(names) == 1 and (bisection := store.bisection(names[0])):
             print_bisection(bisection_results(store, bisection), as_json=as_json)
         else:
             print_runs([*map(store.find, names)], form, columns or [], as_json=as_json)
@@ -128,7 +128,7 @@ def logs(
         if variant and variant not in plans.variants:
             raise InputError(f"Run {run.id} has no variant `{variant}`. {nearest(variant, plans.variants)}")
 
-        parts = {job_run.id: cluster_label(job_run.cluster_name) * run.is_parent for job_run in run.parts}
+        parts = {part.id: cluster_label(part.cluster_name) if run.is_parent else "" for part in run.parts}
 
         def label_of(block: Block) -> str:
             return joined(parts[block.job.run_id], block.case_label)
@@ -160,9 +160,9 @@ def logs(
             else:
                 if key != previous:
                     which = f"{trial.block}, {trial.variant}" if trial.block.is_whole else str(trial.block)
-                    print(
-                        f"{chr(10) if previous else ''}==> {joined(parts[job.run_id], which)} (job {job.slurm_id}) <=="
-                    )
+                    if previous:
+                        print()
+                    print(f"==> {joined(parts[job.run_id], which)} (job {job.slurm_id}) <==")
                 sys.stdout.write(piece.text)
                 sys.stdout.flush()
             previous = key

@@ -5,7 +5,6 @@ from dataclasses import asdict
 from typing import NoReturn
 
 import typer
-from rich.console import Group
 from rich.text import Text
 
 from perfsweep.cli.output import err, print_answer, print_json
@@ -14,7 +13,7 @@ from perfsweep.judge import gate
 from perfsweep.judge.combined import side_by_side
 from perfsweep.judge.model import Results
 from perfsweep.judge.of_run import results_of
-from perfsweep.report import html, markdown, progress, terminal
+from perfsweep.report.run import as_html, as_markdown, as_text
 from perfsweep.store.database import open_store
 from perfsweep.store.tables import Run
 
@@ -26,16 +25,13 @@ def print_runs(
     if as_json:
         print_json(asdict(results))
     elif form == "markdown":
-        print(markdown.render(results, columns=columns), end="")
+        print(as_markdown(results, columns), end="")
     elif form == "html":
-        if runs[1:] or columns:
+        if len(runs) > 1 or columns:
             raise InputError("A report is of one run, with all its metrics. For one table, use --format markdown.")
-        print(html.render(runs[0], results))
-    elif results.state == "running" and not runs[1:]:
-        jobs = Text(), Text(progress.tally(runs[0])), progress.open_jobs(runs[0])
-        print_answer(Group(terminal.render(results, columns), *jobs))
+        print(as_html(runs[0], results))
     else:
-        print_answer(terminal.render(results, columns))
+        print_answer(as_text(results, columns, runs[0] if len(runs) == 1 else None))
 
 
 def conclude(results: Results, conditions: Sequence[str], form: str, *, as_json: bool) -> NoReturn:

@@ -29,7 +29,8 @@ def plan(
 ) -> None:
     """Show what a sweep would run, and the most that it can cost."""
     from perfsweep.plan.load import RunFlags, load_plans
-    from perfsweep.report.plan import describe, expected_gpu_hours, render
+    from perfsweep.report import terminal
+    from perfsweep.report.plan import describe, document, expected_gpu_hours
 
     flags = RunFlags(
         variants or [], repeats, aa, cases or [], slurm or [], vary or [], configs or [], args or [], stop_after
@@ -38,7 +39,7 @@ def plan(
     if as_json:
         print_json(describe(loaded, expected_gpu_hours(loaded)))
     else:
-        print_answer(render(loaded, expected_gpu_hours(loaded)))
+        print_answer(terminal.render(document(loaded, expected_gpu_hours(loaded))))
 
 
 def run(

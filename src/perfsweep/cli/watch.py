@@ -10,8 +10,8 @@ from rich.text import Text
 from perfsweep.admin.watching import TrialWatcher
 from perfsweep.cli.output import err
 from perfsweep.judge.of_run import results_of
-from perfsweep.report import phrases, progress
-from perfsweep.report.layout import spaced
+from perfsweep.report import phrases, progress, terminal
+from perfsweep.report.document import Block, Paragraph, Title
 from perfsweep.store.database import Store
 from perfsweep.store.lease import is_driven
 from perfsweep.store.snapshot import stored_plan
@@ -50,12 +50,10 @@ def _goes_on(run: Run) -> bool:
 
 
 def _view(run: Run, far: dict[str, str]) -> RenderableType:
-    return spaced(
-        [Text(f"{run.name} on {run.cluster_name}, run {run.id}. {progress.tally(run)}", "bold")],
-        [progress.open_jobs(run, far, _MOST_JOBS)],
-        [
-            Text(f"So far: {each}")
-            for each in phrases.opening(results_of(run), most=8)
-            if any(job.ended_at for part in run.parts for job in part.jobs)
-        ],
-    )
+    blocks: list[Block] = [
+        Title(f"{run.name} on {run.cluster_name}, run {run.id}. {progress.tally(run)}"),
+        progress.sheet(run, far, _MOST_JOBS),
+    ]
+    if any(job.ended_at for part in run.parts for job in part.jobs):
+        blocks += [Paragraph(f"So far: {each}") for each in phrases.opening(results_of(run), most=8)]
+    return terminal.render(blocks)

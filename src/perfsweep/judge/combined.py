@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
-from perfsweep.judge.model import Curve, JobResult, Part, Results, State
+from perfsweep.judge.model import CaseResult, Curve, JobResult, Part, Results, State
+from perfsweep.plan.grid import label
 from perfsweep.plan.several import by_whom, joined
 
 #: The state of the whole is the first of these that any of its runs has.
 _STATES: Sequence[State] = ("running", "cancelled", "refused", "interrupted", "failed", "no data", "done")
 _BY_CASE = (
     *("variants", "comparisons", "trials", "jobs", "rankings", "axes", "noise", "series", "flips"),
-    *("choices", "gains", "curves", "scaling", "references", "search", "profiles"),
+    *("choices", "gains", "curves", "scaling", "references", "search", "profiles", "cases"),
 )
 
 
@@ -19,18 +20,17 @@ def side_by_side(runs: Sequence[Results]) -> Results:
     """Their cases are told apart by the cluster if that is enough, and else by the run."""
     if len(runs := [*{each.run_id: each for each in runs}.values()]) == 1:
         return runs[0]
-    by_cluster = len({each.cluster for each in runs}) == len(runs) and not any(each.runs for each in runs)
-    if by_cluster:
+    if len({each.cluster for each in runs}) == len(runs) and not any(each.runs for each in runs):
         return combine("cluster", {each.cluster: each for each in runs})
     return combine("run", {each.run_id: each for each in runs})
 
 
-def combine(key: str, named: Mapping[str, Results], statuses: Mapping[str, int] = {}) -> Results:
-    """A run's cases get `key`=NAME before their labels. `statuses` are the exit statuses of its errors, by run id."""
+def combine(key: Literal["cluster", "run"], named: Mapping[str, Results], statuses: Mapping[str, int] = {}) -> Results:
+    """`named` are by their value of `key`. `statuses` are the exit statuses of their errors, by run id."""
     every = [*named.values()]
     first = next((each for each in every if any(variant.n for variant in each.variants)), every[0])
     lists: dict[str, Any] = {
-        field: [_labelled(item, key, name) for name, each in named.items() for item in getattr(each, field)]
+        field: [_as_part(item, key, name) for name, each in named.items() for item in getattr(each, field)]
         for field in _BY_CASE
     }
     is_one_source = len({commit for each in every for commit in each.commits.items()}) == len(
@@ -61,7 +61,7 @@ def combine(key: str, named: Mapping[str, Results], statuses: Mapping[str, int] 
             Part(
                 each.run_id,
                 each.cluster,
-                f"{key}={name}",
+                label({key: name}),
                 each.state,
                 each.gpu_hours,
                 each.error,
@@ -72,10 +72,12 @@ def combine(key: str, named: Mapping[str, Results], statuses: Mapping[str, int] 
     )
 
 
-def _labelled(item: Any, key: str, name: str) -> Any:
-    label = f"{key}={name}"
+def _as_part(item: Any, key: str, name: str) -> Any:
+    prefix = label({key: name})
+    if isinstance(item, CaseResult):
+        return replace(item, label=joined(prefix, item.label), part={key: name, **item.part})
     if isinstance(item, Curve):
-        item = replace(item, cases=[joined(label, each) for each in item.cases])
+        item = replace(item, cases=[joined(prefix, each) for each in item.cases])
     if isinstance(item, JobResult):
         item = replace(item, label=f"{name}, {item.label}")
-    return replace(item, case=joined(label, item.case))
+    return replace(item, case=joined(prefix, item.case))

@@ -3,11 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby, pairwise
 
 from perfsweep.judge.advice import Advice
 from perfsweep.judge.choice import choose, gains
-from perfsweep.judge.model import Crossover, Curve
+from perfsweep.judge.model import CaseResult, Crossover, Curve
+from perfsweep.plan.grid import label, params_in
 from perfsweep.stats.compare import Verdict
 from perfsweep.wording import in_bytes, percent
 
@@ -16,18 +18,20 @@ _MOST_CROSSOVERS = 3
 
 
 def curves(case: Advice) -> Iterator[Curve]:
-    by = (case.measure and case.measure.by) or "size"
-    groups: dict[str, dict[str, Advice]] = defaultdict(dict)
-    for label, row in case.by_row.items():
-        name, _, at = label.partition(f"{by}=") if label.startswith(f"{by}=") else label.partition(f",{by}=")
-        groups[name][at] = row
-    for name, own in groups.items():
+    by = _by(case)
+    groups: dict[tuple[tuple[str, str], ...], dict[str, Advice]] = defaultdict(dict)
+    for stored, row in case.by_row.items():
+        columns = _columns(stored, by)
+        at = columns.pop(by)
+        groups[tuple(columns.items())][at] = row
+    for shared, own in groups.items():
         is_ordered = all(map(math.isfinite, map(as_number, own)))
         rows = {at: own[at] for at in (sorted(own, key=as_number) if is_ordered else own)}
         crossovers = [*_crossovers(rows)] if is_ordered else []
         yield Curve(
             case=case.case,
-            name=name,
+            name=label(dict(shared)),
+            shared=dict(shared),
             by=by,
             at=[*rows],
             values={each: [row.variant(each).value for row in rows.values()] for each in case.feasible},
@@ -37,6 +41,24 @@ def curves(case: Advice) -> Iterator[Curve]:
             ),
             cases=[row.case for row in rows.values()] if case.judged != [case] else [],
         )
+
+
+def with_its_rows(case: CaseResult, advice: Advice) -> list[CaseResult]:
+    """The case, and each row of its table that has a choice of its own."""
+    if advice.judged == [advice]:
+        return [case]
+    rows = (replace(case, label=row.case, row=_columns(stored, _by(advice))) for stored, row in advice.by_row.items())
+    return [case, *rows]
+
+
+def _by(case: Advice) -> str:
+    return (case.measure and case.measure.by) or "size"
+
+
+def _columns(stored: str, by: str) -> dict[str, str]:
+    """A trial's facts have each row under one key, such as collective=all_reduce,size=1024. `by` comes last."""
+    shared, _, at = f",{stored}".partition(f",{by}=")
+    return params_in(shared.removeprefix(",")) | {by: at}
 
 
 def as_number(at: str) -> float:

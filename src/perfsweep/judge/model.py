@@ -18,6 +18,23 @@ State = Literal["running", "interrupted", "cancelled", "refused", "failed", "no 
 
 
 @dataclass(frozen=True)
+class CaseResult:
+    #: What every other part of the results has as its `case`.
+    label: str
+    cluster: str = ""
+    params: dict[str, str] = field(default_factory=dict)
+    #: With `measure.by`, the row of the benchmark's table.
+    row: dict[str, str] = field(default_factory=dict)
+    #: Among several, the `run` or the `cluster` that it belongs to, or both.
+    part: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """All that names it."""
+        return [*self.part.items(), *self.params.items(), *self.row.items()]
+
+
+@dataclass(frozen=True)
 class TrialResult:
     case: str
     variant: str
@@ -209,6 +226,8 @@ class Curve:
     summary: str
     #: Each row's `case` in the choices and comparisons. Empty unless `measure.by` asked for those.
     cases: list[str]
+    #: What `name` says, by the column.
+    shared: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -481,6 +500,8 @@ class Results:
     search: list[SearchResult] = field(default_factory=list)
     #: Their GPU-hours are part of `gpu_hours`. A profile's own results have itself here, and no verdict.
     profiles: list[ProfileResult] = field(default_factory=list)
+    #: Every case, and after it those that are the rows of its table.
+    cases: list[CaseResult] = field(default_factory=list)
 
     @property
     def is_a_profile(self) -> bool:
@@ -489,6 +510,13 @@ class Results:
     @property
     def state_in_words(self) -> str:
         return "paused" if self.state == "interrupted" and PAUSED in (self.error or "") else self.state
+
+    def case(self, label: str) -> CaseResult:
+        return self._cases.get(label) or CaseResult(label, self.cluster)
+
+    @cached_property
+    def _cases(self) -> dict[str, CaseResult]:
+        return {each.label: each for each in self.cases}
 
     def side_metric(self, name: str) -> Metric:
         known = self.metrics.get(name) or BUILT_IN.get(name)

@@ -9,7 +9,8 @@ from perfsweep.judge import verdicts, work
 from perfsweep.judge.advice import Advice
 from perfsweep.judge.bad_nodes import bad_nodes
 from perfsweep.judge.caveats import NOT_SHOWN, OVER_LIMIT, SAME_AS_BASELINE, Caveat
-from perfsweep.judge.model import Results, TrialResult
+from perfsweep.judge.curves import with_its_rows
+from perfsweep.judge.model import CaseResult, Results, TrialResult
 from perfsweep.measure.observation import Observation
 from perfsweep.measure.tables.results_csv import OfTheRun
 from perfsweep.outcomes import Status
@@ -77,6 +78,9 @@ def results_of_rows(
             for row in measured
         ],
         bad_nodes=bad_nodes(None, advice),
+        cases=[
+            found for each in advice for found in with_its_rows(CaseResult(each.case, "", params_in(each.case)), each)
+        ],
         noise=verdicts.noises(advice),
         **verdicts.answers(advice, {name: params_in(name) for name in names}),
     )

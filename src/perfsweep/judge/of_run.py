@@ -17,7 +17,9 @@ from perfsweep.judge.advice import Advice
 from perfsweep.judge.bad_nodes import about_bad_nodes, bad_nodes
 from perfsweep.judge.case import CaseTrials, cases_of, screened_cases
 from perfsweep.judge.combined import combine
+from perfsweep.judge.curves import with_its_rows
 from perfsweep.judge.model import (
+    CaseResult,
     ComparisonResult,
     Flip,
     JobResult,
@@ -97,6 +99,11 @@ def _of_one(run: Run) -> Results:
         margin_pct=plan.sweep.margin,
         gpu_hours=stored_pins(run).gpu_hours + sum(each.gpu_hours or 0.0 for each in spenders),
         profiles=profiles,
+        cases=[
+            found
+            for each in cases
+            for found in with_its_rows(CaseResult(each.case.label, run.cluster_name, each.case.params), each.advice)
+        ],
         folder=str(home.run_folder(run.id)),
         notes=[
             *([] if run.imported_from else plan.warnings(stored_limits(run).seconds, stored_node_sizes(run))),

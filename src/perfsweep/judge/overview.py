@@ -25,6 +25,8 @@ class CaseOverview:
     tried: int | None = None
     #: Whether its choice is another than the sweep's baseline.
     is_a_change: bool = False
+    #: Its label, without what all the cases share.
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ def overview_of(results: Results) -> Overview:
     for comparison in results.comparisons:
         compared[comparison.case].append(comparison)
     searches = {each.case: each for each in results.search}
+    names = short_names(results)
     over = {each.case for each in results.variants if each.is_baseline and "broken" in each.limits.values()}
     cases = [
         CaseOverview(
@@ -55,11 +58,23 @@ def overview_of(results: Results) -> Overview:
             searches[each.case].of if each.case in searches else sizes[each.case],
             searches[each.case].tried if each.case in searches else None,
             bool(each.variant) and not each.is_baseline,
+            names[each.case],
         )
         for each in results.choices
     ]
     regressions = sum(each.status == "regression" for each in results.series)
     return Overview(results.state_in_words, results.gpu_hours, cases, regressions, results.aa)
+
+
+def short_names(results: Results) -> dict[str, str]:
+    """By the label of each case that has a choice: that label, without what they all share."""
+    cases = [results.case(each.case) for each in results.choices]
+    uses = Counter(pair for each in cases for pair in each.pairs)
+    names = {}
+    for each in cases:
+        own = [f"{key}={value}" for key, value in each.pairs if uses[key, value] < len(cases)]
+        names[each.label] = ",".join(own) or each.label
+    return names
 
 
 def _caveats(

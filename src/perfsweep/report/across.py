@@ -1,17 +1,16 @@
 """Several clusters or runs in one table: a row for each comparison, with the choice and the metrics beside it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from perfsweep.errors import InputError
-from perfsweep.judge.model import ComparisonResult, Results, VariantResult
-from perfsweep.plan.grid import params_in
+from perfsweep.judge.model import CaseResult, ComparisonResult, Results, VariantResult
 from perfsweep.report import metric_sheets, sheets
-from perfsweep.report.layout import Cell, Sheet
+from perfsweep.report.document import Cell, Sheet
 from perfsweep.report.phrases import change_and_interval, metric_name
 from perfsweep.sweep.built_in import BUILT_IN, MEMORY, SPEEDS, in_words
 from perfsweep.sweep.values import nearest
-from perfsweep.wording import quantity
+from perfsweep.wording import scaled
 
 #: With more parameters that differ between the cases, they share one column.
 _MOST_KEYS = 4
@@ -23,54 +22,59 @@ def one_table(results: Results, columns: Sequence[str] = ()) -> Sheet:
     variants, compared = defaultdict(list), {(each.case, each.variant): each for each in results.comparisons}
     for each in results.variants:
         variants[each.case].append(each)
-    keys, names = _keys([*variants]), _read(results, columns) or _usual(results)
+    keys, names = _keys([*map(results.case, variants)]), _read(results, columns) or _usual(results)
     numeric = [metric_name(results), "change", "95% interval"]
-    headings = [in_words(name) for name in names]
-    sheet = Sheet([*keys, "choice", "compared", *numeric, "verdict", *headings], [*numeric, *headings])
+    headings = [_heading(name, variants.values()) for name in names]
+    first = ["case"] if keys is None else keys
+    columns = [*first, "choice", "compared", *numeric, "verdict", *headings]
+    sheet = Sheet(columns, [*numeric, *headings], kind="across", named=keys or ())
     for choice in results.choices:
-        own, pairs = variants[choice.case], params_in(choice.case)
+        own, pairs = variants[choice.case], dict(results.case(choice.case).pairs)
         baseline = next((each for each in own if each.is_baseline), None)
-        where = [Cell(choice.case if key == "case" and key not in pairs else pairs.get(key, "")) for key in keys]
+        where = [choice.case] if keys is None else [pairs.get(key, "") for key in keys]
         chosen = Cell(choice.variant, "chosen") if choice.variant else Cell("none", "warning")
         for at, each in enumerate([each for each in own if each is not baseline] or own):
             comparison = compared.get((each.case, each.variant))
             sides = [baseline, each] if baseline and comparison else [each]
             figures = change_and_interval(comparison.change_pct, comparison.interval_pct) if comparison else ("", "")
-            texts = _arrow([side.variant for side in sides]), _values(sides), *figures
-            verdict = sheets.verdict(each, comparison, sheet) if own[1:] or each.infeasible else Cell("")
+            texts = " \u2192 ".join(side.variant for side in sides), _values(sides), *figures
+            verdict = sheets.verdict(each, comparison, sheet) if len(own) > 1 or each.infeasible else Cell("")
             beside = [_metric(results, name, sides, comparison) for name in names]
-            sheet.rows.append([*where, Cell("") if at else chosen, *map(Cell, texts), verdict, *beside])
-    if "memory" in names and (kinds := {_memory(own) for own in variants.values()} - {""}):
-        kind = " or ".join(_KINDS[name] for name in MEMORY if name in kinds)
-        sheet.headings[-len(names) + names.index("memory")] = heading = f"memory ({kind})"
-        sheet.numeric.append(heading)
-    if len(pairs_compared := {(each.baseline, each.variant) for each in results.comparisons}) == 1 and len(
-        sheet.rows
-    ) == len(compared):
+            sheet.rows.append([*map(Cell, where), Cell("") if at else chosen, *map(Cell, texts), verdict, *beside])
+    pairs_compared = {(each.baseline, each.variant) for each in results.comparisons}
+    if len(pairs_compared) == 1 and len(sheet.rows) == len(compared):
         [(baseline_name, name)] = pairs_compared
         sheet.caption = f"Each pair of figures is {baseline_name} \u2192 {name}. The verdict is on {name}."
         return sheet.without("compared")
     return sheet
 
 
-def _keys(cases: Sequence[str]) -> list[str]:
-    """The parameters that tell the cases apart."""
-    pairs = [*map(params_in, cases)]
+def _keys(cases: Sequence[CaseResult]) -> list[str] | None:
+    """The parameters that tell the cases apart. None when they are too many for a column each."""
+    pairs = [dict(each.pairs) for each in cases]
     keys: list[str] = []
 
     def kinds(names: Sequence[str]) -> int:
         return len({tuple(map(own.get, names)) for own in pairs})
 
     for key in dict.fromkeys(key for own in pairs for key in own):
-        keys += [key] * (len(pairs) == 1 or kinds([*keys, key]) > kinds(keys))
-    return keys if len(keys) <= _MOST_KEYS else ["case"]
+        if len(pairs) == 1 or kinds([*keys, key]) > kinds(keys):
+            keys.append(key)
+    return keys if len(keys) <= _MOST_KEYS else None
+
+
+def _heading(name: str, cases: Iterable[Sequence[VariantResult]]) -> str:
+    if name == "memory" and (kinds := {*map(_memory, cases)} - {""}):
+        return f"memory ({' or '.join(_KINDS[each] for each in MEMORY if each in kinds)})"
+    return in_words(name)
 
 
 def _usual(results: Results) -> list[str]:
     known = {name for each in results.variants for name in each.metrics} - {results.metric}
     speed = [name for name in ("tflops_per_gpu", "tokens_per_s_per_gpu") if name in known][:1]
     latency = [name for name in ("p99_ttft_ms", "p99_tpot_ms") if name in known]
-    return [*dict.fromkeys([*speed, *latency, *results.metrics, *["memory"] * bool(known & {*MEMORY})])]
+    memory = ["memory"] if known & {*MEMORY} else []
+    return [*dict.fromkeys([*speed, *latency, *results.metrics, *memory])]
 
 
 def _read(results: Results, columns: Sequence[str]) -> list[str]:
@@ -91,23 +95,23 @@ def _memory(variants: Sequence[VariantResult]) -> str:
 
 def _values(sides: Sequence[VariantResult]) -> str:
     largest = max(each.value or 0 for each in sides)
-    return _arrow([quantity(each.value, each.unit, largest) if each.value else "" for each in sides], has_units=True)
+    return _arrow([scaled(each.value, each.unit, largest) if each.value else ("", "") for each in sides])
 
 
 def _metric(results: Results, name: str, sides: Sequence[VariantResult], comparison: ComparisonResult | None) -> Cell:
     name = _memory(sides) if name == "memory" else name
-    text = _arrow([metric_sheets.figure(results, name, each.metrics.get(name)) for each in sides], has_units=True)
+    text = _arrow([metric_sheets.number_and_unit(results, name, each.metrics.get(name)) for each in sides])
     if any(each.limits.get(name) == "broken" for each in sides):
         return Cell(text, "alarm")
     change = comparison.metrics.get(name) if comparison else None
     return Cell(text, "warning" if change and change.verdict == "worse" and name not in SPEEDS else "")
 
 
-def _arrow(texts: Sequence[str], *, has_units: bool = False) -> str:
-    """A unit that both have is given once."""
-    if not any(texts):
+def _arrow(figures: Sequence[tuple[str, str]]) -> str:
+    """Each is a number and its unit. A unit that both have is given once."""
+    if not any(number for number, _ in figures):
         return ""
-    first, *rest = (text or "?" for text in texts)
-    if has_units and rest and first.partition(" ")[2] == rest[0].partition(" ")[2]:
-        first = first.partition(" ")[0]
-    return " \u2192 ".join([first, *rest])
+    texts = [f"{number} {unit}".strip() or "?" for number, unit in figures]
+    if len(figures) == 2 and figures[0][1] == figures[1][1]:
+        texts[0] = figures[0][0] or "?"
+    return " \u2192 ".join(texts)

@@ -1,16 +1,33 @@
-"""A bisection's results, as a sentence and a table."""
+"""A bisection's results, as a sentence and a document."""
 
 from collections.abc import Callable
 
 from perfsweep.hints import Hint
-from perfsweep.report.layout import Cell, Sheet
+from perfsweep.report.document import Block, Cell, Paragraph, Sheet, Title
 from perfsweep.report.phrases import change_and_interval
 from perfsweep.strategies.bisect.progress import BisectionResults
 from perfsweep.strategies.bisect.search import short
 from perfsweep.wording import count
 
 
+def document(
+    found: BisectionResults, link: Callable[[str], str] = lambda run_id: "", *, is_running: bool = False
+) -> list[Block]:
+    """`link` gives the address of a run's report."""
+    return [
+        Title(_sentence(found, is_running=is_running)),
+        Paragraph(hint=_hint(found, is_running=is_running)),
+        _steps(found, link),
+        Paragraph(f"{found.gpu_hours:,.2f} GPU-hours.", "quiet"),
+    ]
+
+
 def answer(found: BisectionResults, *, is_running: bool = False) -> str:
+    sentence, hint = _sentence(found, is_running=is_running), _hint(found, is_running=is_running)
+    return f"{sentence} {hint}" if hint else sentence
+
+
+def _sentence(found: BisectionResults, *, is_running: bool) -> str:
     good, left = short(found.last_good), [*map(short, found.candidates)]
     among = f"one of {', '.join(left)}" if len(left) < 6 else f"one of the {len(left)} from {left[0]} to {left[-1]}"
     return {
@@ -19,22 +36,26 @@ def answer(found: BisectionResults, *, is_running: bool = False) -> str:
         "narrowed": f"The first slow {found.param} is {among}. Those before {left[-1]} could not be judged.",
         "no difference": f"{left[-1]} is not slower than {good}, so there is nothing to search for.",
         "failed": f"The two ends could not be compared: {found.steps[-1].detail if found.steps else ''}.",
-        "over budget": f"The budget ran out. If there is a first slow {found.param}, it is {among}. "
-        f"{Hint('bisect', found.run_id, {'budget': 'MORE'})}",
-        "unfinished": f"Running: {count(len(left), 'value')} left."
-        if is_running
-        else f"Not finished: {count(len(left), 'value')} left. {Hint('bisect', found.run_id)}",
+        "over budget": f"The budget ran out. If there is a first slow {found.param}, it is {among}.",
+        "unfinished": f"{'Running' if is_running else 'Not finished'}: {count(len(left), 'value')} left.",
     }[found.state]
 
 
-def sheet(found: BisectionResults, link: Callable[[str], str] = lambda run_id: "") -> Sheet:
-    """`link` gives the address of a run's report."""
+def _hint(found: BisectionResults, *, is_running: bool) -> Hint | None:
+    if found.state == "over budget":
+        return Hint("bisect", found.run_id, {"budget": "MORE"})
+    if found.state == "unfinished" and not is_running:
+        return Hint("bisect", found.run_id)
+    return None
+
+
+def _steps(found: BisectionResults, link: Callable[[str], str]) -> Sheet:
     numeric = ["change", "95% interval", "n"]
-    made = Sheet([found.param, *numeric, "outcome", "run"], numeric)
+    made = Sheet([found.param, *numeric, "outcome", "run"], numeric, named=[found.param])
     for each in found.steps:
         change, interval = change_and_interval(each.change_pct, each.interval_pct)
         tone = {"good": "faster", "bad": "slower"}.get(each.outcome, "warning")
-        outcome = Cell(each.outcome, tone, made.mark([each.detail] if each.detail else []))
+        outcome = Cell(each.outcome, tone, made.mark([each.detail]))
         made.rows.append(
             [
                 *map(Cell, (short(each.value), change, interval, str(each.n))),

@@ -8,10 +8,11 @@ from typing import Any
 
 from perfsweep.judge.caveats import with_caveats
 from perfsweep.judge.model import ComparisonResult, Results
+from perfsweep.judge.overview import short_names
 from perfsweep.measure.observation import Metric
 from perfsweep.report import labels, svg
 from perfsweep.report.pages import AMBER, BLUE, GREEN, GREY, PALE, RED
-from perfsweep.report.phrases import is_in_doubt, moment
+from perfsweep.report.phrases import is_in_doubt, moment, with_its_unit
 from perfsweep.sweep.built_in import MEMORY, in_words
 from perfsweep.wording import percent
 
@@ -36,7 +37,7 @@ def effects(results: Results, width: float = 9.4) -> str:
     pixels, margin = 96 * width, results.margin_pct
     every = [each.variant for each in results.variants] + [each.variant for each in shown]
     names = labels.short(every, lambda name: svg.shorten(name, 0.38 * pixels))
-    cases = labels.of_cases(each.case for each in shown)
+    cases = short_names(results)
     notes = [
         svg.shorten(f"{percent(each.change_pct or 0, '+')}% \u00b7 {with_caveats(each)}", 0.4 * pixels)
         for each in shown
@@ -116,8 +117,7 @@ def course(results: Results, case: str, trials: Mapping[str, Sequence[Mapping[st
     # Unlike metrics cannot share an axis.
     metrics = [*{results.metric_of(case, name) for name in colours}]
     if len(metrics) == 1 and any(len(facts.get("curve", ())) > 1 for _, facts in every):
-        title = metrics[0].words.capitalize() + (f" ({metrics[0].unit})" if metrics[0].unit else "")
-        panels.append(_by_step(every, "curve", title))
+        panels.append(_by_step(every, "curve", with_its_unit(metrics[0].words.capitalize(), metrics[0].unit)))
     if any(facts.get("losses") for _, facts in every):
         panels.append(_by_step(every, "losses", "Loss"))
     if any(by_kind[kind]):
@@ -136,7 +136,8 @@ def timeline(results: Results, width: float) -> str:
     length = max(1, (max(map(max, times)) - origin).total_seconds())
     unit, seconds = ("hours", 3_600) if length > 10_800 else ("minutes", 60) if length > 180 else ("seconds", 1)
     named = jobs if len(jobs) <= 30 else []
-    names = [svg.shorten(f"{job.label} \u00b7 " * (width > 600) + f"job {job.job_id}", 0.45 * width) for job in named]
+    names = [f"{job.label} \u00b7 job {job.job_id}" if width > 600 else f"job {job.job_id}" for job in named]
+    names = [svg.shorten(name, 0.45 * width) for name in names]
     x = svg.Scale([0, length / seconds], 16 + max(map(svg.text_width, names), default=0), width - 16, pad=0.01)
     pitch, bottom = 20 * min(1, 30 / len(jobs)), 36 + 20 * min(len(jobs), 30)
     parts = [svg.text(x.start - 8, 42 + pitch * row, name, "end") for row, name in enumerate(names)]
@@ -146,7 +147,7 @@ def timeline(results: Results, width: float) -> str:
         parts.append(svg.line([(sent, y), (started, y)], THE_REST, thickness))
         # At least two pixels long, so that the shortest job still shows.
         parts.append(svg.line([(started, y), (max(ended, started + 2), y)], colour, thickness))
-    kinds = {"in the queue": THE_REST, "running": BLUE} | ({"failed": RED} if RED in colours else {})
+    kinds = {"in the queue": THE_REST, "running": BLUE} | ({"a trial failed": RED} if RED in colours else {})
     for at, (name, colour) in enumerate(kinds.items()):
         left = width / 2 + 112 * (at - len(kinds) / 2)
         parts += [svg.line([(left, 14), (left + 16, 14)], colour, 8), svg.text(left + 22, 14, name, colour=svg.INK)]
@@ -198,7 +199,9 @@ def _by_step(trials: _Trials, key: str, title: str) -> str:
         svg.x_axis(x, _BOTTOM, {at: f"{at:,.0f}" for at in ticks if at.is_integer()}),
         svg.y_axis(left, y, y.ticks(gap=24)),
         svg.text(left, 14, svg.shorten(title, _PANEL - left), colour=svg.INK),
-        svg.text((x.start + x.end) / 2, _BOTTOM + 32, "step" + " (shaded: those that count)" * bool(counted), "middle"),
+        svg.text(
+            (x.start + x.end) / 2, _BOTTOM + 32, "step (shaded: those that count)" if counted else "step", "middle"
+        ),
     ]
     return "".join(parts)
 

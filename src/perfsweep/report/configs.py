@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from perfsweep.plan.pins import Pins, ref_of
 from perfsweep.plan.plan import Plan, Variant
-from perfsweep.report.layout import Cell, Sheet
+from perfsweep.report.document import Cell, Sheet
 from perfsweep.workloads.script.configs import Configs, difference
 
 _MOST_VARIANTS, _MOST_LINES = 24, 20
@@ -41,11 +41,14 @@ def sheet(found: list[Difference]) -> Sheet | None:
         return None
     cases: dict[tuple[str, str, str, tuple[str, ...]], list[str]] = {}
     for each in found:
-        cases.setdefault((each.variant, each.config, each.against or "your file", (*each.lines,)), []).append(each.case)
+        against = "the baseline" if each.against else "your file"
+        cases.setdefault((each.variant, each.config, against, (*each.lines,)), []).append(each.case)
     every = {each.case for each in found}
-    made = Sheet(["case", "variant", "config", "against", "difference"], [])
+    made = Sheet(["case", "variant", "config", "against", "difference"], [], named=["against"])
     for (variant, config, against, lines), labels in cases.items():
-        shown = [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES} more lines"] if lines[_MOST_LINES:] else lines
+        shown = [*lines[:_MOST_LINES]]
+        if len(lines) > _MOST_LINES:
+            shown.append(f"and {len(lines) - _MOST_LINES} more lines")
         which = "all" if {*labels} == every else "; ".join(labels)
         made.rows.append([*map(Cell, (which, variant, config, against)), Cell("\n".join(shown), "lines")])
     return made if len(every) > 1 else made.without("case")

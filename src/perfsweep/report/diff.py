@@ -9,9 +9,10 @@ from perfsweep.history.diff import Change, Diff
 from perfsweep.judge.caveats import CAVEATS
 from perfsweep.judge.side_metrics import worth_showing
 from perfsweep.report import markdown, metric_sheets
-from perfsweep.report.layout import Cell, Sheet, draw, spaced
+from perfsweep.report.document import Cell, Sheet
 from perfsweep.report.phrases import change_and_interval
 from perfsweep.report.sheets import by_case
+from perfsweep.report.terminal import draw, spaced
 from perfsweep.sweep.built_in import in_words
 from perfsweep.wording import listed, quantity
 

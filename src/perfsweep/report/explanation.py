@@ -1,64 +1,34 @@
-"""An explanation as tables and a chart, for the terminal, Markdown and HTML."""
+"""An explanation as a document: its sentence, a chart and two tables."""
 
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from itertools import pairwise
 
-from rich.console import RenderableType
 from rich.text import Text
 
-from perfsweep.judge.model import ProfileResult, Results
 from perfsweep.measure.traces.explaining import EVIDENCE, about_slow_rank
 from perfsweep.measure.traces.model import Explanation
 from perfsweep.report import svg
-from perfsweep.report.layout import Cell, Sheet, draw
+from perfsweep.report.document import Block, Callout, Cell, Charts, Paragraph, Sheet
 from perfsweep.wording import count, in_time
 
 _MOST_CHANGED, _MOST_NEW, _LONGEST_NAME = 8, 5, 90
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d0d7de")
 _SHADES, _STYLES = "\u2588\u2593\u2592\u2591", ("blue", "yellow", "green", "dim")
 _WIDTH, _COLUMNS = 560, 50
+TITLE = "Where the time goes"
 
 
-@dataclass(frozen=True)
-class Shown:
-    summary: str
-    warnings: list[str]
-    remarks: list[str]
-    parts: Sheet
-    kernels: Sheet | None
-    chart: str
-    #: The colour of each part.
-    legend: dict[str, str]
-
-
-def shown(found: Explanation) -> Shown:
-    waits = [f"In {side.name}, {words}." for side in found.sides if (words := about_slow_rank(side))]
+def document(found: Explanation) -> list[Block | None]:
     legend = dict(zip(_part_names(found), _COLOURS, strict=True))
-    return Shown(
-        found.summary, found.warnings, [*waits, EVIDENCE], _parts(found), _kernels(found), _chart(found), legend
-    )
-
-
-def heading(profile: ProfileResult) -> str:
-    return "Where the time goes" + (f" in {profile.case}" if profile.case else "")
-
-
-def latest(results: Results) -> list[ProfileResult]:
-    """A profile that gave no explanation is left out once there is a later one of its case."""
-    last = {(each.case, each.series): each for each in results.profiles}
-    return [each for each in results.profiles if each.explanation or each is last[each.case, each.series]]
-
-
-def for_the_terminal(found: Explanation) -> list[list[RenderableType]]:
-    each = shown(found)
     return [
-        [Text(each.summary, "bold")],
-        [Text(warning, "yellow") for warning in each.warnings],
-        [*_bars(found)],
-        *draw(each.parts),
-        *draw(each.kernels),
-        [*map(Text, each.remarks)],
+        Paragraph(lead=found.summary),
+        *(Callout("warning", Paragraph(each, has_code=True)) for each in found.warnings),
+        Charts([_chart(found)], "A step of each side, split into its parts", "small", legend, [*_bars(found)]),
+        _parts(found),
+        _kernels(found),
+        *(Paragraph(f"In {side.name}, {words}.") for side in found.sides if (words := about_slow_rank(side))),
+        Paragraph(EVIDENCE, "quiet"),
     ]
 
 
@@ -74,7 +44,9 @@ def _headings(found: Explanation) -> list[str]:
 
 
 def _change(microseconds: float) -> Cell:
-    return Cell(f"{'+' * (microseconds > 0)}{in_time(microseconds)}" if abs(microseconds) >= 0.05 else "")
+    if abs(microseconds) < 0.05:
+        return Cell("")
+    return Cell(f"+{in_time(microseconds)}" if microseconds > 0 else in_time(microseconds))
 
 
 def _parts(found: Explanation) -> Sheet:
@@ -87,22 +59,22 @@ def _parts(found: Explanation) -> Sheet:
                 Cell("unknown" if each is None else in_time(each) if each else "none") for each in (before, after)
             )
             sheet.rows.append([Cell(name), *figures, Cell("") if None in (before, after) else _change(after - before)])
-    about = [
-        ", ".join(
-            filter(
-                None,
-                [side.gpu, count(side.ranks, "rank") * (side.ranks > 1), count(side.steps, "step") * bool(side.steps)],
-            )
-        )
-        for side in found.sides
-    ]
-    said = (
-        about[:1]
-        if about[0] == about[1]
-        else [f"{side.name}: {each}" for side, each in zip(found.sides, about, strict=True) if each]
-    )
-    sheet.caption = "; ".join(said) + "." * any(said)
+    about = [_about(side.gpu, side.ranks, side.steps) for side in found.sides]
+    if about[0] != about[1]:
+        sheet.caption = "; ".join(f"{side.name}: {each}" for side, each in zip(found.sides, about, strict=True) if each)
+        sheet.caption += "."
+    elif about[0]:
+        sheet.caption = f"{about[0]}."
     return sheet
+
+
+def _about(gpu: str | None, ranks: int, steps: int) -> str:
+    parts = [gpu] if gpu else []
+    if ranks > 1:
+        parts.append(count(ranks, "rank"))
+    if steps:
+        parts.append(count(steps, "step"))
+    return ", ".join(parts)
 
 
 def _kernels(found: Explanation) -> Sheet | None:
@@ -113,13 +85,14 @@ def _kernels(found: Explanation) -> Sheet | None:
     for each in (*changed[:_MOST_CHANGED], *new[:_MOST_NEW]):
         name = each.name if len(each.name) <= _LONGEST_NAME else f"{each.name[: _LONGEST_NAME - 1]}\u2026"
         times = (
-            Cell(in_time(us) if calls else "none", "baseline" * (not calls))
+            Cell(in_time(us)) if calls else Cell("none", "baseline")
             for us, calls in zip(each.us, each.calls, strict=True)
         )
         calls = " \u2192 ".join(dict.fromkeys(f"{round(number, 1):,g}" for number in each.calls))
         marks = "" if each.status == "changed" else f"({each.status})"
         sheet.rows.append([Cell(name, marks=marks), *times, _change(each.change_us), Cell(calls)])
-    sheet.caption = f"{len(new) - _MOST_NEW:,} smaller ones also appeared or vanished." * (len(new) > _MOST_NEW)
+    if len(new) > _MOST_NEW:
+        sheet.caption = f"{len(new) - _MOST_NEW:,} smaller ones also appeared or vanished."
     return sheet if sheet.rows else None
 
 
@@ -148,5 +121,6 @@ def _chart(found: Explanation) -> str:
             svg.band(8 + start, 8 + end, top, top + 20, colour)
             for (start, end), colour in zip(pairwise(edges), _COLOURS, strict=True)
         ]
-        parts += [svg.text(14 + edges[-1], top + 10, in_time(side.step_us))] if side.step_us else []
+        if side.step_us:
+            parts.append(svg.text(14 + edges[-1], top + 10, in_time(side.step_us)))
     return svg.document(_WIDTH, 104, parts)

@@ -46,7 +46,9 @@ def as_csv(runs: Sequence[Run], *, steps: bool = False) -> str:
     """A parameter whose name is taken gets `param_` before it, and such a metric `metric_`."""
     parts = {part.id: part for run in runs for part in run.parts}
     rows = [row for part in parts.values() for row in _rows(part, steps=steps)]
-    fixed = [*_OF_THE_RUN, *_OF_THE_TRIAL, *_MORE, *("step", "counts") * steps]
+    fixed = [*_OF_THE_RUN, *_OF_THE_TRIAL, *_MORE]
+    if steps:
+        fixed += ["step", "counts"]
     params = {name: f"param_{name}" if name in fixed else name for _, own, _ in rows for name in own}
     taken = {*fixed, *params.values()} - {*_SIZES}
     metrics = {

@@ -12,7 +12,7 @@ from perfsweep.judge.model import Results
 from perfsweep.judge.of_run import results_of
 from perfsweep.measure.tables import results_csv
 from perfsweep.plan.several import joined
-from perfsweep.report import html
+from perfsweep.report.run import as_html
 from perfsweep.store.tables import Run
 
 
@@ -23,7 +23,7 @@ def write(run: Run) -> Results:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "results.json").write_text(as_json(results), encoding="utf-8")
     (folder / "results.csv").write_text(as_csv(run, results), encoding="utf-8", newline="")
-    (folder / "report.html").write_text(html.render(run, results), encoding="utf-8", errors="replace")
+    (folder / "report.html").write_text(as_html(run, results), encoding="utf-8", errors="replace")
     return results
 
 
@@ -37,10 +37,7 @@ def as_csv(run: Run, results: Results) -> str:
 
 def _rows(results: Results, cases: Mapping[str, CaseTrials]) -> Iterator[dict[str, object]]:
     """With `measure.by`, a trial has a row for each row of its table, and each of those is a case."""
-    judged = {
-        label: {joined(label, each.case.removeprefix(own.case.label).lstrip(",")): each for each in own.advice.judged}
-        for label, own in cases.items()
-    }
+    judged = {label: _judged(label, own.advice) for label, own in cases.items()}
     advice = {label: each for own in judged.values() for label, each in own.items()}
     numbers = {(label, name): number for label, each in advice.items() for number, name in enumerate(each.params, 1)}
     rows = {(label, row.variant, row.block): row for label, each in advice.items() for row in each.rows if row.value}
@@ -68,3 +65,10 @@ def _codes_of(advice: Advice, name: str) -> list[str]:
         if each.code and (each.about or variant) == name
     ]
     return [*dict.fromkeys([*found, *(each.code for each in advice.about_limits(name) if each.code)])]
+
+
+def _judged(label: str, case: Advice) -> dict[str, Advice]:
+    """By their labels in the results."""
+    if case.judged == [case]:
+        return {label: case}
+    return {joined(label, row): each for row, each in case.by_row.items()}

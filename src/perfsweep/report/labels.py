@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from itertools import groupby, takewhile
 
 from perfsweep.credentials.blotting import blot
-from perfsweep.plan.grid import pairs_in
 
 #: Names up to this long are read at a glance.
 _SHORT = 20
@@ -33,7 +32,8 @@ def short(names: Iterable[str], fit: Callable[[str], str] = str) -> dict[str, st
     }
     labels = {name: blot(name) if label == _GAP else label for name, label in labels.items()}
     start = len([*takewhile(lambda letters: len({*letters}) == 1, zip(*map(blot, labels), strict=False))])
-    for candidates in (labels, {name: _GAP * bool(start) + blot(name)[start:] for name in labels}):
+    tails = {name: _GAP + blot(name)[start:] if start else blot(name) for name in labels}
+    for candidates in (labels, tails):
         fitted = {name: fit(label) for name, label in candidates.items()}
         if len({*fitted.values()}) == len(fitted):
             return fitted
@@ -42,13 +42,6 @@ def short(names: Iterable[str], fit: Callable[[str], str] = str) -> dict[str, st
         name: fit(f"{label} #{number}") if uses[label] > 1 else label
         for number, (name, label) in enumerate(fitted.items(), 1)
     }
-
-
-def of_cases(cases: Iterable[str]) -> dict[str, str]:
-    """Each case's label without the parameters that all the cases share."""
-    pairs = {label: pairs_in(label) for label in cases}
-    shared = set.intersection(*map(set, pairs.values())) if len(pairs) > 1 else set()
-    return {label: ",".join(each for each in own if each not in shared) or label for label, own in pairs.items()}
 
 
 def _bare(word: str) -> str:

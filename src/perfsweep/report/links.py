@@ -1,4 +1,4 @@
-"""Addresses on the results site."""
+"""The addresses of reports, logs and artifacts."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,15 +22,32 @@ class SiteLinks:
         return self._at(f"runs/{quote(run_id)}/")
 
     def log(self, log: str | None) -> str:
-        return self._at(f"runs/{_below_the_runs(log)}") if log else ""
+        return self._at(f"runs/{_below_the_runs(log)}") if log and self.address else ""
+
+    def file(self, path: str) -> str:
+        """A trial's artifact."""
+        return self.log(path)
 
     def _at(self, path: str) -> str:
         return self.address and f"{self.address.rstrip('/')}/{path}"
 
 
-def log_path(run_id: str, log: str) -> str:
-    """From a run's page, as from its folder. A parent's logs are its children's."""
-    return f"../{_below_the_runs(log)}".removeprefix(f"../{quote(run_id)}/")
+@dataclass(frozen=True)
+class PageLinks:
+    """From a run's page, on the site or in the run's folder. Off the site, it links only to the files beside it."""
+
+    run_id: str
+    on_site: bool
+
+    def report(self, run_id: str) -> str:
+        return f"../{quote(run_id)}/" if self.on_site else ""
+
+    def log(self, log: str | None) -> str:
+        return self.file(log) if self.on_site and log else ""
+
+    def file(self, path: str) -> str:
+        """A parent's files are its children's."""
+        return f"../{_below_the_runs(path)}".removeprefix(f"../{quote(self.run_id)}/")
 
 
 def _below_the_runs(log: str) -> str:

@@ -1,22 +1,20 @@
 """What `perfsweep parse` shows."""
 
+from collections.abc import Iterator
 from typing import Any
-
-from rich.console import Group, RenderableType
-from rich.padding import Padding
-from rich.text import Text
 
 from perfsweep.measure.logs.formats import IN_WORDS
 from perfsweep.measure.logs.metrics import Setting, collectives, finite, full_steps, llmb_figures, metrics
 from perfsweep.measure.logs.reader import Log
 from perfsweep.measure.logs.value import curve, failure_of, measure_log
 from perfsweep.measure.logs.window import counted
-from perfsweep.report.layout import table
+from perfsweep.report.document import Block, Callout, Cell, Code, Paragraph, Section, Sheet
 from perfsweep.sweep.built_in import BUILT_IN
 from perfsweep.sweep.measure import Measure
 from perfsweep.wording import count
 
 _STEP_FIELDS = ("step_time_s", "tflops_per_gpu", "tokens_per_s", "samples_per_s", "loss")
+_OF_LLMB = "llmb-run: mean of 35-44"
 _SHOWN = {
     "step_time_s": ("step time", "{:,.4f} s"),
     "tflops_per_gpu": ("TFLOP/s a GPU", "{:,.2f}"),
@@ -73,29 +71,32 @@ def describe(log: Log, measure: Measure, setting: Setting) -> dict[str, Any]:
     }
 
 
-def render(facts: dict[str, Any]) -> RenderableType:
-    parts: list[RenderableType] = [_heading(facts)]
+def document(facts: dict[str, Any]) -> list[Block]:
     llmb = facts["llmb"] or {}
-    ours = "median of steps {}-{}".format(*facts["window"]) if facts["window"] else "value"
-    columns = [ours, *(["llmb-run: mean of 35-44"] if llmb else [])]
-    rows = table("", *columns, numeric=columns)
+    numeric = ["median of steps {}-{}".format(*facts["window"]) if facts["window"] else "value", _OF_LLMB]
+    sheet = Sheet(["", *numeric], numeric)
     for name, (label, form) in _SHOWN.items():
         if facts["metrics"][name] is not None:
-            cells = [facts["metrics"][name], *([llmb.get(name)] if llmb else [])]
-            rows.add_row(label, *("" if cell is None else form.format(cell) for cell in cells))
-    parts += [Text(), rows] if rows.row_count else []
-    notes: list[RenderableType] = [Text(warning, "yellow") for warning in facts["warnings"]]
+            figures = ("" if each is None else form.format(each) for each in (facts["metrics"][name], llmb.get(name)))
+            sheet.rows.append([*map(Cell, (label, *figures))])
+    notes: list[Block] = [Paragraph(each, "warning") for each in facts["warnings"]]
     if facts["failure"]:
-        notes.append(Text.assemble((facts["failure"], "red"), f": {facts['detail']}."))
-        notes += [Padding(Text(line, "dim"), (0, 0, 0, 4), expand=False) for line in facts["evidence"][-3:]]
-    return Group(*parts, *([Text(), *notes] if notes else []))
+        headline = Paragraph(f"{facts['detail']}.", lead=f"{facts['failure']}:", lead_tone="alarm")
+        notes.append(Callout("alarm", headline, [Code(line, "quiet") for line in facts["evidence"][-3:]]))
+    return [*_heading(facts), sheet.without_empty(_OF_LLMB), Section("", notes)]
 
 
-def _heading(facts: dict[str, Any]) -> Text:
-    if not facts["format"]:
-        if facts["steps"]:
-            return Text(f"{count(len(facts['steps']), 'step')} of the pattern")
-        cure = "Try --pattern 'took ([0-9.]+)' with your log's own words, and then make that `measure.pattern`."
-        return Text(f"No lines of {IN_WORDS}." + f"\n{cure}" * (not facts["failure"]))
-    size = count(len(facts["steps"]), "step") if facts["steps"] else count(len(facts["sizes"]), "message size")
-    return Text.assemble((facts["format"], "bold"), f", {size}" if facts["steps"] or facts["sizes"] else "")
+def _heading(facts: dict[str, Any]) -> Iterator[Paragraph]:
+    steps, sizes = len(facts["steps"]), len(facts["sizes"])
+    if facts["format"] and (steps or sizes):
+        yield Paragraph(count(steps, "step") if steps else count(sizes, "message size"), lead=f"{facts['format']},")
+    elif facts["format"]:
+        yield Paragraph(lead=facts["format"])
+    elif steps:
+        yield Paragraph(f"{count(steps, 'step')} of the pattern")
+    else:
+        yield Paragraph(f"No lines of {IN_WORDS}.")
+        if not facts["failure"]:
+            yield Paragraph(
+                "Try --pattern 'took ([0-9.]+)' with your log's own words, and then make that `measure.pattern`."
+            )

@@ -1,19 +1,13 @@
-"""Results as Markdown, for a pull request and for Prefect's artifact."""
+"""Renders a document as Markdown, for a pull request and for Prefect's artifacts."""
 
 import base64
 import re
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
 from perfsweep.credentials.blotting import blot
-from perfsweep.judge.model import ProfileResult, Results
-from perfsweep.judge.overview import overview_of
-from perfsweep.measure.traces.model import Explanation
-from perfsweep.report import explanation, news, phrases, search, sheets, tables
-from perfsweep.report.layout import Cell, Sheet
-from perfsweep.report.links import SiteLinks
-from perfsweep.report.problems import problems
+from perfsweep.hints import in_a_browser
+from perfsweep.report.document import Block, Callout, Cell, Charts, Code, Paragraph, Section, Sheet, Title, shown
 
 # What GitHub or GitLab would make a mention or a link of. GitHub looks for these after it has undone escapes and
 # entities. Both pass over code, which also has no invisible character to spoil what a reader copies.
@@ -50,50 +44,40 @@ def prose(text: str) -> str:
     return "".join(padded).strip()
 
 
-def render(results: Results, chart: str = "", site: SiteLinks = SiteLinks(), columns: Sequence[str] = ()) -> str:
-    """`chart` is SVG. GitHub would not show it, and Prefect does. `columns` picks metrics."""
-    has_several, one_table = len(results.choices) > 1 and not results.aa, tables.first(results, columns)
-    choices = sheets.choices(overview_of(results)) if has_several and not phrases.is_by_row(results) else None
-    state = "" if results.state == "done" else f" ({results.state_in_words})"
-    about = f"{results.name} on {results.cluster}, run {results.run_id}{state}. {phrases.summary(results)}"
-    parts = [
-        *table(one_table or choices),
-        *(
-            escape(lead + rest) if has_several else f"**{escape(lead)}** {escape(rest)}".strip()
-            for lead, rest in phrases.leads(results)
-        ),
-        ""
-        if results.state == "done"
-        else f"> **{results.state_in_words.capitalize()}.** {escape(phrases.summary(results))}",
-        "\n".join(f"    {line}" for line in (results.error or "").splitlines()),
-        *("  \n> ".join([f"> **{escape(each.headline)}**", *map(prose, each.details)]) for each in news.items(results)),
-        image("Changes against the baseline", chart),
-        *(part for sheet in tables.rest(results, columns) for part in table(sheet)),
-        *(
-            part
-            for line, sentences in search.paragraphs(results)
-            for part in (prose(" ".join(sentences)), line and f"    {line}")
-        ),
-        *(part for each in explanation.latest(results) for part in _profile(each, site)),
-        *map(prose, news.background(results)),
-        *_problems(results, site),
-        *map(prose, phrases.remarks(results)),
-        "  \n".join(map(escape, [about, *phrases.provenance(results)])) if results.run_id else "",
-    ]
-    return "\n\n".join(filter(None, parts)) + "\n"
+def render(blocks: Iterable[Block | None]) -> str:
+    return "\n\n".join(filter(None, _paragraphs(shown(blocks)))) + "\n"
 
 
-def explained(found: Explanation) -> list[str]:
-    """Its paragraphs."""
-    each = explanation.shown(found)
-    warnings = (f"> {prose(text)}" for text in each.warnings)
-    return [
-        f"**{escape(each.summary)}**",
-        *warnings,
-        *table(each.parts),
-        *table(each.kernels),
-        *map(escape, each.remarks),
-    ]
+def _paragraphs(blocks: Iterable[Block | None]) -> Iterator[str]:
+    for block in blocks:
+        match block:
+            case Title():
+                yield f"**{escape(block.text)}**"
+            case Paragraph():
+                yield _paragraph(block)
+            case Code():
+                yield "\n".join(f"    {line}" for line in block.text.splitlines())
+            case Callout():
+                text = "\n\n".join(filter(None, _paragraphs([block.headline, *block.details])))
+                yield "\n".join(f"> {line}".rstrip() for line in text.split("\n"))
+            # Markdown has no colours to explain a chart with.
+            case Charts() if not block.legend:
+                yield from (image(block.label, svg) for svg in block.svgs)
+            case Sheet():
+                yield from table(block)
+            case Section():
+                yield block.title and f"### {escape(block.title)}"
+                yield from _paragraphs(block.blocks)
+
+
+def _paragraph(block: Paragraph) -> str:
+    parts = [block.lead and f"**{escape(block.lead)}**", prose(block.text) if block.has_code else escape(block.text)]
+    if block.hint and in_a_browser.get():
+        parts.append(prose(block.hint.for_a_browser()))
+    elif block.hint:
+        parts.append(prose(f"{block.hint.purpose}: `{block.hint.command}`"))
+    parts.append(", ".join(link(escape(words), address) for words, address in block.links.items() if address))
+    return " ".join(filter(None, parts))
 
 
 def link(words: str, address: str) -> str:
@@ -111,24 +95,13 @@ def table(sheet: Sheet | None) -> list[str]:
         return []
     rule = ["--:" if heading in sheet.numeric else ":--" for heading in sheet.headings]
     rows = [map(escape, sheet.headings), rule, *(map(_cell, row) for row in sheet.rows)]
-    return ["\n".join(f"| {' | '.join(row)} |" for row in rows), "  \n".join(map(prose, sheet.notes))]
+    return ["\n".join(f"| {' | '.join(row)} |" for row in rows), "  \n".join(map(_paragraph, sheet.notes))]
 
 
 def _cell(cell: Cell) -> str:
     # In a cell a leading sign starts no list.
     text = re.sub(r"^\\(?=[-+/])", "", escape(cell.text))
     text = link(text, cell.link) or text
-    return f"{f'**{text}**' if cell.tone in ('faster', 'slower', 'alarm') else text} {escape(cell.marks)}".strip()
-
-
-def _profile(profile: ProfileResult, site: SiteLinks) -> Iterator[str]:
-    yield f"### {escape(explanation.heading(profile))}"
-    yield from explained(profile.explanation) if profile.explanation else [prose(phrases.about_profile(profile))]
-    traces = ((name, each) for name, own in profile.traces.items() for each in own if site.address)
-    yield ", ".join(link(escape(f"{name}: {Path(each).name}"), site.log(each)) for name, each in traces)
-
-
-def _problems(results: Results, site: SiteLinks) -> Iterator[str]:
-    for each in problems(results):
-        yield f"{prose(each.subject + each.detail)} {link('Its log', site.log(each.log))}".strip()
-        yield "\n".join(f"    {line}" for line in "\n".join(each.evidence).splitlines())
+    if text and cell.tone in ("faster", "slower", "alarm"):
+        text = f"**{text}**"
+    return f"{text} {escape(cell.marks)}".strip()

@@ -1,15 +1,16 @@
 """The tables of what is measured beside the verdict: metrics, references and scaling."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from perfsweep.judge.model import MetricChange, Results, VariantResult
 from perfsweep.judge.side_metrics import worth_showing
 from perfsweep.measure.observation import metric_in_words
-from perfsweep.report.layout import Cell, Sheet
+from perfsweep.report.document import Cell, Sheet
 from perfsweep.report.phrases import change_and_interval
 from perfsweep.report.sheets import by_case
 from perfsweep.sweep.built_in import MEMORY, in_words
-from perfsweep.wording import percent, quantity
+from perfsweep.wording import percent, quantity, scaled
 
 #: A heading says the unit of these.
 _FORMS = {
@@ -19,25 +20,29 @@ _FORMS = {
     "output_tokens_per_s": "{:,.0f}",
     "mfu_pct": "{:.1f}%",
     "last_loss": "{:.3f}",
-} | dict.fromkeys(MEMORY, "{:,.1f} GB")
+} | dict.fromkeys(MEMORY, "{:,.1f}")
 _OF_TRAINING = ("tflops_per_gpu", "tokens_per_s_per_gpu", "tokens_per_s", "mfu_pct")
 _OF_SERVING = ("p99_ttft_ms", "p99_tpot_ms")
 _TONES = {"better": "faster", "worse": "slower", "met": "faster", "missed": "slower", "broken": "alarm"}
 
 
 def figure(results: Results, name: str, value: float | None) -> str:
+    return " ".join(number_and_unit(results, name, value)).strip()
+
+
+def number_and_unit(results: Results, name: str, value: float | None) -> tuple[str, str]:
     if value is None:
-        return ""
+        return "", ""
     if name in _FORMS and name not in results.metrics:
-        return _FORMS[name].format(value)
-    return quantity(value, results.side_metric(name).unit)
+        return _FORMS[name].format(value), "GB" if name in MEMORY else ""
+    return scaled(value, results.side_metric(name).unit)
 
 
 def memory_of(variants: Sequence[VariantResult]) -> list[str]:
     """The kinds that were measured, the fullest last. Peak memory is left out where it only repeats another."""
     known = [name for name in MEMORY if any(name in each.metrics for each in variants)]
     repeats = all(each.metrics.get(MEMORY[0]) in map(each.metrics.get, MEMORY[1:]) for each in variants)
-    return known[1:] if repeats and known[1:] else known
+    return known[1:] if repeats and len(known) > 1 else known
 
 
 def unasked(results: Results) -> Sheet | None:
@@ -47,15 +52,14 @@ def unasked(results: Results) -> Sheet | None:
     names = [name for name in names if name not in results.metrics and any(name in each.metrics for each in variants)]
     if not names:
         return None
-    names += ["last_loss"] * any("last_loss" in each.metrics for each in variants)
-    has_llmb = any(each.llmb for each in variants)
-    headings = [*map(metric_in_words, names), *["llmb-run's step"] * has_llmb]
+    names.append("last_loss")
+    headings = [*map(metric_in_words, names), "llmb-run's step"]
     sheet = Sheet(["case", "variant", *headings], headings)
     for each in variants:
-        llmb = [f"{seconds:#.4g} s" if (seconds := each.llmb.get("step_time_s")) else ""] * has_llmb
+        llmb = f"{seconds:#.4g} s" if (seconds := each.llmb.get("step_time_s")) else ""
         figures = [figure(results, name, each.metrics.get(name)) for name in names]
-        sheet.rows.append([*map(Cell, [each.case, each.variant, *figures, *llmb])])
-    return by_case(sheet)
+        sheet.rows.append([*map(Cell, [each.case, each.variant, *figures, llmb])])
+    return by_case(sheet.without_empty(*headings))
 
 
 def changes(results: Results) -> Sheet | None:
@@ -63,9 +67,10 @@ def changes(results: Results) -> Sheet | None:
     numeric = ["value", "change", "95% interval"]
     sheet = Sheet(["case", "metric", "variant", *numeric, "verdict", "limit"], numeric)
     shown = {(each.case, each.variant): worth_showing(each.metrics, results.metrics) for each in results.comparisons}
-    cases: dict[str, list[VariantResult]] = {}
+    cases: dict[str, list[VariantResult]] = defaultdict(list)
     for each in results.variants:
-        cases.setdefault(each.case, []).extend([each] * bool(each.n))
+        if each.n:
+            cases[each.case].append(each)
     for case, variants in cases.items():
         found = [shown.get((case, each.variant), {}) for each in variants]
         for name in dict.fromkeys([*results.metrics, *(name for own in found for name in own)]):
@@ -75,11 +80,12 @@ def changes(results: Results) -> Sheet | None:
                 if name in own or each.is_baseline
             ]
             for at, (each, change) in enumerate(listed):
-                texts = case, in_words(name) * (not at), each.variant, figure(results, name, each.metrics.get(name))
+                words = in_words(name) if at == 0 else ""
+                texts = case, words, each.variant, figure(results, name, each.metrics.get(name))
                 sheet.rows.append([*map(Cell, texts), *cells_of(change), _limit(results, name, each.limits)])
     if not sheet.rows:
         return None
-    return by_case(sheet if any(row[-1].text for row in sheet.rows) else sheet.without("limit"))
+    return by_case(sheet.without_empty("limit"))
 
 
 def cells_of(change: MetricChange | None) -> list[Cell]:
@@ -109,7 +115,7 @@ def scaling(results: Results) -> Sheet | None:
     sheet = Sheet(["case", "variant", *numeric], numeric)
     places = {each.case: at for at, each in enumerate(results.choices)}
     for each in sorted(results.scaling, key=lambda each: places[each.case]):
-        efficiency = Cell(f"{percent(each.efficiency_pct)}%", marks=sheet.mark([*filter(None, [each.assumes])]))
+        efficiency = Cell(f"{percent(each.efficiency_pct)}%", marks=sheet.mark([each.assumes]))
         texts = each.case, each.variant, f"{each.against_gpus} \u2192 {each.gpus}"
         sheet.rows.append([*map(Cell, texts), efficiency, Cell(" to ".join(map(percent, each.interval_pct or ())))])
     return by_case(sheet) if sheet.rows else None

@@ -1,6 +1,5 @@
 """The sentences and figures that every form of the report shares. All are plain text."""
 
-import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -15,25 +14,35 @@ from perfsweep.slurm.times import say_time
 from perfsweep.wording import count, listed, percent
 
 
-def opening(results: Results, most: int | None = None) -> list[str]:
-    """The choice of each case. With more than `most` cases, a sentence for each variant that is chosen."""
+def answers(results: Results) -> list[tuple[str, str]]:
+    """Each case's label, and the sentence that answers it. The rows of a benchmark's table have one for their curve."""
     if results.is_a_profile:
-        return [about_profile(each) for each in results.profiles]
+        return [("", about_profile(each)) for each in results.profiles]
     if results.aa and results.noise:
-        return [_about_noise(results, each) for each in results.noise[:most]]
+        return [(each.case, _about_noise(results, each)) for each in results.noise]
     if results.state == "running" and not any(each.n for each in results.variants):
         if tried := sum(each.tried for each in results.search):
-            return [f"{count(tried, 'variant')} screened so far."]
-        return ["Nothing was measured yet."]
+            return [("", f"{count(tried, 'variant')} screened so far.")]
+        return [("", "Nothing was measured yet.")]
     curves = {label: each for each in results.curves for label in each.cases}
-    reasons = {
-        joined(curve.case, curve.name) if (curve := curves.get(each.case)) else each.case: curve.summary
-        if curve
-        else each.reason
-        for each in results.choices
-    }
-    if most is None or len(reasons) <= most:
-        return [f"{case}: {reason}" if case else reason for case, reason in reasons.items()]
+    reasons = {}
+    for each in results.choices:
+        if curve := curves.get(each.case):
+            reasons[joined(curve.case, curve.name)] = curve.summary
+        else:
+            reasons[each.case] = each.reason
+    return [*reasons.items()]
+
+
+def in_case(case: str, sentence: str) -> str:
+    return f"{case}: {sentence}" if case else sentence
+
+
+def opening(results: Results, most: int | None = None) -> list[str]:
+    """The choice of each case. With more than `most` cases, a sentence for each variant that is chosen."""
+    sentences = [in_case(*each) for each in answers(results)]
+    if most is None or len(sentences) <= most or results.aa:
+        return sentences[:most]
     cases: dict[str | None, list[str]] = defaultdict(list)
     for each in results.choices:
         cases[each.variant].append(each.case)
@@ -44,12 +53,21 @@ def opening(results: Results, most: int | None = None) -> list[str]:
         f"{f'Use {name}' if name else 'No choice'} {_where(cases[name], len(results.choices))}."
         for name in chosen[:most]
     ]
-    more = [f"The report has {count(len(chosen) - most, 'more choice')}."] * (len(chosen) > most)
-    return [
-        *said,
-        *more,
-        *[f"{count(len(results.comparisons), 'comparison')}: {tally(results)}."] * bool(results.comparisons),
-    ]
+    if len(chosen) > most:
+        said.append(f"The report has {count(len(chosen) - most, 'more choice')}.")
+    if results.comparisons:
+        said.append(f"{count(len(results.comparisons), 'comparison')}: {tally(results)}.")
+    return said
+
+
+def which_run(results: Results) -> str:
+    """What follows the sweep's name."""
+    said = f"on {results.cluster}, run {results.run_id}"
+    return said if results.state == "done" else f"{said} ({results.state_in_words})"
+
+
+def with_its_unit(words: str, unit: str) -> str:
+    return f"{words} ({unit})" if unit else words
 
 
 def about_profile(profile: ProfileResult) -> str:
@@ -68,7 +86,7 @@ def headline(overview: Overview, fit: Callable[[str], str] = str, *, gain_first:
     if not chosen:
         return "No choice yet" if overview.state == "running" else "No choice"
     if all(each.variants == 1 for each in cases):
-        return f"{count(chosen.total(), 'case')} measured" if cases[1:] else "Measured"
+        return f"{count(chosen.total(), 'case')} measured" if len(cases) > 1 else "Measured"
     # Where to change something is the news, so of two choices the baseline is not the one that is named.
     changed = {each.variant for each in cases if each.gain or each.is_a_change}
     (name, number), *others = sorted(chosen.most_common(), key=lambda each: len(chosen) == 2 and each[0] not in changed)
@@ -77,9 +95,9 @@ def headline(overview: Overview, fit: Callable[[str], str] = str, *, gain_first:
     if len(others) > 1 and 2 * number <= len(cases):
         words = f"{len(chosen)} choices for {len(cases)} cases"
         gains = [each.gain.gain_pct if each.gain else 0 for each in cases]
-    elif cases[1:]:
+    elif len(cases) > 1:
         words += f" in all {number} cases" if number == len(cases) else f" in {number} of {len(cases)} cases"
-    best = ", the best that was tried" * any(each.tried for each in cases)
+    best = ", the best that was tried" if any(each.tried for each in cases) else ""
     if max(gains) <= 0:
         return words + best
     size = " to ".join(dict.fromkeys(map(percent, (min(gains), max(gains)))))
@@ -106,15 +124,6 @@ def gain_of(case: CaseOverview) -> str:
 def moment(at: datetime | str) -> str:
     """In this machine's time zone, which it names."""
     return f"{(datetime.fromisoformat(at) if isinstance(at, str) else at).astimezone():%Y-%m-%d %H:%M %Z}"
-
-
-def leads(results: Results) -> Iterator[tuple[str, str]]:
-    """Each sentence of the opening in two parts. Of several, only the part up to the choice's name is the lead."""
-    sentences = opening(results)
-    for sentence, choice in zip(sentences, results.choices, strict=False):
-        lead = re.match(rf"(?:Use|Keep) {re.escape(choice.variant or '')}[,:.]?|No choice:", choice.reason)
-        rest = choice.reason[lead.end() :] if lead and len(sentences) > 1 and sentence.endswith(choice.reason) else ""
-        yield sentence.removesuffix(rest), rest
 
 
 def _where(cases: list[str], total: int) -> str:
@@ -162,19 +171,6 @@ def metric_name(results: Results) -> str:
     return metric_in_words(names.pop()) if len(names) == 1 else "measured"
 
 
-def remarks(results: Results) -> list[str]:
-    """The notes, and what the statistics say of the cluster."""
-    return [
-        *results.notes,
-        *(
-            f"{fold_nodes(each.nodes)} ran {percent(each.change_pct)}% slower than other nodes, in all "
-            f"{each.blocks} of {'their' if each.nodes[1:] else 'its'} blocks. "
-            f'To keep off: `slurm: {{exclude: "{fold_nodes(each.nodes)}"}}`.'
-            for each in results.slow_nodes
-        ),
-    ]
-
-
 def _about_noise(results: Results, noise: NoiseResult) -> str:
     nodes = (
         "" if noise.allocation_pct is None else f" on the same nodes, and allocations by {noise.allocation_pct:.2f}%"
@@ -182,7 +178,7 @@ def _about_noise(results: Results, noise: NoiseResult) -> str:
     slot = f" Running first changes a trial by {noise.first_slot_pct:+.2f}%." if noise.first_slot_pct else ""
     alarm = any(each.case == noise.case and each.verdict in ("faster", "slower") for each in results.comparisons)
     return (
-        f"{f'{noise.case}: ' if noise.case else ''}Trials vary by {noise.trial_pct:.2f}%{nodes}.{slot} "
+        f"Trials vary by {noise.trial_pct:.2f}%{nodes}.{slot} "
         f"The smallest effect that this sweep can see is about {percent(noise.smallest_effect_pct)}%."
         + (" But the baseline differs from itself, which chance does 1 time in 20." if alarm else "")
     )

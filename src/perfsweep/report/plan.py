@@ -7,9 +7,6 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from rich.console import RenderableType
-from rich.text import Text
-
 from perfsweep import home
 from perfsweep.errors import InputError
 from perfsweep.plan import trees
@@ -20,7 +17,7 @@ from perfsweep.plan.plan import Case, Plan
 from perfsweep.plan.script_checks import set_aside
 from perfsweep.plan.several import Plans
 from perfsweep.report import configs, sweep_text
-from perfsweep.report.layout import Cell, Sheet, draw, spaced
+from perfsweep.report.document import Block, Callout, Cell, Code, Paragraph, Section, Sheet, note
 from perfsweep.slurm.options import as_argument
 from perfsweep.slurm.times import say_time
 from perfsweep.wording import count
@@ -106,22 +103,22 @@ def _counted(plans: Plans) -> dict[str, Any]:
     }
 
 
-def render(plans: Plans, expected: float | None) -> RenderableType:
-    sections: list[list[RenderableType]] = []
-    for each in plans:
-        sections += [[Text.assemble((each.sweep.name, "bold"), f" on {each.cluster.name}")]]
-        sections += [section for sheet in sheets(each) for section in draw(sheet)]
+def document(plans: Plans, expected: float | None) -> list[Block]:
+    blocks: list[Block] = [
+        Section("", [Paragraph(f"on {each.cluster.name}", lead=each.sweep.name), *_sheets(each)]) for each in plans
+    ]
     if plans.first.is_made:
-        keep = Text(f"To keep this sweep, save these lines in this folder, as {plans.sweep.name}.sweep.yaml:")
-        sections += [[keep], [Text(sweep_text.to_keep(plans).rstrip(), overflow="ignore", no_wrap=True)]]
-    return spaced(
-        *sections,
-        [Text(note, "dim") for note in notes(plans)],
-        [Text(total(plans, expected)), *(Text(warning, "yellow") for warning in warnings(plans))],
-    )
+        keep = Paragraph(f"To keep this sweep, save these lines in this folder, as {plans.sweep.name}.sweep.yaml:")
+        blocks += [keep, Section("", [Code(sweep_text.to_keep(plans).rstrip())])]
+    return [
+        *blocks,
+        Section("", [*map(note, notes(plans))]),
+        Paragraph(total(plans, expected), has_code=True),
+        *(Callout("warning", Paragraph(each, has_code=True)) for each in warnings(plans)),
+    ]
 
 
-def sheets(plan: Plan) -> list[Sheet]:
+def _sheets(plan: Plan) -> list[Sheet]:
     variants = Sheet(["variant", "parameters"], [])
     is_long = plan.sweep.searching and len(plan.variants) > _MOST_SEARCHED_SHOWN
     for index, name in enumerate([*plan.variants][: 1 if is_long else None]):
@@ -131,7 +128,9 @@ def sheets(plan: Plan) -> list[Sheet]:
         values = defaultdict[str, dict[str, None]](dict)
         for name, value in (pair for each in plan.variants for pair in _of_variant(plan, each).items()):
             values[name][value] = None
-        ranges = _written({name: "|".join([*own][:12]) + "|..." * (len(own) > 12) for name, own in values.items()})
+        ranges = _written(
+            {name: "|".join([*own][:12] + (["..."] if len(own) > 12 else [])) for name, own in values.items()}
+        )
         variants.rows.append([Cell(f"({len(plan.variants) - 1:,} more)", "baseline"), Cell(ranges)])
     if plan.sweep.searching and (screen := plan.sweep.searching.screen):
         variants.rows.append([Cell("(screening)", "baseline"), Cell(_written(screen))])
@@ -165,23 +164,25 @@ def total(plans: Plans, expected: float | None) -> str:
     if budget and len(plans) > 1:
         budget += " Each cluster gets a share, in proportion to the most that it can cost."
     likely = "" if expected is None else f" Going by earlier runs, it will take {expected:,.1f} GPU-hours."
-    has_many = len(plans.variants) >= MANY_VARIANTS and not plans.sweep.search
-    hint = " To find only the best of so many variants, `search: {}` costs far less." * has_many
-    return f"{text}.{likely}{budget}{hint}"
+    text += f".{likely}{budget}"
+    if len(plans.variants) >= MANY_VARIANTS and not plans.sweep.search:
+        text += " To find only the best of so many variants, `search: {}` costs far less."
+    return text
 
 
 def _about_the_budget(plans: Plans) -> str:
     if not (cap := plans.sweep.budget_gpu_hours):
         return ""
-    said, needed = (
-        f" The budget stops it at {cap:g}.",
-        plans.sweep.fewest_blocks * sum(reserved(each.round) for each in plans),
-    )
-    if plans.sweep.searching:
-        return said + " If it runs short, fewer variants are screened." * (cap < (plans.max_gpu_hours or 0))
-    return said + (
-        f" A verdict may take {needed:,.1f}, so it can end without one unless trials end well within their time limit."
-    ) * (cap < needed)
+    said = f" The budget stops it at {cap:g}."
+    needed = plans.sweep.fewest_blocks * sum(reserved(each.round) for each in plans)
+    if plans.sweep.searching and cap < (plans.max_gpu_hours or 0):
+        said += " If it runs short, fewer variants are screened."
+    if not plans.sweep.searching and cap < needed:
+        said += (
+            f" A verdict may take {needed:,.1f}, so it can end without one unless trials end well within their time "
+            "limit."
+        )
+    return said
 
 
 def _cut_into(plan: Plan, case: Case) -> int:

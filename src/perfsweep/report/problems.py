@@ -10,11 +10,13 @@ from perfsweep.judge.model import Results, TrialResult
 from perfsweep.outcomes import Purpose, Status
 from perfsweep.wording import count
 
+Tone = Literal["warning", "alarm", "infeasible"]
+
 
 @dataclass(frozen=True)
 class Problem:
-    tone: Literal["warning", "alarm", "infeasible"]
-    #: `subject` followed by `detail` reads as one sentence.
+    tone: Tone
+    #: Which trials, and then what happened to them.
     subject: str
     detail: str
     evidence: Sequence[str] = ()
@@ -29,13 +31,13 @@ def problems(results: Results) -> Iterator[Problem]:
         if trial.status == Status.SKIPPED and trial.detail and trial.detail not in results.notes:
             skipped[trial.detail] += 1
         for warning in trial.warnings:
-            warned[warning.partition(":")[0]].append((trial, warning))
+            warned[_kind(warning)].append((trial, warning))
     yield from (_failure(trials) for trials in failed_alike(results) if not trials[0].infeasible)
     for detail, number in skipped.items():
-        yield Problem("alarm", f"{count(number, 'trial')} not run.", f" {detail}")
+        yield Problem("alarm", f"{count(number, 'trial')} not run.", detail)
     for (trial, warning), *others in warned.values():
         also = f" Likewise in {count(len(others), 'other trial')}." if others else ""
-        yield Problem("warning", _where([trial]), f": {warning}{also}")
+        yield Problem("warning", f"{_where([trial])}:", warning + also)
     yield from (_failure(trials) for trials in failed_alike(results) if trials[0].infeasible)
 
 
@@ -44,30 +46,30 @@ def failed_alike(results: Results) -> list[list[TrialResult]]:
     alike: dict[object, list[TrialResult]] = defaultdict(list)
     for trial in sorted(results.trials, key=lambda trial: trial.retried):
         if trial.status == Status.FAILED:
-            # The same error comes with other ranks, times and sizes.
             whose = trial.purpose if trial.purpose == Purpose.SCREENING else trial.variant
-            alike[whose, trial.failure, re.sub(r"\d+", "0", trial.detail), trial.retried].append(trial)
+            alike[whose, trial.failure, _kind(trial.detail), trial.retried].append(trial)
     return list(alike.values())
+
+
+def _kind(text: str) -> str:
+    """The same error or warning comes with other ranks, times and sizes."""
+    return re.sub(r"[-+]?\d[\d.,]*", "0", text)
 
 
 def _failure(trials: list[TrialResult]) -> Problem:
     first = trials[0]
-    subject = f"{_where(trials)}{', before a Retry' * first.retried}: {first.failure}"
-    return Problem(
-        "infeasible" if first.infeasible else "warning" if first.retried else "alarm",
-        subject,
-        f": {first.detail}.",
-        first.evidence,
-        first.log,
-    )
+    which = f"{_where(trials)}, before a Retry" if first.retried else _where(trials)
+    tone: Tone = "infeasible" if first.infeasible else "warning" if first.retried else "alarm"
+    return Problem(tone, f"{which}: {first.failure}:", f"{first.detail}.", first.evidence, first.log)
 
 
 def _where(trials: list[TrialResult]) -> str:
-    if trials[0].purpose == Purpose.SCREENING and trials[1:]:
-        return f"{len(trials)} screening trials, such as {', '.join(filter(None, [trials[0].case, trials[0].variant]))}"
-    if len(cases := list(dict.fromkeys(trial.case for trial in trials))) > 1:
-        return f"{trials[0].variant}, {len(trials)} trials in {len(cases)} cases"
-    blocks = (
-        trials[0].purpose or f"block{'s' if len(trials) > 1 else ''} {', '.join(str(trial.block) for trial in trials)}"
-    )
-    return ", ".join(filter(None, [trials[0].case, trials[0].variant, blocks]))
+    first = trials[0]
+    name = ", ".join(filter(None, [first.case, first.variant]))
+    if first.purpose == Purpose.SCREENING and len(trials) > 1:
+        return f"{len(trials)} screening trials, such as {name}"
+    if len(cases := {trial.case for trial in trials}) > 1:
+        return f"{first.variant}, {len(trials)} trials in {len(cases)} cases"
+    if first.purpose:
+        return f"{name}, {first.purpose}"
+    return f"{name}, {'blocks' if len(trials) > 1 else 'block'} {', '.join(str(trial.block) for trial in trials)}"

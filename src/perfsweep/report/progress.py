@@ -2,12 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
 
-from rich.console import Group, RenderableType
-from rich.text import Text
-
-from perfsweep.report.layout import Cell, Sheet, draw
+from perfsweep.report.document import Cell, Sheet
 from perfsweep.slurm.queue import WAITING, fold_nodes
 from perfsweep.slurm.times import say_time
 from perfsweep.store.tables import IN_FLIGHT, Job, Phase, Run, now
@@ -19,25 +15,25 @@ def tally(run: Run) -> str:
     return f"Jobs: {', '.join(parts)}" if parts else f"Connecting to {run.cluster_name}"
 
 
-def sheet(run: Run, progress: Mapping[str, str] = {}) -> Sheet:
+def sheet(run: Run, progress: Mapping[str, str] = {}, most: int | None = None) -> Sheet:
     """The jobs that Slurm has, the running ones first. `progress` says how far each is, by its token."""
-    made = Sheet(["cluster", "job", "what", "state", "for", "progress"], ["for"])
+    made = Sheet(["cluster", "job", "what", "state", "for", "progress"], ["for"], named=["job"])
     jobs = [(part.cluster_name, job) for part in run.parts for job in part.jobs_in(*IN_FLIGHT)]
-    for cluster, job in sorted(jobs, key=lambda pair: _stage(pair[1]) != "running"):
+    for cluster, job in sorted(jobs, key=lambda pair: _stage(pair[1]) != "running")[:most]:
         running = _stage(job) == "running"
         state = (job.slurm_state or "sent").lower()
-        state += f" on {fold_nodes(job.nodes)}" if running and job.nodes else f" ({job.reason})" if job.reason else ""
+        if running and job.nodes:
+            state += f" on {fold_nodes(job.nodes)}"
+        elif job.reason:
+            state += f" ({job.reason})"
         since = job.started_at if running else job.sent_at
         age = say_time(max(0, (now() - since).total_seconds())) if since else ""
         which, far = map(Cell, (cluster, job.slurm_id or "", str(job))), Cell(progress.get(job.token, ""))
         made.rows.append([*which, Cell(state, "running" if running else "warning"), Cell(age), far])
-    return made.without(*["cluster"] * (not run.is_parent), *["progress"] * (not progress))
-
-
-def open_jobs(run: Run, progress: Mapping[str, str] = {}, most: int = 10) -> RenderableType:
-    jobs = sheet(run, progress)
-    more = [Text(f"... and {len(jobs.rows) - most} more", "dim")] if len(jobs.rows) > most else []
-    return Group(*(draw(replace(jobs, rows=jobs.rows[:most]))[0] if jobs.rows else []), *more)
+    if len(made.rows) < len(jobs):
+        made.caption = f"... and {len(jobs) - len(made.rows)} more"
+    made = made.without_empty("progress")
+    return made if run.is_parent else made.without("cluster")
 
 
 def _stage(job: Job) -> str:

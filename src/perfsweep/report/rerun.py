@@ -34,8 +34,10 @@ def extensions(plans: Plans) -> list[str]:
         parts = [f"up to {count(sizes[-1], 'block')} in {count(len(each.cases), 'case')}"] if sizes else []
         parts += [f"the variant {name} ({label(own)})" for name, own in each.variants.items()]
         parts += [as_argument(*option) for option in each.slurm.items()]
-        parts += [f"a budget of {each.budget_gpu_hours:g} GPU-hours"] if each.budget_gpu_hours else []
-        said += [f"It was then extended, with {listed(parts, 20)}."] * bool(parts)
+        if each.budget_gpu_hours:
+            parts.append(f"a budget of {each.budget_gpu_hours:g} GPU-hours")
+        if parts:
+            said.append(f"It was then extended, with {listed(parts, 20)}.")
     return said
 
 
@@ -47,7 +49,7 @@ def sweep_text(plans: Plans, run: Run) -> str:
         keys["workload"]["pins"] = pins
     # 0.1.0 stored the file's cluster even where the run was given another.
     keys["cluster"] = (run.version and plans.sweep.cluster) or plans.cluster_names
-    return as_yaml(keys, plans)
+    return as_yaml(keys)
 
 
 def _pins(run: Run) -> GivenPins:
@@ -59,4 +61,4 @@ def _pins(run: Run) -> GivenPins:
 
 def cluster_text(plans: Plans) -> str:
     clusters = (each.cluster.model_dump(mode="json", include=_OF_THE_CLUSTER, exclude_none=True) for each in plans)
-    return "---\n".join(as_yaml(each, plans) for each in clusters)
+    return "---\n".join(as_yaml(each) for each in clusters)

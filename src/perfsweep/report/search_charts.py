@@ -1,11 +1,11 @@
 """A search's screening trials as charts: speed by each parameter, and against memory."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from perfsweep.judge.model import Screened, SearchResult
+from perfsweep.judge.model import Screened, SearchResult, ValueTried
 from perfsweep.report import svg
 from perfsweep.report.pages import AMBER, BLUE, GREEN, GREY, RED
-from perfsweep.report.search import by_parameter
 from perfsweep.sweep.built_in import in_words
 
 #: A panel fits a phone.
@@ -14,13 +14,25 @@ _MOST_PARAMETERS, _MOST_VALUES = 12, 12
 LEGEND = {"the choice": GREEN, "fits": BLUE, "over a limit": AMBER, "crashed or did not fit": RED}
 
 
+def by_parameter(search: SearchResult) -> dict[str, list[ValueTried]]:
+    found = defaultdict(list)
+    for each in search.values:
+        found[each.parameter].append(each)
+    return found
+
+
+def with_room(values: list[ValueTried]) -> list[ValueTried]:
+    """Of too many, the first that were tried."""
+    return values if len(values) <= _MOST_VALUES else [each for each in values if each.tried][:_MOST_VALUES]
+
+
 def by_value(search: SearchResult, params: Mapping[str, Mapping[str, str]], choice: str | None) -> Iterator[str]:
     """A panel for each parameter, with a dot for each trial. A line joins the fastest of each value."""
     if not any(each.value for each in search.screened):
         return
     y = _speed_scale(search)
     for name, values in [*by_parameter(search).items()][:_MOST_PARAMETERS]:
-        shown = values if len(values) <= _MOST_VALUES else [each for each in values if each.tried][:_MOST_VALUES]
+        shown = with_room(values)
         places = {each.value: at for at, each in enumerate(shown)}
         x = svg.Scale([-0.5, len(shown) - 0.5], _LEFT, _WIDTH - 8, pad=0)
         room = x(1) - x(0)

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from perfsweep.judge.caveats import with_caveats
-from perfsweep.judge.model import ComparisonResult, Results, VariantResult
+from perfsweep.judge.model import ComparisonResult, Results, TrialResult, VariantResult
 from perfsweep.judge.overview import Overview
-from perfsweep.report import labels
-from perfsweep.report.layout import Cell, Sheet
+from perfsweep.report.document import Cell, Sheet
 from perfsweep.report.phrases import change_and_interval, gain_of, is_in_doubt, metric_name
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.wording import percent, quantity
@@ -27,28 +26,26 @@ _STATUSES = {
 
 
 def choices(overview: Overview) -> Sheet:
-    sheet = Sheet(["case", "choice", "gain", "caveat"], [])
-    cases = labels.of_cases(each.case for each in overview.cases)
+    sheet = Sheet(["case", "choice", "gain", "caveat"], [], kind="choices")
     for each in overview.cases:
         choice = Cell(each.variant, "chosen") if each.variant else Cell("none", "warning")
         tone = "baseline" if not each.gain else "faster" if each.gain.gain_pct > 0 else "slower"
         gain = gain_of(each) or ("the baseline" if each.variant and each.variants > 1 and not each.is_a_change else "")
-        sheet.rows.append([Cell(cases[each.case]), choice, Cell(gain, tone), Cell("; ".join(each.caveats), "warning")])
-    return by_case(sheet)
+        caveats = Cell("; ".join(each.caveats), "warning")
+        sheet.rows.append([Cell(each.name or each.case), choice, Cell(gain, tone), caveats])
+    return by_case(sheet.without_empty("caveat"))
 
 
 def verdicts(results: Results) -> Sheet | None:
     if not any(each.n or each.infeasible for each in results.variants):
         return None
-    per_gpu = any(each.throughput_unit for each in results.variants)
     ranks = {
-        (each.case, name): Cell("1=" if name in each.best and each.best[1:] else str(place))
+        (each.case, name): Cell("1=" if name in each.best and len(each.best) > 1 else str(place))
         for each in results.rankings
         for place, name in enumerate(each.order, 1)
         if len(each.order) > 2
     }
-    numeric = [metric_name(results), *(["a GPU"] if per_gpu else []), "change", "95% interval", "n"]
-    numeric += ["rank"] if ranks else []
+    numeric = [metric_name(results), "a GPU", "change", "95% interval", "n", "rank"]
     sheet = Sheet(["case", "variant", *numeric, "verdict"], numeric)
     comparisons = {(each.case, each.variant): each for each in results.comparisons}
     largest: dict[tuple[str, str], float] = defaultdict(float)
@@ -58,12 +55,11 @@ def verdicts(results: Results) -> Sheet | None:
         comparison = comparisons.get((each.case, each.variant))
         unit = results.metric_of(each.case, each.variant).unit
         value = quantity(each.value, unit, largest[each.case, each.metric]) if each.value else ""
-        rate = each.throughput_per_gpu
-        rates = [quantity(rate, each.throughput_unit or "") if rate else ""] if per_gpu else []
-        texts = [each.case, each.variant, value, *rates, *_figures(each, comparison)]
-        rank = [ranks.get((each.case, each.variant), Cell(""))] if ranks else []
-        sheet.rows.append([*map(Cell, texts), *rank, verdict(each, comparison, sheet)])
-    return by_case(sheet)
+        rate = quantity(each.throughput_per_gpu, each.throughput_unit or "") if each.throughput_per_gpu else ""
+        texts = [each.case, each.variant, value, rate, *_figures(each, comparison)]
+        rank = ranks.get((each.case, each.variant), Cell(""))
+        sheet.rows.append([*map(Cell, texts), rank, verdict(each, comparison, sheet)])
+    return by_case(sheet.without_empty("a GPU", "rank"))
 
 
 def axes(results: Results) -> Sheet | None:
@@ -94,19 +90,25 @@ def history(results: Results) -> Sheet | None:
 def trials(results: Results, links: Sequence[str]) -> Sheet:
     """`links` lead to their logs."""
     numeric = ["block", "slot", metric_name(results), "job"]
-    sheet = Sheet(["case", "variant", *numeric, "nodes", "outcome", "log"], numeric)
+    sheet = Sheet(["case", "variant", *numeric, "nodes", "outcome", "log"], numeric, named=["nodes"])
     for each, link in zip(results.trials, links, strict=True):
         value = quantity(each.value, results.metric_of(each.case, each.variant).unit) if each.value else None
         texts = each.case, each.variant, each.block, each.position, value, each.job_id, fold_nodes(each.nodes)
-        outcome = Cell(
-            (each.failure or each.status)
-            + ", to confirm" * each.confirms
-            + ", before a Retry" * each.retried
-            + f", {each.purpose}" * bool(each.purpose),
-            "alarm" if each.status == "failed" and not each.infeasible else "",
-        )
-        sheet.rows.append([*(Cell(str(text or "")) for text in texts), outcome, Cell("log" * bool(link), link=link)])
-    return by_case(sheet if any(links) else sheet.without("log"))
+        tone = "alarm" if each.status == "failed" and not each.infeasible else ""
+        log = Cell("log" if link else "", link=link)
+        sheet.rows.append([*(Cell(str(text or "")) for text in texts), Cell(outcome(each), tone), log])
+    return by_case(sheet.without_empty("log"))
+
+
+def outcome(trial: TrialResult) -> str:
+    words = [trial.failure or trial.status]
+    if trial.confirms:
+        words.append("to confirm")
+    if trial.retried:
+        words.append("before a Retry")
+    if trial.purpose:
+        words.append(trial.purpose)
+    return ", ".join(words)
 
 
 def by_case(sheet: Sheet) -> Sheet:
@@ -131,7 +133,6 @@ def verdict(variant: VariantResult, comparison: ComparisonResult | None, sheet: 
         return Cell("baseline, over a limit", "alarm", sheet.mark(variant.warnings))
     if not comparison:
         return Cell("baseline", "baseline")
-    hint = [f"To get a verdict: `{comparison.hint.command}`"] if comparison.hint else []
-    marks = sheet.mark([*comparison.warnings, *hint])
+    marks = sheet.mark([*comparison.warnings, comparison.hint])
     tone = "alarm" if is_in_doubt(comparison) else comparison.verdict
     return Cell(with_caveats(comparison, has_data=bool(variant.n)), tone, marks)

@@ -26,7 +26,7 @@ def to_keep(plans: Plans) -> str:
     keys = keys_of(plans)
     for name in ("texts", "relative_to"):
         keys["workload"].pop(name, None)
-    return as_yaml(keys, plans)
+    return as_yaml(keys)
 
 
 def keys_of(plans: Plans) -> dict[str, Any]:
@@ -36,7 +36,8 @@ def keys_of(plans: Plans) -> dict[str, Any]:
         "repeats": sweep.repeats.model_dump()
     }
     keys |= {name: _wait(getattr(sweep, name)) for name in _WAITS if name in keys}
-    keys |= {"margin": f"{np.format_float_positional(sweep.margin, trim='-')}%"} if "margin" in keys else {}
+    if "margin" in keys:
+        keys["margin"] = f"{np.format_float_positional(sweep.margin, trim='-')}%"
     for name in ("header", "script") if sweep.workload.file else ("header",):
         keys["workload"].pop(name, None)
     for holder in (keys, *keys.get("matrix", {}).get("include", ())):
@@ -71,6 +72,6 @@ def _wait(seconds: int) -> str:
     return f"{seconds // size}{unit}"
 
 
-def as_yaml(keys: dict[str, Any], plans: Plans) -> str:
+def as_yaml(keys: dict[str, Any]) -> str:
     shown = blot_all(keys)
     return yaml.dump(shown, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110, default_flow_style=None)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from perfsweep.history.past import PastRegression
 from perfsweep.history.trend import Line
 from perfsweep.judge.model import Cause
-from perfsweep.report.layout import Cell, Sheet
+from perfsweep.report.document import Cell, Sheet
 from perfsweep.report.phrases import moment
 from perfsweep.stats import changes
 from perfsweep.wording import count, percent, quantity

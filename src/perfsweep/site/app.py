@@ -21,7 +21,8 @@ from perfsweep.judge.of_run import results_of
 from perfsweep.judge.profiles import artifacts_of, at_home, withheld
 from perfsweep.remote.packed import begins_as_text
 from perfsweep.remote.secrets import hide_folders, shown_text
-from perfsweep.report import export, files, html
+from perfsweep.report import export, files
+from perfsweep.report.run import as_html
 from perfsweep.site import views
 from perfsweep.site.password import RequirePassword
 from perfsweep.store.database import Store, open_store
@@ -35,6 +36,13 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _RELOADING = {"Refresh": "10"}
+
+
+class _Missing(HTTPException):
+    """A run, a log or an artifact that is not there. An address that the site does not have needs no reason."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(404, why)
 
 
 def create_site(password: str | None) -> Starlette:
@@ -97,14 +105,14 @@ def _report(store: Store, request: Request) -> Response:
         return _text(page, is_live=is_live)
     run = _run(store, request)
     is_a_step = store.bisection(run.id.rpartition(".")[0])
-    page = html.render(
+    page = as_html(
         run, results_of(run), on_site=True, part_of=is_a_step.id if is_a_step else run.parent_id or run.profile_of
     )
     return _text(page, is_live=views.may_go_on(run))
 
 
 def _report_to_keep(store: Store, request: Request) -> Response:
-    return _text(html.render(run := _run(store, request), results_of(run)))
+    return _text(as_html(run := _run(store, request), results_of(run)))
 
 
 def _csv(store: Store, request: Request) -> Response:
@@ -138,7 +146,7 @@ def _log(store: Store, request: Request) -> Response:
         why = (
             "`perfsweep clean` has removed it" if run.cleaned_at else trial.detail or "it is not in this PERFSWEEP_HOME"
         )
-        raise HTTPException(404, f"This trial has no log: {why.rstrip('.')}.")
+        raise _Missing(f"This trial has no log: {why.rstrip('.')}.")
     return StreamingResponse(shown_text(file), headers=_HEADERS, media_type="text/plain")
 
 
@@ -146,7 +154,7 @@ def _artifact(store: Store, request: Request) -> Response:
     """As a download, so that a workload's HTML is never run by the site."""
     found = _trial(store, request)
     if not ((file := at_home(*found).get(request.path_params["name"])) and file.is_file()):
-        raise HTTPException(404, "This trial has no such artifact here. `perfsweep clean` may have removed it.")
+        raise _Missing("This trial has no such artifact here. `perfsweep clean` may have removed it.")
     if file in withheld(*found):
         why = "This artifact could not be cleared of secrets, so it is not served. It is in the run's folder."
         return _text(why, "text/plain", 403)
@@ -162,7 +170,7 @@ def _trial(store: Store, request: Request) -> tuple[Run, Trial]:
     hide_folders(run)
     found = [trial for trial in run.trials if (trial.block.folder, blot(trial.folder)) == wanted]
     if not found:
-        raise HTTPException(404, f"Run {run.id} has no such trial.")
+        raise _Missing(f"Run {run.id} has no such trial.")
     return run, found[0]
 
 
@@ -172,7 +180,7 @@ def _run(store: Store, request: Request) -> Run:
 
 def _stored(store: Store, run_id: str) -> Run:
     if not (run := store.get(run_id)):
-        raise HTTPException(404, f"There is no run `{run_id}` in the store.")
+        raise _Missing(f"There is no run `{run_id}` in the store.")
     return run
 
 
@@ -183,7 +191,8 @@ def _page_number(request: Request) -> int:
 
 def _not_found(request: Request, error: Exception) -> Response:
     depth = request.scope["path"].removeprefix(request.scope.get("root_path", "")).count("/") - 1
-    return _text(views.not_found(getattr(error, "detail", ""), "../" * depth or "./"), status=404)
+    why = error.detail if isinstance(error, _Missing) else "The site has no such page."
+    return _text(views.not_found(why, "../" * depth or "./"), status=404)
 
 
 def _text(text: str, kind: str = "text/html", status: int = 200, *, is_live: bool = False) -> Response:

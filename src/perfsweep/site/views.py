@@ -1,6 +1,6 @@
 """The site's own pages. A run's report and the history's charts come from `report`."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -16,14 +16,15 @@ from perfsweep.judge.overview import Overview, overview_of
 from perfsweep.plan.grid import label
 from perfsweep.report import bisection as bisection_report
 from perfsweep.report import diff as diff_report
-from perfsweep.report import history_page, phrases, sheets
-from perfsweep.report.layout import Sheet
+from perfsweep.report import history_page, html, phrases, sheets
+from perfsweep.report.document import Paragraph, Sheet, Title
+from perfsweep.report.links import PageLinks
 from perfsweep.report.pages import pages
 from perfsweep.store.database import Store, open_store
 from perfsweep.store.history import open_regressions
 from perfsweep.store.lease import is_driven
 from perfsweep.store.tables import Bisection, Point, Run, Series, now
-from perfsweep.strategies.bisect.progress import BisectionResults, bisection_results
+from perfsweep.strategies.bisect.progress import bisection_results
 from perfsweep.strategies.bisect.search import Search
 
 _RUNS_A_PAGE = 25
@@ -58,7 +59,7 @@ def runs(store: Store, words: str, page: int) -> tuple[str, bool]:
         found = list(session.scalars(query.offset((page - 1) * _RUNS_A_PAGE).limit(_RUNS_A_PAGE + 1)))
         still_open = len({each.series_id for each in open_regressions(session)})
         of_steps = select(Bisection).where(Bisection.id.in_({run.id.rpartition(".")[0] for run in found}))
-        answers = {each.id: _answer(store, each, bisection_results(store, each)) for each in session.scalars(of_steps)}
+        answers = {each.id: _answer(store, each) for each in session.scalars(of_steps)}
     listed = [_listed(store, run, answers.get(run.id.rpartition(".")[0], "")) for run in found[:_RUNS_A_PAGE]]
     text = _render(
         "runs.html.j2",
@@ -78,9 +79,8 @@ def history(store: Store, sweep: str, cluster: str) -> str:
     with store.session() as session:
         series = list(session.scalars(select(Series).where(recorded).order_by(Series.sweep, Series.cluster)))
         regressed = {each.series_id for each in open_regressions(session)}
-    sizes, still_open = Counter((each.sweep, each.cluster) for each in series), defaultdict[object, int](int)
-    for each in series:
-        still_open[each.sweep, each.cluster] += each.id in regressed
+    sizes = Counter((each.sweep, each.cluster) for each in series)
+    still_open = Counter((each.sweep, each.cluster) for each in series if each.id in regressed)
     about = {"site_root": "./", "sweeps": sizes, "still_open": still_open, "chosen": (sweep, cluster)}
     if not series or (not sweep and len(series) > _MOST_SERIES and len(sizes) > 1):
         return _render("sweeps.html.j2", **about)
@@ -92,19 +92,20 @@ def history(store: Store, sweep: str, cluster: str) -> str:
 def bisection(store: Store, found: Bisection) -> tuple[str, bool]:
     """The page, and whether it may yet change."""
     results = bisection_results(store, found)
-    steps = bisection_report.sheet(results, lambda run_id: f"../{quote(run_id)}/")
     search, first = Search.model_validate(found.search), store.get(found.step_id(1))
-    settings = {name: value for name, value in search.own.items() if name != search.param}
-    text = _render(
-        "bisection.html.j2",
-        search=search,
-        settings=first and label(settings),
-        started=first and phrases.moment(first.created_at),
-        site_root="../../",
-        results=results,
-        answer=_answer(store, found, results),
-        steps=steps,
-    )
+    about, against = [f"on {search.cluster.name}", found.id], f"{search.param}={search.good}"
+    if first:
+        about.insert(1, phrases.moment(first.created_at))
+        if settings := {name: value for name, value in search.own.items() if name != search.param}:
+            against += f", with {label(settings)}"
+    blocks = [
+        Paragraph(" \u00b7 ".join(about), "quiet", f"Bisection of {search.sweep.name}"),
+        *bisection_report.document(
+            results, PageLinks(found.id, on_site=True).report, is_running=_is_running(store, found)
+        ),
+        Paragraph(f"Each change is against {against}.", "quiet"),
+    ]
+    text = html.render(f"Bisection {found.id}", blocks, "../../")
     return text, results.state == "unfinished"
 
 
@@ -119,7 +120,7 @@ def diff(store: Store, old: Run, new: Run) -> str:
 
 
 def not_found(why: str, site_root: str) -> str:
-    return _render("not_found.html.j2", site_root=site_root, why="" if why == "Not Found" else why)
+    return html.render("Not found", [Title("Not found"), Paragraph(why, has_code=True)], site_root)
 
 
 def may_go_on(run: Run) -> bool:
@@ -127,10 +128,13 @@ def may_go_on(run: Run) -> bool:
     return is_due or is_driven(run)
 
 
-def _answer(store: Store, found: Bisection, results: BisectionResults) -> str:
+def _answer(store: Store, found: Bisection) -> str:
+    return bisection_report.answer(bisection_results(store, found), is_running=_is_running(store, found))
+
+
+def _is_running(store: Store, found: Bisection) -> bool:
     step = store.current(found.id)
-    is_running = bool(step and (is_driven(step) or now() - (step.finished_at or step.created_at) < _BETWEEN_STEPS))
-    return bisection_report.answer(results, is_running=is_running)
+    return bool(step and (is_driven(step) or now() - (step.finished_at or step.created_at) < _BETWEEN_STEPS))
 
 
 def _listed(store: Store, run: Run, of_bisection: str) -> Listed:
@@ -141,7 +145,7 @@ def _listed(store: Store, run: Run, of_bisection: str) -> Listed:
     else:
         overview = _at_rest(run.id, run.nonce, sum(each.lease_epoch for each in {run, *run.parts}), run.cancelled_at)
     has_table = not overview.aa and any(each.variant and each.variants > 1 for each in overview.cases)
-    choices = sheets.choices(overview) if has_table and (overview.cases[1:] or overview.cases[0].caveats) else None
+    choices = sheets.choices(overview) if has_table and (len(overview.cases) > 1 or overview.cases[0].caveats) else None
     headline = " against ".join(reversed(run.sweep["variants"])) if of_bisection else phrases.headline(overview)
     return Listed(run, overview, headline, choices and replace(choices, rows=choices.rows[:200]), of_bisection)
 
