@@ -124,7 +124,10 @@ def readers():
     """For each: its function, and good files."""
     work = [("gemm<1>", 0, 400), ("ncclKernel_AllReduce", 300, 300), ("Memcpy HtoD", 700, 50)]
     on_cpu = traces.trace([], steps=2, on_cpu=[("aten::mm", 0, 400)])
-    run = stored.finished(stored.plan_of(repeats=3), lambda case, variant, block: 1 + len(variant) + block / 99)
+    run = stored.finished(
+        stored.plan_of(repeats=3, variants={"v": ["a", "bb"]}),
+        lambda case, variant, block: 1 + len(variant) + block / 99,
+    )
     pages = [(ROOT / f"docs/{name}.md").read_text() for name in ("search", "metrics", "recipes/layout")]
     sweeps = [re.search(r"(?s)```yaml\n(.*?)```", page)[1] for page in pages]
     more = "artifacts: ['a/**/*.gz']\nprofile: {steps: 3}\nlongest_job: 1h\nreference: {value: 780, at_least: 95%}\n"

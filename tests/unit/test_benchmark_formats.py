@@ -149,7 +149,7 @@ def from_a_file(folder, text, key, name="r.json", sizes=None, **more):
         ("r.jsonl", '{"config": 1}\n\n{"x": 7}\n', "x", 7),
         ("r.csv", '"name", rate (tok/s)\r\n"a, b", 12\r\n', "rate (tok/s)", 12),
         ("r.csv", "# run 7\nNAME,RATE\na,12\n", "rate", 12),
-        ("r.txt", "a\tb\n1\t2", "b", 2),
+        ("r.txt", "a\tb\n1\t2\n", "b", 2),
     ],
 )
 def test_a_result_file_gives_its_number(tmp_path, name, text, key, value):

@@ -15,7 +15,7 @@ from traces import ALL_REDUCE, GEMM, span, table, trace, write
 
 from perfsweep import api
 from perfsweep.errors import InputError
-from perfsweep.measure.traces import pytorch
+from perfsweep.measure.traces import json_stream
 from perfsweep.measure.traces.explaining import explain
 from perfsweep.measure.traces.names import family
 from perfsweep.measure.traces.reading import read_profile
@@ -243,7 +243,7 @@ NAMES = st.sampled_from([GEMM, ALL_REDUCE, "Memset", 'a"}, {"ph": ]'])
 @given(st.lists(st.tuples(NAMES, st.integers(0, 60), st.integers(0, 40)), min_size=1, max_size=6), st.integers(1, 99))
 def test_the_parts_are_those_of_each_microsecond_however_the_file_is_read(file, work, piece):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pytorch, "_PIECE", piece)
+        patch.setattr(json_stream, "_PIECE", piece)
         found = read_profile(write(file, trace(work, step=200, steps=1)), "a")
     kinds = [
         min(({ALL_REDUCE: 1, "Memset": 2}.get(name, 0) for name, at, us in work if at <= moment < at + us), default=3)

@@ -7,7 +7,7 @@ from perfsweep.measure.logs.formats import IN_WORDS
 from perfsweep.measure.logs.metrics import Setting, collectives, finite, full_steps, llmb_figures, metrics
 from perfsweep.measure.logs.reader import Log
 from perfsweep.measure.logs.value import curve, failure_of, measure_log
-from perfsweep.measure.logs.window import counted
+from perfsweep.measure.logs.window import counted, steps_counted
 from perfsweep.report.document import Block, Callout, Cell, Code, Paragraph, Section, Sheet
 from perfsweep.sweep.built_in import BUILT_IN
 from perfsweep.sweep.measure import Measure
@@ -37,14 +37,17 @@ _SHOWN = {
 def describe(log: Log, measure: Measure, setting: Setting) -> dict[str, Any]:
     matches = curve(log, measure, setting) if measure.pattern else {}
     is_by_step = any(step.step_time_s or step.tokens_per_s or step.samples_per_s for step in log.steps.values())
-    failure, window = (
-        failure_of(log),
-        counted(list(matches if measure.pattern or not is_by_step else log.steps), measure),
-    )
+    numbers = list(matches if measure.pattern or not is_by_step else log.steps)
+    failure, window, declared = failure_of(log), counted(numbers, measure), measure
     # With the window declared, a log that stops short is measured as far as it goes.
-    measured = measure_log(log, measure.model_copy(update={"steps": (window[0], window[-1])}) if window else measure)
+    if window:
+        first = window[-1] - steps_counted(numbers, measure) + 1
+        declared = measure.model_copy(update={"steps": (first, window[-1])})
+    measured = measure_log(log, declared)
     value = None if failure else measure_log(log, measure, setting).value
     missed = [f"The log does not reach steps {measure.steps[0]}-{measure.steps[1]}."] if measure.steps else []
+    if (no_speed := log.found.no_speed) and not (failure or measure.pattern):
+        missed = [f"{no_speed}."]
     if measure.pattern and not (failure or matches):
         failure = measured
     steps = [

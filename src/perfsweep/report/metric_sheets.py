@@ -52,7 +52,8 @@ def unasked(results: Results) -> Sheet | None:
     names = [name for name in names if name not in results.metrics and any(name in each.metrics for each in variants)]
     if not names:
         return None
-    names.append("last_loss")
+    if "last_loss" not in results.metrics:
+        names.append("last_loss")
     headings = [*map(metric_in_words, names), "llmb-run's step"]
     sheet = Sheet(["case", "variant", *headings], headings)
     for each in variants:

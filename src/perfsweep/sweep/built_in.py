@@ -28,6 +28,7 @@ BUILT_IN = {
     "peak_memory_gb": BuiltIn("peak memory", "GB", False),
     "reserved_memory_gb": BuiltIn("reserved memory", "GB", False),
     "gpu_memory_gb": BuiltIn("memory in use", "GB", False),
+    "last_loss": BuiltIn("last loss", "", False),
 }
 #: Each holds the one before it: what PyTorch has allocated, what it has reserved, and what nvidia-smi saw in use.
 MEMORY = ("peak_memory_gb", "reserved_memory_gb", "gpu_memory_gb")

@@ -86,7 +86,7 @@ class EndedJob(ABC):
             on_cluster = f"{folders.of_run(self.plan.cluster, self.run)}/{trial.path}/log"
             if cut := trim(self.folder / trial.folder / "log", on_cluster):
                 trial.warnings = [*trial.warnings, cut]
-            if node := causes.failed_node(log.signs.get(Failure.NODE_FAILURE, "")):
+            if node := causes.failed_node(log.signs):
                 job.blamed_nodes = [name for name in read_nodes(node) if name in job.nodes]
 
     @abstractmethod

@@ -160,6 +160,9 @@ def _ended_by_slurm(ending: Failure, log: Log, tail: list[str]) -> Outcome:
     if ending == Failure.LOST:
         detail = "Slurm dropped the job though nobody cancelled it, as when its controller loses its state"
         return Outcome(None, ending, detail, tuple(tail))
+    # A log keeps its line about the limit unless NCCL's failure made the run hang.
+    if ending == Failure.TIME_LIMIT and (cause := sign_failure(log, ending, Failure.NCCL_TIMEOUT)):
+        return cause
     return sign_failure(log, ending) or Outcome(None, ending, causes.say(ending), tuple(tail))
 
 

@@ -100,7 +100,7 @@ class _Reading:
         # Within a round, a crash is taken to come after the steps.
         stretches.sort(key=lambda each: (each.round, each.source != main, not self._count(own[each.source])))
         whole = next(iter(own.values())) if len(own) == 1 else self._read(stretches)
-        found = Findings(losses=whole.found.losses, figures=_memory(own.values()))
+        found = Findings(losses=whole.found.losses, no_speed=whole.found.no_speed, figures=_memory(own.values()))
         whole = replace(whole, format=None, matches=[], named_matches={}, found=found)
         # One rank's steps do not show that another got over its crash.
         for each in filter(self._count, own.values()):
@@ -156,7 +156,8 @@ class _Reading:
         # The line that reached the step may lie beyond it. It stays if it shows a NaN, or only the first came before.
         if self.sweep.measure.pattern:
             log.matches = log.matches[: found.goal]
-        elif len(log.steps) > 2:
+        # MLPerf's reports are counted, and not their steps.
+        elif len(log.steps) > 2 and log.format != "mlperf":
             log.steps = {number: step for number, step in log.steps.items() if number <= found.goal or step.diverged}
         written.midway = self._failures_since_the_first_step(stopped)
 

@@ -2,12 +2,60 @@
 
 import re
 import signal
+from collections.abc import Mapping
 
 from perfsweep.measure.logs.steps import line_at
 from perfsweep.outcomes import Failure
 from perfsweep.workloads.script.steps import REFUSAL_MARK
 
-_SLURMS_NODE_FAILURE = (r"Node failure on \S", r"DUE TO NODE FAILURE")
+_SLURMS_NODE_FAILURE = (
+    r"Node failure on \S",
+    r"DUE TO NODE FAILURE",
+    # For other reasons, such as a layout that cannot be had, a launch fails on every node.
+    r"Task launch for \S+ failed on node \S+ (?:Communication|Connection|Socket timed out|Zero Bytes|No route"
+    r"|Can't find an address|Protocol authentication|Invalid job credential|Job credential expired|Slurmd could not"
+    r"|Error configuring interconnect)",
+)
+#: As CUDA, HIP, ROCm's runtime and NVML word it.
+_BROKEN_GPU = (
+    r"uncorrectable (?:ECC|NVLink) error\b",
+    r"ErrorECC(?:Unc|NotC)orrectable",
+    r"over nvlink or a hardware error",
+    r"system not yet initialized",
+    r"busy or unavailable",
+    r"fallen off the bus",
+    r"GPU is lost",
+    r"Unable to determine the device handle for",
+    r"HW Exception by GPU",
+    # NCCL, and the hook that gives a container its GPUs, give up at these.
+    r"nvmlInit\w*\(\) failed: Driver",
+    r"nvidia-container-cli: initialization error: [^\n]{0,40}(?:version mismatch|driver not loaded|timed out)",
+)
+#: A probe such as nvidia-smi may print these where the work then runs well. So they count only with what follows.
+_BROKEN_DRIVER = (
+    r"Failed to initialize NVML: (?:Driver|Unknown Error)",
+    r"NVML/RM version mismatch",
+    r"NVIDIA-SMI has failed because",
+    r"CUDA unknown error",
+    r"CUDA driver initialization failed",
+)
+#: Alone, these are no fault of a node: a job that asks for no GPU has none.
+_NO_GPU = re.compile(
+    r"no GPUs found|No CUDA GPUs are available|no CUDA-capable device|CUDA_ERROR_NO_DEVICE|Found no NVIDIA driver"
+    r"|Error: CUDA (?:unknown error|driver initialization failed)|Failed to infer device type"
+)
+#: Other tasks are then Terminated or Killed.
+_FAILED_BY_ITSELF = r"srun: error: (\S+): tasks? [\d,-]+: (?:Exited with|Aborted|Segmentation|Bus error)"
+#: The kernel's killer leaves no word in the log, except that of whatever started the process.
+_KILLS = (
+    r"is killed by signal: Killed",
+    r"failed \(exitcode: -9\)",
+    r"Signal 9 \(SIGKILL\) received",
+    r"terminated with signal SIGKILL",
+    r"died with <Signals\.SIGKILL",
+    r"exits with return code = -9",
+    r"exited on signal 9 \(Killed\)",
+)
 # Causes come before their echoes: when one rank runs out of memory, the others report an NCCL time-out, and
 # Slurm then reports a cancelled step. Each pattern starts with a literal, which Python searches for quickly.
 _SIGNS = {
@@ -25,6 +73,11 @@ _SIGNS = {
         # cuBLAS, cuDNN, hipBLAS and their kin.
         r"_STATUS_(?:ALLOC_FAILED|INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED|ERROR_OUT_OF_RESOURCES)",
         r"RESOURCE_EXHAUSTED: Out of memory",
+        # vLLM and SGLang, when the weights leave too little for the KV cache.
+        r"No available memory for the cache blocks\. Try",
+        r"than the (?:available KV cache memory|maximum number of tokens that can be stored in KV cache) \(\d",
+        r"on startup is less than desired GPU memory utilization",
+        r"Error: Not enough memory\. Please try to increase --mem-fraction-static",
     ),
     Failure.HOST_OOM: (
         r"oom[-_]kill event",
@@ -33,20 +86,14 @@ _SIGNS = {
         r"MemoryError(?<![a-zA-Z]MemoryError)\b",
         r"Errno 12\] Cannot allocate memory",
         r"std::bad_alloc",
+        # Ray's own monitor.
+        r"killed due to (?:the node running low on memory|memory pressure)",
+        *_KILLS,
     ),
     Failure.NAN: (r"found NaN in", r"found Inf in"),
     Failure.NODE_FAILURE: (
         *_SLURMS_NODE_FAILURE,
-        # A GPU, as CUDA, HIP, ROCm's runtime and NVML word it.
-        r"uncorrectable (?:ECC|NVLink) error\b",
-        r"ErrorECC(?:Unc|NotC)orrectable",
-        r"over nvlink or a hardware error",
-        r"system not yet initialized",
-        r"busy or unavailable",
-        r"fallen off the bus",
-        r"GPU is lost",
-        r"Unable to determine the device handle for",
-        r"HW Exception by GPU",
+        *_BROKEN_GPU,
         # The fabric, as NCCL, RCCL and the plugin for libfabric word it.
         r"Got completion (?:from peer \S+ )?with (?:error|status=)",
         r"async fatal event",
@@ -63,6 +110,7 @@ _SIGNS = {
         r"dump signal due to a collective timeout",
         r"watchdog got stuck",
         r"remote process exited or there was a network error",
+        r"due to async NCCL error",
     ),
     # The controller was away when the trial wanted to start a step, or had lost its state.
     Failure.LOST: (
@@ -72,6 +120,8 @@ _SIGNS = {
     Failure.EXIT_CODE: (
         r"srun: error: \S+ tasks? [\d,-]+: ",
         r"srun: error: Unable to create step",
+        r"srun: error: Task launch for ",
+        r"srun: fatal: ",
         r"srun: (?:unrecognized|invalid) option",
         REFUSAL_MARK,
     ),
@@ -81,6 +131,7 @@ _SIGNS = {
         r"srun: error: (?:Slurm job \d+ has expired|Unable to create step .*already completing)",
     ),
 }
+_DRIVER_PATTERNS = [re.compile(sign) for sign in _BROKEN_DRIVER]
 _PATTERNS = {failure: [re.compile(sign) for sign in signs] for failure, signs in _SIGNS.items()}
 #: Whatever these patterns find has one of these, which measure/logs/sieve.py looks for. Its engine has no look-behind.
 WORDS = [
@@ -115,9 +166,6 @@ _IN_WORDS = {
 }
 #: From root causes to their echoes.
 RANKING = tuple(_SIGNS)
-#: A failure that only follows from another, if that came first: a broken GPU gives out no memory, and the peers of a
-#: task that has exited time out.
-ECHOES = {Failure.CUDA_OOM: Failure.NODE_FAILURE, Failure.NCCL_TIMEOUT: Failure.EXIT_CODE}
 
 
 def find(text: str) -> dict[Failure, str]:
@@ -125,18 +173,44 @@ def find(text: str) -> dict[Failure, str]:
     text = _SRUN_WAS_STOPPED.sub(lambda after: _ITS_ECHOES.sub("", after[0]), text)
     firsts = []
     for failure, patterns in _PATTERNS.items():
-        if positions := [found.start() for pattern in patterns if (found := pattern.search(text))]:
-            firsts.append((min(positions), failure, line_at(text, min(positions))))
+        positions = [found.start() for pattern in patterns if (found := pattern.search(text))]
+        if failure == Failure.NODE_FAILURE and (at := _broken_driver(text)) is not None:
+            positions.append(at)
+        if lines := [line_at(text, at) for at in sorted(positions)]:
+            firsts.append((min(positions), failure, min(lines, key=is_only_a_kill)))
     return {failure: line for _, failure, line in sorted(firsts)}
+
+
+def _broken_driver(text: str) -> int | None:
+    """Where the driver failed, if the program then found no GPU, or the task ended at once."""
+    if not (positions := [found.start() for pattern in _DRIVER_PATTERNS if (found := pattern.search(text))]):
+        return None
+    at = min(positions)
+    next_lines = "\n".join(text[at : at + 2_000].split("\n")[:4])
+    return at if _NO_GPU.search(text, max(0, at - 10)) or re.search(_FAILED_BY_ITSELF, next_lines) else None
+
+
+def is_only_a_kill(line: str) -> bool:
+    return _has(line, *_KILLS)
+
+
+def _has(line: str, *signs: str) -> bool:
+    return any(re.search(sign, line) for sign in signs)
 
 
 def may_follow_a_crash(failure: Failure, line: str) -> bool:
     """When one rank crashes, the others time out, or see their links to it fail."""
-    of_hardware = failure == Failure.NODE_FAILURE and not re.search("|".join(_SLURMS_NODE_FAILURE), line)
+    of_hardware = failure == Failure.NODE_FAILURE and not _has(line, *_SLURMS_NODE_FAILURE)
     return of_hardware or failure == Failure.NCCL_TIMEOUT
 
 
 def say(failure: Failure, line: str = "") -> str:
+    if failure == Failure.HOST_OOM and is_only_a_kill(line):
+        return "it probably ran out of host memory: a process was killed with SIGKILL, which is the only sign of it"
+    if failure == Failure.EXIT_CODE and _has(line, r"srun: (?:fatal|error: Task launch)"):
+        return f"srun could not start it ({line})"
+    if failure == Failure.NODE_FAILURE and _has(line, *_BROKEN_DRIVER):
+        return "a node's GPU driver does not work"
     if line and failure == Failure.NODE_FAILURE and may_follow_a_crash(failure, line):
         return "a GPU or the network failed"
     return _IN_WORDS[failure]
@@ -171,7 +245,14 @@ def say_status(status: int) -> str:
     return f"was killed by {signal.Signals(status - 128).name}" if killed else f"exited with {status}"
 
 
-def failed_node(line: str) -> str | None:
-    """srun names the node that failed. The line about the cancelled step names a healthy one."""
-    found = re.search(r"Node failure on ([\w.,\[\]-]+)", line)
-    return found[1] if found else None
+def failed_node(signs: Mapping[Failure, str]) -> str | None:
+    """As a list of Slurm's. srun names the node that failed. The line about the cancelled step names a healthy one."""
+    line = signs.get(Failure.NODE_FAILURE, "")
+    if found := re.search(r"(?:Node failure on|failed on node) ([\w.,\[\]-]+)", line):
+        return found[1]
+    # The task with the broken GPU is the first to end. When the fabric fails, that may be the one at either end.
+    if not _has(line, *_BROKEN_GPU, *_BROKEN_DRIVER) or Failure.EXIT_CODE not in signs:
+        return None
+    came_after = [*signs].index(Failure.EXIT_CODE) > [*signs].index(Failure.NODE_FAILURE)
+    found = re.search(_FAILED_BY_ITSELF, signs[Failure.EXIT_CODE])
+    return found[1] if found and came_after else None

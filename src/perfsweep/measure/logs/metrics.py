@@ -47,6 +47,7 @@ def figures_of(log: Log, setting: Setting) -> dict[str, float]:
     whole = Step(0, step_time_s=figures.get("step_time"), tokens_per_s=figures.get("tokens_per_s"))
     whole = _worked_out(replace(whole, samples_per_s=figures.get("samples_per_s")), log, setting)
     found = figures | {"step_time": whole.step_time_s} | vars(whole)
+    found["last_loss"] = next(reversed(log.losses.values()), None)
     # A sample that is below the log's own figure came too early to see the peak.
     if figures.get("gpu_memory_gb", math.inf) < max(figures.get(name, 0) for name in MEMORY):
         del found["gpu_memory_gb"]
@@ -62,7 +63,8 @@ def _worked_out(step: Step, log: Log, setting: Setting) -> Step:
     samples = step.samples_per_s if step.samples_per_s is not None or not (batch and seconds) else batch / seconds
     tokens = step.tokens_per_s or (sequence * samples if sequence and samples else None)
     mfu = 100 * step.tflops_per_gpu / setting.peak_tflops if step.tflops_per_gpu and setting.peak_tflops else None
-    of_one = tokens_a_gpu(tokens, log.format, setting.gpus or log.found.figures.get("gpus"))
+    gpus = setting.gpus or log.found.figures.get("gpus")
+    of_one = step.tokens_per_s_per_gpu or tokens_a_gpu(tokens, log.format, gpus)
     rates = {"samples_per_s": samples, "tokens_per_s": tokens, "tokens_per_s_per_gpu": of_one}
     return replace(step, step_time_s=seconds, mfu_pct=step.mfu_pct or mfu, **rates)  # type: ignore[arg-type]
 
@@ -85,11 +87,10 @@ def metrics(log: Log, measure: Measure, setting: Setting) -> dict[str, float | N
             return figures.get(name)
         return measure.reduce(values) if all(map(math.isfinite, values)) else None
 
-    losses = [*log.losses.values()]
     batch, sequence = _batch_and_sequence(log, setting)
     fields = {name: "step_time_s" if name == "step_time" else name for name in BUILT_IN}
     found = {field: reduced(name, field) for name, field in fields.items()}
-    found |= {"last_loss": losses[-1] if losses else None, "global_batch_size": batch, "seq_length": sequence}
+    found |= {"global_batch_size": batch, "seq_length": sequence}
     return {name: finite(value) for name, value in found.items()}
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from perfsweep.measure.logs import causes, crashes, resuming
+from perfsweep.measure.logs.echoes import without_echoes
 from perfsweep.measure.logs.formats import FORMATS
 from perfsweep.measure.logs.losses import LossLines
 from perfsweep.measure.logs.result_files import ResultFiles
@@ -104,17 +105,21 @@ def read_pieces(
         signs = causes.find(sifted)
         first.read(text, measured - before, until=0 if _has_cause(log.signs) else _first_cause(text, signs))
         for failure, line in signs.items():
-            log.signs.setdefault(failure, line)
+            known = log.signs.get(failure)
+            if not known or (causes.is_only_a_kill(known) and not causes.is_only_a_kill(line)):
+                log.signs[failure] = line
         log.container_error = log.container_error or causes.container_error(sifted)
         end = (end + text[-_END:])[-_END:]
         log.tail = [*log.tail, *filter(str.strip, _plain(piece[-20_000:]).splitlines())][-_TAIL_LINES:]
     log.tail = [line[:400] for line in log.tail]
     log.crash, log.ends_in_crash = crashes.last_crash(end, pattern)
-    log.first_crash, log.signs = first.line, _without_echoes(log.signs, first.line)
+    log.first_crash, log.signs = first.line, without_echoes(log.signs, first.line, end, pattern)
     for name, found in findings.items():
         if found.measurements:
             log.format, log.found = name, found
             break
+    if not log.format:
+        log.found.no_speed = next((each.no_speed for each in findings.values() if each.no_speed), None)
     if not _has_a_loss(log.found):
         log.found.losses = loss_lines.steps()
     if resumed_at:
@@ -154,14 +159,6 @@ def _has_cause(signs: Iterable[Failure]) -> bool:
 
 def _first_cause(text: str, signs: dict[Failure, str]) -> int:
     return min((text.find(line) for failure, line in signs.items() if _has_cause([failure])), default=len(text))
-
-
-def _without_echoes(signs: dict[Failure, str], first_crash: str | None) -> dict[Failure, str]:
-    """`signs` are in the log's order."""
-    if first_crash and (echoes := [each for each, line in signs.items() if causes.may_follow_a_crash(each, line)]):
-        return {each: line for each, line in signs.items() if each not in echoes} | {Failure.EXIT_CODE: first_crash}
-    order = list(signs)
-    return {each: line for at, (each, line) in enumerate(signs.items()) if causes.ECHOES.get(each) not in order[:at]}
 
 
 def _pieces(file: Path) -> Iterator[str]:

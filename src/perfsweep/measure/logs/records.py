@@ -1,13 +1,13 @@
 """The records of a result file that is text: JSON, JSON Lines or CSV."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from perfsweep.errors import InputError
+from perfsweep.measure.tables.csvfile import Table, column_of, whole_table
 from perfsweep.outcomes import Failure, NoValue
 from perfsweep.wording import listed
 
@@ -22,15 +22,18 @@ def numbers_in(name: str, key: str, records: Sequence[tuple[Any, list[Any]]]) ->
     return [number_of(name, key, value) for value in values if value is not None]
 
 
-def read_records(file: Path, name: str) -> list[Any]:
-    if not (text := file.read_text(encoding="utf-8-sig", errors="replace").strip()):
+def read_records(file: Path, name: str, key: str, by: str | None = None) -> list[Any]:
+    """`key` and `by` say which columns of a CSV file are wanted."""
+    if not (text := file.read_text(encoding="utf-8-sig", errors="replace")).strip():
         raise NoValue(Failure.INCOMPLETE, f"{name} is empty")
-    is_json = text[0] in "{[" or name.endswith((".json", ".jsonl"))
     try:
-        return [*(_documents(text) if is_json else _rows(text))]
-    except (ValueError, RecursionError, csv.Error) as error:
-        kind = "JSON" if is_json else "CSV"
-        raise NoValue(Failure.INCOMPLETE, f"{name} is cut short, or is not {kind} in UTF-8 ({error})") from None
+        if re.match(r"\s*[{\[]", text) or name.endswith((".json", ".jsonl")):
+            return [*_documents(text.strip())]
+        return _rows(name, text, key, by)
+    except InputError as error:
+        raise NoValue(Failure.INCOMPLETE, str(error).removesuffix(".")) from None
+    except (ValueError, RecursionError) as error:
+        raise NoValue(Failure.INCOMPLETE, f"{name} is cut short, or is not JSON in UTF-8 ({error})") from None
 
 
 def _documents(text: str) -> Iterator[Any]:
@@ -41,20 +44,36 @@ def _documents(text: str) -> Iterator[Any]:
         yield document
 
 
-def _rows(text: str) -> Iterator[dict[str, str]]:
-    text = re.sub(r"\A(?:#[^\n]*\n)+(?=[^\n]*\n)", "", text)
-    delimiter = max(",;\t", key=text.partition("\n")[0].count)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    names = [name.strip() for name in next(reader)]
-    rows = [(reader.line_num, cells) for row in reader if any(cells := [*map(str.strip, row)]) and cells != names]
-    if len({*filter(None, names)}) < len([*filter(None, names)]):
-        raise ValueError("two columns have one name")
-    if not rows:
-        raise ValueError("it has only a heading")
-    for line, cells in rows:
-        if len(cells) < len(names) or any(cells[len(names) :]):
-            raise ValueError(f"line {line} has {len(cells)} cells, and the heading has {len(names)}")
-        yield dict(zip(names, cells, strict=False))
+def _rows(name: str, text: str, key: str, by: str | None) -> list[dict[str, Any]]:
+    table = whole_table(name, text, key)
+    columns: dict[str, Sequence[Any]] = dict(table.columns)
+    if column := column_of(table, key):
+        numbers = _numbers(table, column)
+        if column == [*columns][-1] and re.search(r"\d[.,]?(?:[eE][-+]?)?\Z", text[-9:]) and table.columns[column][-1]:
+            _check_last_number(table, column, numbers, are_steps=not by)
+        del columns[column]
+        columns[key] = ["" if number is None else number for number in numbers]
+    if by and (column := column_of(table, by)):
+        columns[by] = table.columns[column]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _numbers(table: Table, column: str) -> list[float | None]:
+    """In a person's table, NaN is an empty cell. In a program's it is a result."""
+    cells = table.columns[column]
+    if any(re.fullmatch(r"(?i)[-+]?(?:nan|inf|infinity)", cell) for cell in cells):
+        raise NoValue(Failure.NAN, f"`{column}` in {table.file} is not finite")
+    return table.numbers(column)
+
+
+def _check_last_number(table: Table, column: str, numbers: Sequence[float | None], *, are_steps: bool) -> None:
+    """The file ends in this number, with no line break. Only earlier steps can show that the number is whole."""
+    *_, before, last = ["", *table.columns[column]]
+    earlier = [number for number in numbers[:-1] if number]
+    if are_steps and earlier and (len(last) >= len(before) or (numbers[-1] or 0) >= 0.9 * min(earlier)):
+        return
+    detail = f"{table.file} ends with `{last}` and no line break, so it may be cut short inside that number"
+    raise NoValue(Failure.INCOMPLETE, f"{detail}. Have the program end its last line, and close the file")
 
 
 def values_at(part: Any, key: str, depth: int = 0) -> Iterator[Any]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from perfsweep.measure.logs.event_files import EventFile, cut_short, is_event_file, one_series, read_events
 from perfsweep.measure.logs.records import MOST_KEYS, keys_of, number_of, numbers_in, read_records, values_at
+from perfsweep.measure.logs.row_labels import label_of
 from perfsweep.outcomes import Failure, NoValue
 from perfsweep.sweep.patterns import matches_file
 from perfsweep.wording import listed
@@ -25,30 +26,39 @@ class ResultFiles:
         `others` are more files that it wrote, which may have been meant.
         """
         self._folder, self._sizes, self._others = folder, sizes, others
+        #: By the path, as they were last read.
         self._records: dict[str, list[Any]] = {}
+        self._read_for: dict[str, tuple[str, str | None] | None] = {}
         self._events: dict[str, EventFile] = {}
         #: By the pattern, the file whose numbers were taken.
         self._chosen: dict[str, str] = {}
         #: By the pattern and key, what is to be said of how their numbers were had.
         self.warnings: dict[tuple[str, str], str] = {}
 
-    def steps(self, pattern: str, key: str) -> dict[int, float]:
-        """A number for each record that has the key, from 1 on. An event has its own step."""
+    def steps(self, pattern: str, key: str, *, any_rows: bool = False) -> dict[int, float]:
+        """A number for each record that has the key, from 1 on. An event has its own step.
+
+        Records that are of different things are refused, except with `any_rows`.
+        """
         paths = self._paths(pattern)
         events = [self._events_of(path) for path in paths if is_event_file(path)]
         if any(key in each.scalars for each in events):
             series, self.warnings[pattern, key] = one_series(events, key)
             return series
-        found = {path: numbers_in(_shown(path), key, own) for path, own in self._having(pattern, key).items()}
+        having = self._having(pattern, key)
+        found = {path: numbers_in(_shown(path), key, own) for path, own in having.items()}
         self._chosen[pattern], numbers = next(iter(found.items()))
         if any(each != numbers for each in found.values() if each is not numbers):
             raise _ambiguous([*found], key)
+        path = self._chosen[pattern]
+        if not any_rows and (label := label_of([record for record, _ in having[path]], key)):
+            raise _not_steps(path, *label)
         return dict(enumerate(numbers, 1))
 
     def numbers_by(self, pattern: str, key: str, by: str) -> dict[str, list[float]]:
         """By the value that their records have under `by`. Each file may have rows of its own."""
         found: dict[str, list[float]] = {}
-        having = self._having(pattern, key)
+        having = self._having(pattern, key, by)
         for path, records in having.items():
             own: dict[str, list[float]] = {}
             for record, values in records:
@@ -93,12 +103,15 @@ class ResultFiles:
             self._events[path] = read_events(self._folder / path, _shown(path))
         return self._events[path]
 
-    def _having(self, pattern: str, key: str) -> dict[str, list[tuple[Any, list[Any]]]]:
+    def _having(self, pattern: str, key: str, by: str | None = None) -> dict[str, list[tuple[Any, list[Any]]]]:
         """Of each file that is text, the records that have the key, each with its values."""
         paths, found = self._paths(pattern), {}
         for path in (each for each in paths if not is_event_file(each)):
-            if path not in self._records:
-                self._records[path] = read_records(self._folder / path, _shown(path))
+            # A CSV file is read for its key.
+            wanted = (key, by) if not path.endswith((".json", ".jsonl")) else None
+            if path not in self._records or self._read_for[path] != wanted:
+                self._records[path] = read_records(self._folder / path, _shown(path), key, by)
+                self._read_for[path] = wanted
             if own := [(each, values) for each in self._records[path] if (values := [*values_at(each, key)])]:
                 found[path] = own
         if not found:
@@ -130,6 +143,13 @@ def is_within_limits(sizes: Mapping[str, int]) -> bool:
 
 def _shown(path: str) -> str:
     return path.removeprefix(TAKEN)
+
+
+def _not_steps(path: str, by: str, labels: Sequence[str]) -> NoValue:
+    some = listed([each[:40] for each in labels], 3)
+    detail = f"the rows of {_shown(path)} differ in `{by}` ({some}), so they are not the steps of one benchmark"
+    cure = f"To judge each apart, add `by: {by}` to `measure`. To take the median of all, add `warmup: 0`"
+    return NoValue(Failure.INCOMPLETE, f"{detail}. {cure}")
 
 
 def _ambiguous(paths: Sequence[str], key: str) -> NoValue:

@@ -12,7 +12,15 @@ _STRETCH = 1 << 14
 # It is ten times slower with all of them in one group.
 _SEARCHES = [
     SchemaValidator(core_schema.str_schema(pattern="|".join(words))).isinstance_python
-    for words in (causes.WORDS, [*crashes.WORDS, *FORMAT_WORDS], ["[Ll]oss|esum|heckpoint|global step|starts at"])
+    for words in (
+        causes.WORDS,
+        [*crashes.WORDS, *FORMAT_WORDS],
+        [
+            "[Ll]oss|esum|heckpoint|global step|starts at|SamplesPerSec|eep[Ss]peed",
+            "Training compl|optimization|device mesh",
+            "NVML|NVIDIA-SMI|CUDA|cuda|GPUs",
+        ],
+    )
 ]
 
 

@@ -57,6 +57,8 @@ class Findings:
     collectives: list[Collective] = field(default_factory=list)
     #: A line by which the workload says that its own results are wrong.
     wrong: str | None = None
+    #: Why the log gives no speed, and the cure, where its format knows.
+    no_speed: str | None = None
     #: How many lines gave a figure of the whole run.
     summaries: int = 0
     #: Whether the log has reached its closing summary. None for a format that prints none.

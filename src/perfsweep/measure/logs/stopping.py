@@ -61,7 +61,7 @@ _RULES = (
         r':::MLLOG \{(?=.*"tracked_stats").*?"(?:train_step_time|throughput)": *(?=[0.]*[1-9])',
         is_counted=True,
     ),
-    Rule("deepspeed", "CurrSamplesPerSec", rf"(?:global_step=|\d/){_STEP}(?=, RunningAvgSamplesPerSec=)"),
+    Rule("deepspeed", "SamplesPerSec", rf"(?:global_step=|\d/){_STEP}(?=, (?:RunningAvg)?SamplesPerSec=)"),
     # Trainer's lines of loss have no step. Its bar has, and is told from other bars by being drawn just before them.
     Rule(
         "hf-trainer",

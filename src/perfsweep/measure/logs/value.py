@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from perfsweep.measure.logs import causes
-from perfsweep.measure.logs.formats import IN_WORDS
+from perfsweep.measure.logs.formats import IN_WORDS, deepspeed
 from perfsweep.measure.logs.metrics import Setting, collectives, figures_of, full_steps
 from perfsweep.measure.logs.reader import Log
 from perfsweep.measure.logs.rows import as_number, rows_of
-from perfsweep.measure.logs.window import after_warm_up, counted, doubts, reached_last_step
+from perfsweep.measure.logs.window import after_warm_up, counted, doubts, interval, reached_last_step
 from perfsweep.outcomes import Failure, NoValue, Outcome
-from perfsweep.sweep.built_in import MEMORY
+from perfsweep.sweep.built_in import MEMORY, SPEEDS
 from perfsweep.sweep.measure import Measure
 
 _CURES = {
@@ -21,6 +21,7 @@ _CURES = {
     "tokens_per_s": "Give the sweep a `seq_length` parameter",
     "tokens_per_s_per_gpu": "Give the sweep the parameters `seq_length` and `gpus`",
     "mfu_pct": "It needs TFLOPS in the log, the cluster's `gpu_type` and a `dtype` parameter",
+    "last_loss": "Have the program print its loss, as in `loss: 2.31`",
 } | dict.fromkeys(MEMORY, "It needs memory in the log, or `gpus` and nvidia-smi or rocm-smi on the nodes")
 #: Above this share of failed requests, a serving benchmark's figures are only those of the survivors.
 _MOST_FAILED = 0.01
@@ -51,8 +52,12 @@ def measure_log(log: Log, measure: Measure, setting: Setting | None = None, tole
             )
     except NoValue as reason:
         return reason.outcome
-    warnings = [*doubts(values, tolerance_pct)] if min(values) > 0 and not measure.by else []
-    warnings += [] if measure.is_users_own else _about_the_format(log, measure, value)
+    warnings: list[str] = []
+    if min(values) > 0 and not measure.by:
+        every = interval([*log.steps]) if log.steps and not measure.is_users_own else 1
+        warnings += doubts(values, tolerance_pct, every, is_a_rate=measure.settled(log.format).higher_is_better)
+    if not measure.is_users_own:
+        warnings += _about_the_format(log, measure, value)
     warnings += about_the_files(log, measure)
     return Outcome(
         value=statistics.geometric_mean(values) if values[1:] and measure.by else value, warnings=(*warnings,)
@@ -68,7 +73,11 @@ def values_of(log: Log, measure: Measure, setting: Setting) -> list[float]:
         return _window(values, measure)
     if (figure := figures_of(log, setting).get(metric)) is not None:
         return [figure]
-    if not log.format and metric not in MEMORY:
+    no_speed = deepspeed.NO_SPEED if measure.format == "deepspeed" and not log.format else log.found.no_speed
+    if no_speed and metric in SPEEDS:
+        otherwise = "" if log.format else ". For other output, set `measure.pattern` or `measure.file`"
+        raise NoValue(Failure.INCOMPLETE, no_speed + otherwise, *log.tail)
+    if not log.format and metric not in (*MEMORY, "last_loss"):
         formats = IN_WORDS if measure.format == "auto" else measure.format
         detail = f"the log has no lines of {formats}. For other output, set `measure.pattern` or `measure.file`"
         raise NoValue(Failure.INCOMPLETE, detail, *log.tail)
@@ -98,6 +107,8 @@ def _about_the_format(log: Log, measure: Measure, value: float) -> Iterator[str]
         yield "Trainer's speed is that of the whole run, with its warm-up. Run long enough for that not to matter."
     elif log.steps and not measure.steps and not after_warm_up(list(log.steps), measure):
         yield "The one line that counts is a mean that includes the warm-up. Run longer, or log more often."
+    if (share := log.found.figures.get("share_done", 1)) < 1:
+        yield f"Trainer counts steps that this run did not do, so its speed is corrected: it did {share:.0%} of them."
     average = log.found.figures.get("running_average", 0)
     if measure.metric_for(log.format) == "samples_per_s" and average > 0 and not 0.5 < value / average < 2:
         yield f"The steps that DeepSpeed printed are unlike the rest: its running average is {average:g} samples/s."
@@ -147,7 +158,10 @@ def sign_failure(log: Log, *failures: Failure) -> Outcome | None:
     """The first of these that the log shows."""
     if not (failure := next((each for each in failures if each in log.signs), None)):
         return None
-    return Outcome(None, failure, causes.say(failure, log.signs[failure]), (log.signs[failure],))
+    words = causes.say(failure, log.signs[failure])
+    if failure == Failure.NODE_FAILURE and (node := causes.failed_node(log.signs)):
+        words += f" ({node})"
+    return Outcome(None, failure, words, (log.signs[failure],))
 
 
 def crash_failure(log: Log, words: str = "it crashed") -> Outcome:
@@ -182,7 +196,8 @@ def _cut_short(log: Log) -> NoValue:
 
 def _users_own(log: Log, measure: Measure) -> dict[int, float]:
     if measure.file and measure.key and log.files:
-        return log.files.steps(measure.file, measure.key)
+        # With no warm-up, no row is dropped, and they need not be steps.
+        return log.files.steps(measure.file, measure.key, any_rows=measure.warmup == 0)
     if not (matches := log.side_matches.get(measure.pattern or "", log.matches)):
         raise NoValue(Failure.INCOMPLETE, "`measure.pattern` matches nothing in the log", *log.tail)
     return dict(enumerate(map(_figure, matches), 1))

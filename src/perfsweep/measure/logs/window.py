@@ -64,21 +64,25 @@ def shows_its_end(log: Log, measure: Measure) -> bool:
     return bool(reached_last_step(log) or measure.steps or is_one_result)
 
 
-def doubts(values: Sequence[float], tolerance_pct: float = 2.0) -> Iterator[str]:
-    """About a window's positive values. Each is a sentence, with its figure after the colon."""
-    median = statistics.median(values)
+def doubts(
+    values: Sequence[float], tolerance_pct: float = 2.0, every: int = 1, *, is_a_rate: bool = False
+) -> Iterator[str]:
+    """About a window's positive values, each of `every` steps. Each is a sentence, with its figure after the colon."""
+    median, slower = statistics.median(values), -1 if is_a_rate else 1
     if abs(pull := 100 * (statistics.fmean(values) / median - 1)) > tolerance_pct:
-        cause = "Stalls" if pull > 0 else "Spells of faster steps"
+        cause = "Stalls" if pull * slower > 0 else "Spells of faster steps"
         yield f"{cause} pull the mean and the median apart: the mean is {pull:+.1f}% from the median."
-    if (third := len(values) // 3) >= 2:
+    # One value is enough for a third when it is itself the mean of many steps.
+    if (third := len(values) // 3) >= (1 if every >= WARMUP_STEPS else 2):
         drift = statistics.median(values[-third:]) - statistics.median(values[:third])
         # From neighbours' differences, which a drift hardly touches.
-        noise = statistics.median(abs(after - before) for before, after in pairwise(values))
+        noise = statistics.median_low(abs(after - before) for before, after in pairwise(values))
         if abs(drift) > max(median * tolerance_pct / 100, 6 * noise / math.sqrt(third)):
-            yield (
-                f"The measured steps are not steady: the last third is {100 * drift / median:+.1f}% from the first. "
-                "Run longer, and raise `measure.warmup`."
-            )
+            figure = f"the last third is {100 * drift / median:+.1f}% from the first"
+            if drift * slower > 0:
+                yield f"The measured steps are not steady, and the run slows at the end: {figure}. Run longer."
+            else:
+                yield f"The measured steps are not steady: {figure}. Run longer, and raise `measure.warmup`."
 
 
 def interval(numbers: Sequence[int]) -> int:

@@ -5,8 +5,10 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from perfsweep.errors import InputError
@@ -23,7 +25,7 @@ _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 @dataclass(frozen=True)
 class Table:
-    file: Path
+    file: Path | str
     delimiter: str
     #: Each row's line in the file.
     lines: list[int]
@@ -109,44 +111,96 @@ def read_table(file: Path, required: Sequence[str], optional: Collection[str]) -
         raise InputError(f"{file}: is not CSV in UTF-8 ({error}). Save it as `CSV UTF-8`.") from error
 
 
+def whole_table(name: str, text: str, wanted: str) -> Table:
+    """Every column, under its heading as written. The heading is the line that has `wanted`, or else the widest.
+
+    A program wrote it, so a row that lacks cells was cut short.
+    """
+    text = plain(text)
+    try:
+        heading = _heading(text, _names([plain(wanted)])) or _heading(text, [])
+        rows = [*_rows(name, text, heading, strict=True)] if heading else []
+    except csv.Error as error:
+        raise InputError(f"{name} is cut short, or is not CSV in UTF-8 ({error}).") from error
+    if not (heading and rows):
+        raise InputError(f"{name} is cut short: it has only a heading.")
+    for line, cells in rows:
+        if len(cells) < heading.width:
+            raise InputError(f"{name} is cut short: line {line} has {len(cells)} of {heading.width} cells.")
+    if doubled := [each for each, times in Counter(heading.cells).items() if each and times > 1]:
+        raise InputError(f"{name}:{heading.line}: two columns are called `{doubled[0]}`. Rename one.")
+    columns = {each: [cells[at] for _, cells in rows] for at, each in enumerate(heading.cells) if each}
+    return Table(name, heading.delimiter, [line for line, _ in rows], columns)
+
+
+def column_of(table: Table, wanted: str) -> str | None:
+    """The one heading that means it: `rate` is `Rate`, or else `Rate (tok/s)`."""
+    wanted = " ".join(plain(wanted).split())
+    for form in (str, str.casefold, lambda each: _names([each])[0] if "(" not in wanted else each):
+        if len(found := [each for each in table.columns if form(each) == form(wanted)]) == 1:
+            return found[0]
+    return None
+
+
+@dataclass(frozen=True)
+class _Heading:
+    delimiter: str
+    line: int
+    cells: list[str]
+
+    @property
+    def width(self) -> int:
+        return max((at for at, cell in enumerate(self.cells, 1) if cell), default=0)
+
+
 def _parse(file: Path, text: str, required: Sequence[str], optional: Collection[str]) -> Table:
-    delimiter, first, names = _heading(file, text, required)
+    if not (heading := _heading(text, required)):
+        found = next((line.strip()[:80] for line in _first_lines(text) if line.strip()), "")
+        wanted = " and ".join(f"`{name}`" for name in required)
+        seen = f"It starts with `{found}`." if found.isprintable() and found else "Save it as `CSV UTF-8`."
+        raise InputError(f"{file}: needs a heading with {wanted}, between commas, semicolons or tabs. {seen}")
+    names = _names(heading.cells)
     if doubled := [name for name in (*required, *optional) if names.count(name) > 1]:
-        raise InputError(f"{file}:{first}: two columns are called `{doubled[0]}`. Rename one.")
-    table = Table(file, delimiter, [], {name: [] for name in (*required, *optional) if name in names})
-    places = [(cells, names.index(name)) for name, cells in table.columns.items()]
-    width = max(at for at, name in enumerate(names, 1) if name)
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+        raise InputError(f"{file}:{heading.line}: two columns are called `{doubled[0]}`. Rename one.")
+    if not (rows := [*_rows(file, text, heading)]):
+        raise InputError(f"{file}: has a heading and no rows. Add some.")
+    places = {name: names.index(name) for name in (*required, *optional) if name in names}
+    columns = {name: [cells[at] if at < len(cells) else "" for _, cells in rows] for name, at in places.items()}
+    return Table(file, heading.delimiter, [line for line, _ in rows], columns)
+
+
+def _rows(file: Path | str, text: str, heading: _Heading, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """Each with its line. Empty rows, comments and repeats of the heading are passed over."""
+    names = _names(heading.cells[: heading.width])
+    lines = islice(io.StringIO(text, newline=None), heading.line, None)
+    reader = csv.reader(lines, delimiter=heading.delimiter, skipinitialspace=True, strict=strict)
     for row in reader:
-        cells = [" ".join(cell.split()) for cell in row] + [""] * (width - len(row))
-        if reader.line_num <= first or not any(cells) or cells[0].startswith(("# ", "```")) or _names(cells) == names:
+        cells, line = [" ".join(cell.split()) for cell in row], heading.line + reader.line_num
+        if not any(cells) or cells[0].startswith(("# ", "```")) or _names(cells[: len(names)]) == names:
             continue
-        if any(cells[max(width, len(names)) :]):
+        if any(cells[len(heading.cells) :]):
             raise InputError(
-                f"{file}:{reader.line_num}: has more cells than the heading. If `{delimiter}` is part of a number or "
+                f"{file}:{line}: has more cells than the heading. If `{heading.delimiter}` is part of a number or "
                 "a name, put that in quotes."
             )
-        table.lines.append(reader.line_num)
-        for column, at in places:
-            column.append(cells[at])
-    if not table.lines:
-        raise InputError(f"{file}: has a heading and no rows. Add some.")
-    return table
+        yield line, cells
 
 
-def _heading(file: Path, text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:
-    """The delimiter, the heading's line and its names. There may be a title above it."""
-    lines = io.StringIO(text[:200_000], newline=None).readlines()[:_LINES_ABOVE]
-    for number, line in enumerate(lines, 1):
+def _heading(text: str, required: Sequence[str]) -> _Heading | None:
+    """There may be a title above it. Of the lines that have these names, it is the first of the widest."""
+    found = []
+    for number, line in enumerate(_first_lines(text), 1):
         # A table of one column has no delimiter, and its commas are then part of its numbers.
         for delimiter in "\t;,":
-            names = _names(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
-            if set(required) <= set(names):
-                return delimiter, number, names
-    found = next((line.strip()[:80] for line in lines if line.strip()), "")
-    wanted = " and ".join(f"`{name}`" for name in required)
-    seen = f"It starts with `{found}`." if found.isprintable() and found else "Save it as `CSV UTF-8`."
-    raise InputError(f"{file}: needs a heading with {wanted}, between commas, semicolons or tabs. {seen}")
+            row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            cells = [" ".join(cell.split()) for cell in row]
+            if any(cells) and set(required) <= set(_names(cells)):
+                found.append(_Heading(delimiter, number, cells))
+    return max(found, key=lambda each: each.width, default=None)
+
+
+def _first_lines(text: str) -> list[str]:
+    return io.StringIO(text[:200_000], newline=None).readlines()[:_LINES_ABOVE]
 
 
 def _names(cells: Sequence[str]) -> list[str]:

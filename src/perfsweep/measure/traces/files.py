@@ -23,7 +23,7 @@ class NotAProfile(InputError):
 def too_large(file: Path) -> InputError:
     return InputError(
         f"{file} is over the limit of {MOST_BYTES >> 30} GiB unpacked, or {MOST_EVENTS:,} events. "
-        "Profile fewer steps, or without stacks and shapes."
+        "Profile fewer steps. In a sweep, that is `profile.steps`."
     )
 
 

@@ -5,6 +5,8 @@ from enum import IntEnum
 
 _COMMUNICATION = re.compile(
     r"[nr]ccl(?:Dev)?Kernel|[nr]ccl(?:Symk?Dev|AllReduce|AllGather|Reduce|Broadcast|SendRecv)|^[nr]ccl|msccl|nvshmem|deep_ep::"
+    # DeepEP, also under the name that it has in DeepSeek's own traces, and mangled.
+    r"|\bdpsk::ep::|_ZN7deep_ep|_ZN4dpsk2ep"
     r"|hybrid_ep::|userbuffers_|cross_device_reduce|multimem_all_|(?:one|two)_shot_all_reduce|^gloo:|^c10d::"
 )
 #: PyTorch's templates that run whatever operation they are given. Their own names say nothing.
@@ -42,9 +44,12 @@ def family(kernel: str) -> str:
     for at, letter in enumerate(text):
         if letter == "(" and not depth and kept:
             break
-        depth += letter == "<"
-        kept += [letter] * (not depth)
-        depth -= letter == ">" and depth > 0 and text[at - 1] != "-"
+        if letter == "<":
+            depth += 1
+        if not depth:
+            kept.append(letter)
+        elif letter == ">" and text[at - 1] != "-":
+            depth -= 1
     name = "".join(kept).strip().removesuffix(".kd").removeprefix("std::enable_if::type ") or kernel
     if name == "cutlass::device_kernel" and (inner := re.search(r"<(?:[\w:]*enable_\w+<)*([\w:]+)", text)):
         return f"{name} [{inner[1]}]"

@@ -1,4 +1,7 @@
-"""Reads the CSV of `nsys stats`. A file may hold several reports, with nsys's own messages between them."""
+"""Reads the CSV of `nsys stats`. A file may hold several reports, with nsys's own messages between them.
+
+The same tables can be saved from the GUI, which puts a unit in each cell, and not in the heading.
+"""
 
 import csv
 import re
@@ -25,6 +28,7 @@ _MICROSECONDS = {
     "sec": 1e6,
 }
 _HEADING = re.compile(r"(?:Total Time|Duration)[^,;\t]{0,12}([,;\t])", re.I)
+_WITH_A_UNIT = re.compile(r"\s*([\d.,]+)\s*([a-z\u03bc\u00b5]{1,4})\s*")
 _COPY = re.compile(r"\[CUDA (?:mem|Unified Memory)")
 
 
@@ -56,7 +60,9 @@ class _Table:
         calls = _number(
             row.get("num calls") or row.get("instances") or row.get("count") or row.get("operations") or "1"
         )
-        if "strm" in row and "start" in row:
+        is_a_timeline = "strm" in row and "start" in row
+        # The GUI rounds a start too coarsely to show what overlaps, so its timeline gives only totals.
+        if is_a_timeline and not _WITH_A_UNIT.fullmatch(row["start"]):
             if not name:
                 raise ValueError
             lane = row.get("device", "")
@@ -66,15 +72,21 @@ class _Table:
             )
         elif "num calls" in row or "result" in row or category == "CUDA_API":
             if "calls" in self._wanted:
-                trace.launches += int(calls) * names.is_a_launch(name)
-                trace.graph_launches += int(calls) * names.is_a_graph_launch(name)
-        elif name and "total time" in row and not row.keys() & {"range", "style"}:
+                if names.is_a_launch(name):
+                    trace.launches += int(calls)
+                elif names.is_a_graph_launch(name):
+                    trace.graph_launches += int(calls)
+        elif name and (is_a_timeline or "total time" in row) and not row.keys() & {"range", "style"}:
             work = Work.COPY if _COPY.match(name) else names.work_of(name)
             if ("copies" if work == Work.COPY else "kernels") in self._wanted:
                 total = trace.totals.setdefault(name, Total(work=work))
-                total.us, total.calls = total.us + self._us(row, "total time"), total.calls + calls
+                total.us += self._us(row, "duration" if is_a_timeline else "total time")
+                total.calls += calls
 
     def _us(self, row: Mapping[str, str], column: str) -> float:
+        if (found := _WITH_A_UNIT.fullmatch(row.get(column, ""))) and found[2] in _MICROSECONDS:
+            # The GUI picks the unit that keeps a number below 1,000, so a comma is a decimal one.
+            return _number(found[1].replace(",", ".")) * _MICROSECONDS[found[2]]
         if not self._scales.get(column):
             raise ValueError
         return _number(row[column]) * self._scales[column]

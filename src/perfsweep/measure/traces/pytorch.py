@@ -1,19 +1,15 @@
 """Reads a trace of PyTorch's profiler, an event at a time."""
 
-import json
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from perfsweep.errors import InputError
 from perfsweep.measure.traces import names
 from perfsweep.measure.traces.events import Trace
-from perfsweep.measure.traces.files import MOST_BYTES, MOST_EVENTS, NotAProfile, cut_short, too_large
+from perfsweep.measure.traces.json_stream import JsonStream, NotJson
 
-_PIECE, _LARGEST_VALUE = 1 << 20, 32 << 20
-_BETWEEN = re.compile(r"[\s,:]*")
 #: By an event's category. The capitalised ones are those of PyTorch before 1.12.
 _KINDS = {
     **dict.fromkeys(("kernel", "Kernel"), "kernel"),
@@ -22,13 +18,14 @@ _KINDS = {
     **dict.fromkeys(("cpu_op", "Operator"), "operator"),
     "user_annotation": "label",
 }
+_CATEGORY = re.compile(r'\{\s*"ph": ?"\w",\s*"cat": ?"(\w+)"')
+_NEXT_EVENT = re.compile(r'(?<=\}),\s*(?=\{\s*"(?:ph|name)": ?")')
 
 
-def read(file: Path, stream: TextIO, start: str) -> Trace:
-    """`start` is what has been read of the stream."""
-    trace, document = Trace(file), _Document(file, stream, start)
+def read_events(trace: Trace, stream: JsonStream) -> None:
+    """The stream is at the list of events."""
     launch_of = lru_cache(1_024)(lambda call: (names.is_a_launch(call), names.is_a_graph_launch(call)))
-    for event in document.events():
+    for event in _events(stream):
         try:
             if not (kind := _KINDS.get(event.get("cat"))) or event.get("ph") != "X":
                 continue
@@ -46,18 +43,31 @@ def read(file: Path, stream: TextIO, start: str) -> Trace:
             if kind == "call":
                 trace.calls.extend((call, begins))
                 is_a_launch, is_a_graph = launch_of(name)
-                trace.launches, trace.graph_launches = trace.launches + is_a_launch, trace.graph_launches + is_a_graph
+                if is_a_launch:
+                    trace.launches += 1
+                elif is_a_graph:
+                    trace.graph_launches += 1
             else:
                 trace.on_gpu.add(
                     begins, length, name, more.get("device", event.get("pid")), aside=kind == "copy", launch=call
                 )
         except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
-            raise InputError(f"{file} has an event that PyTorch would not write: {str(event)[:200]}") from error
-    _describe(trace, document.header)
-    return trace
+            raise InputError(f"{trace.file} has an event that PyTorch would not write: {str(event)[:200]}") from error
 
 
-def _describe(trace: Trace, header: dict[str, Any]) -> None:
+def _events(stream: JsonStream) -> Iterator[Any]:
+    """Kineto does not escape every name in a Python stack. Such events are of no use here, so they may be invalid."""
+    for _ in stream.items():
+        try:
+            yield stream.value()
+        except NotJson:
+            category = _CATEGORY.match(stream.ahead(200))
+            if not category or category[1] in _KINDS or not stream.skip_to(_NEXT_EVENT):
+                raise
+
+
+def describe(trace: Trace, header: dict[str, Any]) -> None:
+    """`header` has the keys beside `traceEvents`."""
     match header:
         case {"distributedInfo": {"rank": int(rank)}}:
             trace.rank = rank
@@ -67,83 +77,3 @@ def _describe(trace: Trace, header: dict[str, Any]) -> None:
             case {"id": int(lane), "name": str(name)}:
                 trace.gpus[lane] = name
                 trace.gpus.setdefault(None, name)
-
-
-class _Document:
-    """Python's JSON decoder, applied to one value after another, so that the file is never held whole."""
-
-    def __init__(self, file: Path, stream: TextIO, start: str) -> None:
-        self._file, self._stream, self._text, self._at, self._read = file, stream, start, 0, len(start)
-        # Kineto writes control characters as they are.
-        self._decode = json.JSONDecoder(strict=False).raw_decode
-        #: The keys beside `traceEvents`, once all the events have been read.
-        self.header: dict[str, Any] = {}
-
-    def events(self) -> Iterator[Any]:
-        if self._take() == "[":
-            yield from self._list()
-            return
-        has_events = False
-        while self._next() != "}":
-            if (key := str(self._value())) == "traceEvents" and self._next() == "[":
-                has_events = bool(self._take())
-                yield from self._list()
-            elif key == "nodes" and not has_events:
-                break
-            else:
-                self.header[key] = self._value()
-        if not has_events:
-            raise NotAProfile(f"{self._file} has no `traceEvents`. Give a file that `export_chrome_trace` wrote.")
-        # A gzip file's checksum is at its end.
-        self._stream.read(_PIECE)
-
-    def _list(self) -> Iterator[Any]:
-        for _ in range(MOST_EVENTS):
-            if self._next() == "]":
-                self._take()
-                return
-            yield self._value()
-        raise too_large(self._file)
-
-    def _next(self) -> str:
-        """The letter with which the next value or bracket begins."""
-        while (at := _BETWEEN.match(self._text, self._at).end()) == len(self._text):  # type: ignore[union-attr]
-            self._at = at
-            if not self._read_more():
-                raise cut_short(self._file)
-        self._at = at
-        return self._text[at]
-
-    def _take(self) -> str:
-        letter = self._next()
-        self._at += 1
-        return letter
-
-    def _value(self) -> Any:
-        self._next()
-        while True:
-            try:
-                value, end = self._decode(self._text, self._at)
-            except (ValueError, RecursionError) as error:
-                at = getattr(error, "pos", self._at)
-                is_at_the_end = at > len(self._text) - 12 or "Unterminated" in str(error)
-                if is_at_the_end and len(self._text) - self._at < _LARGEST_VALUE:
-                    if self._read_more():
-                        continue
-                    raise cut_short(self._file) from error
-                near = self._text[max(0, at - 60) : at + 40]
-                raise InputError(
-                    f"{self._file} is not valid JSON near {near!r}. Profile again, without stacks."
-                ) from error
-            # A number may go on in the next piece.
-            if end < len(self._text) - 2 or not self._read_more():
-                self._at = end
-                return value
-
-    def _read_more(self) -> bool:
-        if not (more := self._stream.read(max(_PIECE, len(self._text) - self._at))):
-            return False
-        self._text, self._at, self._read = self._text[self._at :] + more, 0, self._read + len(more)
-        if self._read > MOST_BYTES:
-            raise too_large(self._file)
-        return True

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Literal
 
 from perfsweep.errors import InputError
-from perfsweep.measure.traces import nsys, pytorch
+from perfsweep.measure.traces import nsys, pytorch, rocprof
 from perfsweep.measure.traces.events import Total, Trace
 from perfsweep.measure.traces.files import NotAProfile, cut_short, files_in, opened
+from perfsweep.measure.traces.json_stream import JsonStream
 from perfsweep.measure.traces.model import Parts, Side, SlowRank
 from perfsweep.measure.traces.names import Work
 from perfsweep.measure.traces.ranks import Rank, ranks_of, totals_of
@@ -47,7 +48,9 @@ def read_profile(path: Path, name: str, steps: int = 0) -> Profile:
         number = re.search(r".*rank[-_]?(\d+)", str(trace.file.relative_to(path if path.is_dir() else path.parent)))
         rank = trace.rank if trace.rank is not None else number and int(number[1])
         own = [*ranks_of(trace, trace.file.name if rank is None else f"rank {rank}", steps)]
-        ranks, files = [*ranks, *own], [*files, *[str(trace.file)] * bool(own)]
+        if own:
+            ranks += own
+            files.append(str(trace.file))
         totals += [each for each in totals_of(trace).values() if each.work != Work.COPY]
         launches.update(kernels=trace.launches, graphs=trace.graph_launches)
     if not ranks:
@@ -82,7 +85,7 @@ def read_profile(path: Path, name: str, steps: int = 0) -> Profile:
 
 
 def _traces(path: Path) -> Iterator[Trace]:
-    """Tables count only where there is no trace of PyTorch's."""
+    """Tables count only where there is no trace in JSON."""
     tables, has_traces = defaultdict(list), False
     for file in files_in(path):
         with opened(file) as stream:
@@ -93,7 +96,7 @@ def _traces(path: Path) -> Iterator[Trace]:
                 tables[file.with_name(re.sub(_REPORT, "", file.name) or file.name)].append(file)
                 continue
             try:
-                trace = pytorch.read(file, stream, start)
+                trace = _from_json(file, JsonStream(file, stream, start))
             except NotAProfile:
                 if path.is_dir():
                     continue
@@ -106,9 +109,36 @@ def _traces(path: Path) -> Iterator[Trace]:
         yield from chain([first], found)
     elif not has_traces and (tables or path.is_dir()):
         raise InputError(
-            f"{path} holds no profile. Give a trace of PyTorch's profiler, as JSON or gzip, or the CSV that "
+            f"{path} holds no profile. Give a trace of PyTorch's profiler, what "
+            "`rocprofv3 --output-format json` writes, or the CSV that "
             "`nsys stats --report cuda_gpu_trace --format csv` prints."
         )
+
+
+def _from_json(file: Path, stream: JsonStream) -> Trace:
+    trace, header, is_a_trace = Trace(file), {}, False
+    if stream.letter() == "[":
+        pytorch.read_events(trace, stream)
+        return trace
+    for name in stream.names():
+        if name == "traceEvents" and stream.letter() == "[":
+            pytorch.read_events(trace, stream)
+            is_a_trace = True
+        elif name == rocprof.KEY:
+            rocprof.read_processes(trace, stream)
+            is_a_trace = True
+        elif name in ("distributedInfo", "deviceProperties"):
+            header[name] = stream.value()
+        elif name == "nodes" and not is_a_trace:
+            # PyTorch's execution trace, which is large and has no times.
+            break
+        else:
+            stream.skip()
+    if not is_a_trace:
+        raise NotAProfile(f"{file} has no `traceEvents`. Give a file that `export_chrome_trace` or rocprofv3 wrote.")
+    stream.close()
+    pytorch.describe(trace, header)
+    return trace
 
 
 def _from_tables(files: Sequence[Path]) -> Trace:

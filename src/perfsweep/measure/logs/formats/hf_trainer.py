@@ -6,30 +6,49 @@
 
 import re
 
+from perfsweep.measure.logs.formats import trainer_speed
 from perfsweep.measure.logs.steps import NUMBER, Findings, Step, all_finite, line_at
 
 WORDS = "'loss': |train_samples_per|train_steps_per|Total train batch"
 _LOSS = re.compile(r"\{'loss': [^\n]{0,4000}?'epoch': [^\n}]{1,400}\}")
-_FIELD = re.compile(rf"'(loss|grad_norm)': '?({NUMBER})", re.ASCII)
+_FIELD = re.compile(rf"'(loss|grad_norm|epoch)': '?({NUMBER})", re.ASCII)
 # As a dict, as JSON, or as the table of `log_metrics`. A number counts only when something follows it.
-_SPEED = re.compile(rf"train_(samples|steps|tokens)_per_second['\"]? *[:=] *['\"]?({NUMBER})(?=['\",}}\s])", re.ASCII)
+_SUMMARY = re.compile(
+    rf"train_((?:samples|steps|tokens)_per_second|runtime|loss)['\"]? *[:=] *['\"]?({NUMBER})(?=['\",}}\s])", re.ASCII
+)
 _BATCH = re.compile(r"Total train batch size \(w\. [^)\n]{1,80}\) = (\d[\d,]{0,14})\s", re.ASCII)
+# These three are printed only at the log level `info`.
+_PLANNED = re.compile(r"Total optimization steps = (\d[\d,]{0,14})\s", re.ASCII)
+_RESUMED = re.compile(r"training from (?:checkpoint with epoch \d+ and )?global step (\d{1,12})\s", re.ASCII)
+_COMPLETED = re.compile(r"Training completed\. Do not forget")
+_NO_SUMMARY = (
+    "Trainer ended well, and its speed is not in the log. Have the script call trainer.save_metrics, as LLaMA-Factory "
+    "does, and set `measure: {file: '**/train_results.json', key: train_samples_per_second, better: higher}`"
+)
 
 
 def read(text: str, found: Findings) -> None:
-    for record in sorted([*_LOSS.finditer(text), *_SPEED.finditer(text)], key=lambda record: record.start()):
+    figures, summaries = found.figures, found.summaries
+    patterns = (_LOSS, _SUMMARY, _PLANNED, _RESUMED, _COMPLETED)
+    for record in sorted((each for pattern in patterns for each in pattern.finditer(text)), key=re.Match.start):
         if record.re is _LOSS:
             _read_loss(record[0], line_at(text, record.start()), found)
-        elif record[1] == "samples":
-            found.figures["samples_per_s"], found.ended = float(record[2]), True
-            found.summaries += 1
-        elif record[1] == "tokens":
-            found.figures["tokens_per_s"] = float(record[2])
-        # It is printed with three decimals, which is too coarse for a long step.
-        elif float(record[2]) >= 0.2:
-            found.figures["step_time"] = 1 / float(record[2])
+        elif record.re is _PLANNED:
+            figures |= {"planned_steps": float(record[1].replace(",", "")), "begins_at": 0}
+        elif record.re is _RESUMED:
+            figures["begins_at"] = int(record[1])
+        elif record.re is _COMPLETED:
+            found.ended, found.no_speed = True, _NO_SUMMARY
+        else:
+            figures[f"train_{record[1]}"] = float(record[2])
+            if record[1] == "samples_per_second":
+                found.ended, found.summaries, found.no_speed = True, found.summaries + 1, None
     if batch := _BATCH.search(text):
-        found.figures["global_batch_size"] = float(batch[1].replace(",", ""))
+        figures["global_batch_size"] = float(batch[1].replace(",", ""))
+    if found.summaries > summaries:
+        trainer_speed.note_the_last_step(text, figures)
+    if found.summaries:
+        trainer_speed.work_out_the_speed(found)
 
 
 def _read_loss(record: str, line: str, found: Findings) -> None:
@@ -43,3 +62,5 @@ def _read_loss(record: str, line: str, found: Findings) -> None:
     skipped = int(not all_finite(fields["grad_norm"])) if "grad_norm" in fields else None
     found.printed.append(Step(len(found.printed) + 1, loss=loss, diverged=None if is_sound else line, skipped=skipped))
     found.ended = False
+    if 0 <= fields.get("epoch", -1) < 1e9:
+        trainer_speed.note_epoch(fields["epoch"], found.figures)

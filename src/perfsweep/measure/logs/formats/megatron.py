@@ -12,7 +12,8 @@ from perfsweep.measure.logs.steps import NUMBER, Findings, Step, all_finite, lin
 WORDS = "iteration|Step Time|allocated|seq_length|train_iters|log_interval|global_batch_size|world_size"
 _RECORD = re.compile(r"iteration +(\d{1,12}) */ *(\d{1,12}) *(\|(?:(?!iteration +\d+ */)[^\n]){0,4000})", re.ASCII)
 # A field counts only with its closing bar, so a line cut inside a number gives no wrong number.
-_FIELD = re.compile(rf"\| *([^|:]+): *({NUMBER}) *(?=\|)", re.ASCII)
+# AMD's Primus adds a running average after a slash.
+_FIELD = re.compile(rf"\| *([^|:]+): *({NUMBER})(?: ?/ ?{NUMBER})? *(?=\|)", re.ASCII)
 #: As Megatron, GPT-NeoX and ms-swift name it.
 _LOSSES = ("lm loss", "lm_loss", "loss")
 _STEP_TIME = re.compile(rf"Step Time ?: *({NUMBER})s GPU utilization: *({NUMBER}) ?(?:MODEL_)?TFLOP/s/GPU", re.ASCII)
@@ -48,6 +49,7 @@ def read(text: str, found: Findings) -> None:
                 last=int(record[2]),
                 step_time_s=milliseconds / 1_000,
                 tflops_per_gpu=fields.get("throughput per GPU (TFLOP/s/GPU)", fields.get("TFLOPs")),
+                tokens_per_s_per_gpu=fields.get("tokens per GPU (tokens/s/GPU)"),
                 loss=loss,
                 diverged=None if finite else line_at(text, record.start()),
                 iteration=int(record[1]),

@@ -6,6 +6,7 @@
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from perfsweep.measure.logs.steps import Findings, Step, all_finite, line_at
@@ -31,36 +32,75 @@ def read(text: str, found: Findings) -> None:
         except (ValueError, RecursionError):
             continue
         key, value, about = event.get("key"), event.get("value"), event.get("metadata")
+        about, milliseconds = about if isinstance(about, dict) else {}, _number(event, "time_ms")
         if key == "tracked_stats" and isinstance(value, dict):
-            _read_stats(value, line_at(text, mark.start()), found)
+            _read_stats(value, about, milliseconds, line_at(text, mark.start()), found)
         elif (key, value) == ("submission_benchmark", "gpt3"):
             found.figures["is_gpt3"] = True
         elif key in (*_SETTINGS, *_RESULTS) and isinstance(value, float):
             found.figures[_SETTINGS.get(key, "samples_per_s")] = value
             found.summaries += key in _RESULTS
-        elif (milliseconds := _number(event, "time_ms")) is not None:
-            _follow(key, milliseconds / 1_000, about if isinstance(about, dict) else {}, found)
+        elif milliseconds is not None:
+            _follow(key, milliseconds / 1_000, about, found)
 
 
-def _read_stats(stats: Mapping[str, Any], line: str, found: Findings) -> None:
-    """The reports are counted: benchmarks number them by steps, by samples, by epochs or not at all."""
+def _read_stats(
+    stats: Mapping[str, Any], about: Mapping[str, Any], milliseconds: float | None, line: str, found: Findings
+) -> None:
     seconds, rate = _number(stats, "train_step_time"), _number(stats, "throughput")
     loss = _number(stats, "reduced_train_loss", "train_loss", "loss")
     # Up to v3.1, GPT-3 reported tokens a second. No system does ten of its steps in a second.
     if rate and found.figures.get("is_gpt3") and rate > 10 * found.figures.get("global_batch_size", 10_000):
         rate /= found.figures.get("seq_length") or 2_048
     # A report after the run's end is of the whole run.
-    if ((seconds or rate) and not (found.ended and found.printed)) or not all_finite(loss):
-        diverged = None if all_finite(loss) else line
-        number = len(found.printed) + 1
-        found.printed.append(Step(number, step_time_s=seconds, samples_per_s=rate, loss=loss, diverged=diverged))
+    if not (seconds or rate) or (found.ended and found.printed):
+        return
+    # `tee` and a second handler print a report twice.
+    if about and milliseconds and found.figures.get("reported_ms") == milliseconds:
+        return
+    found.figures["reported_ms"] = milliseconds or 0
+    number, diverged = _step_of(about, seconds, rate, found), None if all_finite(loss) else line
+    found.printed.append(Step(number, step_time_s=seconds, samples_per_s=rate, loss=loss, diverged=diverged))
+
+
+def _step_of(about: Mapping[str, Any], seconds: float | None, rate: float | None, found: Findings) -> int:
+    """The last step that a report covers. Where nothing says how many it covers, it is taken for one."""
+    figures, last = found.figures, found.printed[-1].step if found.printed else 0
+    batch, start = figures.get("global_batch_size", 0), int(figures.get("steps_before_run", 0))
+    samples, step = _count(about, "samples_count"), _count(about, "step")
+    if samples and batch >= 1:
+        steps = max(1, round(samples / batch))
+        # Most benchmarks count the samples since the start. NVIDIA's count those since the report before.
+        if start + steps <= last and not figures.get("counts_each_block"):
+            figures["counts_each_block"], last = True, _add_up(found.printed, start)
+        return last + steps if figures.get("counts_each_block") else start + steps
+    if step and batch >= 1 and "run_start" in figures:
+        # Some benchmarks give samples under `step`. So many steps would not fit in the time.
+        claimed = step * (seconds or batch / (rate or 1))
+        if claimed > 2 * (figures["reported_ms"] / 1_000 - figures["run_start"]):
+            step = round(step / batch)
+    return max(last + 1, start + step)
+
+
+def _add_up(reports: list[Step], start: int) -> int:
+    """Renumbers those after the step `start`, whose counts were taken for totals. Returns the last step."""
+    last = start
+    for at, report in enumerate(reports):
+        if report.step > start:
+            last += report.step - start
+            reports[at] = replace(report, step=last)
+    return last
 
 
 def _follow(key: object, now: float, about: Mapping[str, Any], found: Findings) -> None:
     """For a benchmark that reports no speed: the samples up to its last evaluation, over the time spent training."""
     figures = found.figures
     if key == "run_start":
-        figures |= {"run_start": now, "evaluating": 0}
+        figures |= {
+            "run_start": now,
+            "evaluating": 0,
+            "steps_before_run": found.printed[-1].step if found.printed else 0,
+        }
         found.ended, found.summaries = False, found.summaries + 1
     elif key == "run_stop":
         found.ended, found.summaries = True, found.summaries + 1
@@ -78,3 +118,9 @@ def _follow(key: object, now: float, about: Mapping[str, Any], found: Findings) 
 
 def _number(fields: Mapping[str, Any], *names: str) -> float | None:
     return next((value for name in names if isinstance(value := fields.get(name), float)), None)
+
+
+def _count(fields: Mapping[str, Any], name: str) -> int:
+    """0 where it is not a whole number."""
+    number = _number(fields, name)
+    return int(number) if number and 0 < number < 1e15 and number.is_integer() else 0
