@@ -105,9 +105,7 @@ class Scenario:
                 return extend if run.extensions else self.resume(folder)
             if unfinished := [each for each in run.profiles if not each.finished_at or each.cancelled_at]:
                 return ["run", "--run-id", unfinished[0].id] if unfinished[0].cancelled_at else profile
-            return extend * (len(run.extensions or ()) < self.extensions) or profile * (
-                len(run.profiles) < self.profiles
-            )
+            return extend * (len(run.extensions) < self.extensions) or profile * (len(run.profiles) < self.profiles)
 
     def results(self, run_id: str) -> list[Results]:
         with open_store() as store:

@@ -22,8 +22,6 @@ _MOST_RESUMES_AN_HOUR = 6
 # Heartbeats do not carry their deployment's name, but they do carry its tags.
 _OURS = {"match_related": {"prefect.resource.id": "prefect.tag.perfsweep"}, "for_each": ["prefect.resource.id"]}
 _STARTED = [f"prefect.flow-run.{name}" for name in ("Pending", "Submitting", "InfrastructurePending", "Running")]
-#: 0.1.0 had it. "resume a crashed run" now does its work.
-_FORMER = "perfsweep: resume a silent run"
 
 
 def _automation(name: str, description: str, action: ChangeFlowRunState, **trigger: object) -> AutomationCore:
@@ -77,8 +75,6 @@ AUTOMATIONS = [
 
 def apply(client: SyncPrefectClient, *, afresh: bool) -> None:
     """An update makes an automation forget the runs that it is watching, so only `afresh` touches one that is right."""
-    for former in client.read_automations_by_name(_FORMER):
-        client.delete_automation(former.id)
     for ours in AUTOMATIONS:
         if not (known := client.read_automations_by_name(ours.name)):
             client.create_automation(ours)

@@ -98,7 +98,7 @@ def _show(name: str, value: Any) -> str:
     keys = "cron", "interval", "rrule", "timezone"
     said = [
         " ".join(str(each["schedule"][key]) for key in keys if each["schedule"].get(key))
-        + ", off" * (not each["active"])
+        + ("" if each["active"] else ", off")
         for each in value
     ]
     return "; ".join(said) or "none"

@@ -31,8 +31,6 @@ log = logging.getLogger(__name__)
 POOL = "perfsweep"
 PREFECT = [sys.executable, "-P", "-m", "prefect", "--no-prompt"]
 
-#: What a project's prefect.yaml lacks if an earlier release wrote it.
-_NEWER = {"accept": "accept regressions", "extend": "extend a run", "profile": "profile a run"}
 _NOW: dict[str, Any] = {"_sync": True}
 
 
@@ -63,13 +61,10 @@ def install(project: Path, *, afresh: bool = False, site: str = "", form: Mappin
                     client.update_deployment(each.id, DeploymentUpdate(parameters={**form}))
         finally:
             edits.restore(client, before)
-        _warn_of_gaps(edits.read_ours(client).values())
+        _check_channels(edits.read_ours(client).values())
 
 
-def _warn_of_gaps(deployments: Collection[DeploymentResponse]) -> None:
-    for name, what in _NEWER.items():
-        if (entrypoint := f"perfsweep.flows.{name}.{name}") not in (each.entrypoint for each in deployments):
-            log.warning("To %s in the UI, add a deployment with the entrypoint %s to prefect.yaml", what, entrypoint)
+def _check_channels(deployments: Collection[DeploymentResponse]) -> None:
     for each in deployments:
         try:
             if notify := each.parameters.get("notify", "").strip():

@@ -18,7 +18,7 @@ from perfsweep.report import message, news
 from perfsweep.store.database import open_store
 from perfsweep.tasks import channels, clock
 from perfsweep.tasks.artifacts import show_history
-from perfsweep.tasks.children import children_of, sweeps_of
+from perfsweep.tasks.children import sweeps_of
 from perfsweep.tasks.night import NightSweep, wait
 from perfsweep.tasks.notify import Notifier, SweepNews
 from perfsweep.tasks.root import root_flow_run
@@ -62,14 +62,14 @@ def nightly(
         except InputError as error:
             notifier.tell_not_run("not run", str(error))
             return Failed(message=str(error))
-        if why and not children_of(root.id):
+        earlier = {source: child for child, source in sweeps_of(root.id).items()} if why or budget_gpu_hours else {}
+        if why and not earlier:
             notifier.tell_not_run("skipped", why)
             return Completed(name="Skipped", message=why)
         if budget_gpu_hours:
             with open_store() as store:
                 open_night(store, root.id, budget_gpu_hours)
         sources = enumerate(dict.fromkeys(sweeps), 1)
-        earlier = {source: child for child, source in sweeps_of(root.id).items()} if budget_gpu_hours else {}
         night = [NightSweep(root, run_sweep, source, cluster, place, name, earlier) for place, source in sources]
         if not wait(night, budget_gpu_hours, deadline):
             notifier.tell([sweep.news() for sweep in night])

@@ -15,7 +15,6 @@ from perfsweep.engine.run_ids import plans_for
 from perfsweep.errors import InputError, Interrupted, PerfsweepError
 from perfsweep.judge import gate
 from perfsweep.judge.model import Results
-from perfsweep.judge.of_run import results_of
 from perfsweep.plan.load import RunFlags
 from perfsweep.plan.several import Plans
 from perfsweep.report import message, news, phrases
@@ -35,8 +34,8 @@ from perfsweep.tasks.steps import has_pins, judge, name_round, pin, publish, run
 log = logging.getLogger(__name__)
 
 
-def advance(run: str) -> str:
-    """Take an open run to its end, and return its state."""
+def advance(run: str) -> Results:
+    """Take an open run to its end."""
     watch = open_run(run).watch
     if has_pins(run):
         pin(run)
@@ -45,7 +44,10 @@ def advance(run: str) -> str:
     while decision:
         decision = run_blocks(run, decision, name_round(run, decision))
         watch.raise_if_paused()
-    return publish(run)
+    publish(run)
+    results = open_run(run).results
+    assert results
+    return results
 
 
 @flow(name="sweep", persist_result=False)
@@ -112,10 +114,9 @@ def run_sweep(
                 link = root.site.report(run_id)
             else:
                 with driving(root, plans.first, run_id, asked) as driver:
-                    link, had_ended = root.site.report(run_id), bool(driver.run.news)
+                    link, had_ended = root.site.report(run_id), bool(driver.run.news or driver.run.explained)
                     jobs_before = len(driver.run.jobs_in(Phase.COLLECTED))
-                    advance(run_id)
-                    results = results_of(driver.held.store.find(run_id))
+                    results = advance(run_id)
                     is_idle = had_ended and len(driver.run.jobs) == jobs_before
                 if results.recorded and plans.sweep.profile.regressions:
                     results = profile_regressions(root, run_sweep, results)

@@ -144,10 +144,6 @@ class ChildRun:
         return client.create_flow_run(self._flow, **same), True
 
 
-def children_of(flow_run_id: str) -> list[str]:
-    return [*sweeps_of(flow_run_id)]
-
-
 def sweeps_of(flow_run_id: str) -> dict[str, str]:
     """The `sweep` that each of its children was given, by the child's id."""
     with get_client(sync_client=True) as client:

@@ -17,7 +17,7 @@ from perfsweep.engine.driver import Driver
 from perfsweep.engine.opening import DriveOptions, drive
 from perfsweep.engine.run_ids import check_run_id, name_run
 from perfsweep.errors import ClusterError, InputError, LeaseError, PerfsweepError, StoreError
-from perfsweep.judge.model import PAUSED
+from perfsweep.judge.model import Results
 from perfsweep.plan.plan import Plan
 from perfsweep.plan.several import Plans
 from perfsweep.report.links import SiteLinks
@@ -66,11 +66,13 @@ class Watch:
             self.progress.show()
 
 
-@dataclass(frozen=True)
+@dataclass
 class OpenRun:
     driver: Driver
     watch: Watch
     site: SiteLinks
+    #: Once it is published. A task does not return them, because Prefect would walk through them all.
+    results: Results | None = None
 
 
 #: By the run's id.
@@ -186,4 +188,4 @@ def _pause(driver: Driver) -> None:
     except PerfsweepError:
         said = "The cluster did not answer, so its jobs may all still run."
     log.warning("Paused. %s", said)
-    driver.held.fail(f"{PAUSED} {said} Press Resume to go on.")
+    driver.held.fail(f"It is paused. {said} Press Resume to go on.", is_paused=True)

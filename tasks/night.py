@@ -47,12 +47,8 @@ class NightSweep:
         self.child: ChildRun | None = None
         #: Its share of the night's budget, once it has started.
         self.allowance = 0.0
-        # In a night that 0.1.0 began, the runs' ids end with the night's own.
-        with open_store() as store:
-            self._run_id = run.id if (run := store.ending_with(f"-{suffix_of(root.id)}-{place}")) else ""
-        which = {"run_id": self._run_id} if self._run_id else {"sweep": source}
         name = f"{Path(source).stem[:80]}, {night}"
-        self._start = partial(ChildRun, root, flow, str(place), name, cluster=cluster, record=True, **which)
+        self._start = partial(ChildRun, root, flow, str(place), name, cluster=cluster, record=True, sweep=source)
         #: A night that is resumed must count what this sweep has spent, also before it starts it again.
         self._flow_run_id = earlier.get(source)
 
@@ -105,9 +101,11 @@ class NightSweep:
                 events.sweep_broke(self.name(), self.error, recorded=True)
 
     def run(self) -> Run | None:
+        if not (flow_run_id := (self.child and self.child.flow_run_id) or self._flow_run_id):
+            return None
         with open_store() as store:
-            own = store.ending_with(f"-{suffix_of((self.child and self.child.flow_run_id) or self._flow_run_id)}")
-            return store.get(own.id if own else self._run_id)
+            own = store.ending_with(f"-{suffix_of(flow_run_id)}")
+            return own and store.get(own.id)
 
     def name(self) -> str:
         return run.name if (run := self.run()) else Path(self.source).stem

@@ -54,19 +54,18 @@ def run_blocks(run_id: str, decision: Decision, name: str) -> Decision | None:
 
 
 @task(cache_policy=NO_CACHE, persist_result=False, task_run_name="publish")
-def publish(run_id: str) -> str:
-    """Write the results and the report, and show them. Returns the state in which the run ended."""
+def publish(run_id: str) -> None:
+    """Write the results and the report, and show them."""
     run = open_run(run_id)
-    take(publishing.publish, run.driver)
+    results = run.results = take(publishing.publish, run.driver)
     store = run.driver.held.store
-    results = files.write(found := store.find(run_id))
+    files.write(found := store.find(run_id), results)
     # A profile, or one cluster's extension, changes the report that it is part of.
     while whole := found.profile_of or (found.parent_id if results.is_a_profile or found.extensions else None):
         files.write(found := store.find(whole))
     artifacts.show_results(results, run.site)
     if not results.is_a_profile:
         events.sweep_ended(results)
-    return results.state
 
 
 @contextmanager

@@ -36,7 +36,12 @@ class InputError(PerfsweepError):
 
 
 class PinError(InputError):
-    """A checkout or `prepare` failed."""
+    """A checkout or `prepare` failed, or what they made cannot be run."""
+
+    def __init__(self, what: str, hint: Hint | None = None, why: str = "") -> None:
+        super().__init__(what, hint)
+        #: The cause alone, in one line.
+        self.why = blot(why.strip().rpartition("\n")[2].strip())
 
 
 class StoreError(InputError):

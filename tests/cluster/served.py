@@ -17,7 +17,13 @@ from prefect.client.schemas.filters import ArtifactFilter, LogFilter
 from prefect.events.worker import EventsWorker
 from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 
+from perfsweep.tasks.children import sweeps_of
+
 ZONE = ZoneInfo("America/Los_Angeles")
+
+
+def children_of(flow_run_id):
+    return [*sweeps_of(flow_run_id)]
 
 
 class Served:

@@ -10,7 +10,7 @@ from browser import chromium
 from lab import HOLD, until
 from prefect import get_client
 from receiver import receiving
-from served import Served
+from served import Served, children_of
 from stored import Nights, plan_of
 
 from perfsweep import api
@@ -18,7 +18,6 @@ from perfsweep.deployments.install import PREFECT
 from perfsweep.store.database import open_store
 from perfsweep.store.history import open_regressions
 from perfsweep.store.tables import now
-from perfsweep.tasks.children import children_of
 
 pytestmark = [pytest.mark.timeout(600), pytest.mark.xdist_group("buttons")]
 

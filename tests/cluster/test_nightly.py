@@ -16,6 +16,7 @@ from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, tempor
 from prefect.states import Cancelling
 from proxy import Proxy
 from receiver import receiving
+from served import children_of
 from stored import Nights
 
 from perfsweep.cli.launch import launch
@@ -24,7 +25,7 @@ from perfsweep.flows.sweep import run_sweep
 from perfsweep.plan.load import load_plan
 from perfsweep.store.database import open_store
 from perfsweep.store.tables import now
-from perfsweep.tasks.children import ChildRun, children_of
+from perfsweep.tasks.children import ChildRun
 from perfsweep.tasks.clusters import SlurmCluster
 from perfsweep.tasks.root import root_flow_run
 

@@ -9,6 +9,7 @@ from browser import chromium
 from lab import endings, until
 from prefect import get_client
 from receiver import receiving
+from served import children_of
 from stored import finished
 
 from perfsweep.cli.launch import launch
@@ -19,7 +20,6 @@ from perfsweep.history.expectations import recall
 from perfsweep.history.points import record
 from perfsweep.plan.load import load_plan
 from perfsweep.store.database import open_store
-from perfsweep.tasks.children import children_of
 
 FROM_THE_SOURCE = 'TOOK=$(cat "$PERFSWEEP_SOURCE_DIR/took")0$((SLURM_JOB_ID % 4))'
 

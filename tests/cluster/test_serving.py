@@ -21,13 +21,12 @@ from prefect.client.schemas.actions import DeploymentUpdate
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.states import AwaitingRetry, Cancelled, Cancelling, Crashed, Pending, Running, Scheduled
-from served import ZONE, Served
+from served import ZONE, Served, children_of
 from web_proxy import web_proxy
 
 from perfsweep.deployments.automations import AUTOMATIONS
 from perfsweep.deployments.install import install
 from perfsweep.flows.clean_up import clean_up
-from perfsweep.tasks.children import children_of
 from perfsweep.tasks.clusters import SlurmCluster
 
 pytestmark = pytest.mark.timeout(600)

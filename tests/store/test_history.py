@@ -187,7 +187,7 @@ def test_a_series_that_the_upgrade_moved_has_not_regressed(night, home, slurm, f
         _, run = night.begin(value, plan)
         (folder := home / "runs" / run.id / "jobs/j1").mkdir(parents=True)
         (folder / "scontrol-start.txt").write_text(f"NumNodes=1 NumCPUs={64 if is_upgraded else cpus} Mem=256")
-        run.limits = {"node_sizes": []} if is_upgraded else {}
+        run.version = run.version if is_upgraded else "0.1.0"
         for trial in (trial for job in run.jobs for trial in job.trials if is_upgraded):
             trial.facts |= facts
         return night.end(plan, run, value)

@@ -1,10 +1,13 @@
 """The store that a release left reads as it did then. See tests/released/README.md."""
 
+import json
+import os
 import re
 
 import pytest
 from released.frozen import RELEASES, changes, working_in
 from released.program import answer, perfsweep
+from sqlalchemy import create_engine, text
 
 
 @pytest.fixture(params=RELEASES)
@@ -27,3 +30,19 @@ def test_every_run_is_shown_in_every_form(place):
     assert re.search(r"\btag\b.*\b3\b", perfsweep("show bisection")[1])
     assert "gpus=8, c" in perfsweep("trend --page page.html")[1]
     assert "gpus=8, c" in (place.folder / "page.html").read_text()
+
+
+@pytest.mark.parametrize("place", ["0.2.0"], indirect=True)
+def test_a_paused_run_and_what_stopped_a_cluster_are_kept(place):
+    """Neither is in a frozen store, so they are written into it as the release would have."""
+    url = os.environ.get("PERFSWEEP_DATABASE_URL", f"sqlite:///{place.folder}/home/perfsweep.db")
+    engine = create_engine(re.sub(r"^postgres(ql)?:", "postgresql+psycopg:", url))
+    stopped = json.dumps({"clusters.second": {"words": "No route.", "exit_status": 3}})
+    with engine.begin() as connection:
+        connection.execute(text("UPDATE runs SET error = 'It is paused. Press Resume.' WHERE id = 'killed'"))
+        connection.execute(text("UPDATE runs SET finished_at = NULL WHERE id IN ('clusters', 'clusters.second')"))
+        connection.execute(text("UPDATE runs SET news = :news WHERE id = 'clusters'"), {"news": stopped})
+    engine.dispose()
+    assert [answer(f"show {name}")["json"]["paused"] for name in ("killed", "clusters")] == [True, False]
+    second = answer("show clusters")["json"]["runs"][1]
+    assert (second["state"], second["error"], second["exit_status"]) == ("interrupted", "No route.", 3)

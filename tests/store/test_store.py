@@ -11,11 +11,17 @@ from stored import finished, keep, plan_of
 
 from perfsweep.errors import InputError, LeaseError
 from perfsweep.judge.of_run import results_of
+from perfsweep.plan.extension import Extension, MoreBlocks
+from perfsweep.plan.pins import Pins
 from perfsweep.plan.plan import Plan
+from perfsweep.plan.subject import Subject
+from perfsweep.slurm.nodes import NodeSize
+from perfsweep.slurm.partitions import Limits
+from perfsweep.slurm.site import Partition
 from perfsweep.store.database import open_store
 from perfsweep.store.lease import Lease
 from perfsweep.store.snapshot import new_run, stored_plan
-from perfsweep.store.tables import Base, Run, now
+from perfsweep.store.tables import Base, ChildError, Run, now
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
 
@@ -110,3 +116,21 @@ def test_a_signal_that_interrupts_the_drivers_ping_is_not_taken_for_a_fault_of_t
 
     with pytest.raises(KeyboardInterrupt):
         interrupted()
+
+
+def test_typed_columns_come_back_as_they_went_in(store):
+    values = {
+        "pins": Pins({"main": "abc"}, {"x=1": {"path": "caf\udce9"}}),
+        "partition": Partition(Limits(60), node_sizes=[NodeSize(8, 64, None)]),
+        "child_errors": {"r.eos": ChildError("No route to \udce9.", 3)},
+        "extensions": [
+            Extension(
+                request="", cases={1: MoreBlocks(after=3, first_repeat=4, last_repeat=5, variants=[], newcomers=[])}
+            )
+        ],
+        "profile": Subject("", [None, 2.5], [0, 0]),
+    }
+    with store.engine.begin() as connection:
+        connection.execute(update(Run).filter_by(id="night-1").values(values))
+    run = store.get("night-1")
+    assert {name: getattr(run, name) for name in values} == values

@@ -7,6 +7,8 @@ from stored import plan_of
 
 from perfsweep.engine.policy import decide
 from perfsweep.judge.case import cases_of
+from perfsweep.slurm.partitions import Limits
+from perfsweep.slurm.site import Partition
 from perfsweep.store.snapshot import new_run
 from perfsweep.store.tables import Block, Job, Trial, now
 from perfsweep.strategies.choosing import strategy_of
@@ -185,7 +187,12 @@ NIGHT = {"confirm_wait": "1h", "minutes": 61, "run": {"recorded": True}}
         ([waiting(1)], NIGHT, "", None),
         ([planned(1, withdrawn="Refused"), planned(2), waiting(3)], {}, "12", "Refused"),
         ([planned(1, withdrawn="Refused", avoid=["n1"]), planned(2)], {}, "1", "Refused"),
-        ([waiting(1, reason="PartitionTimeLimit")], {"run": {"limits": {"seconds": 60}}}, "1", "It can never start"),
+        (
+            [waiting(1, reason="PartitionTimeLimit")],
+            {"run": {"partition": Partition(Limits(60))}},
+            "1",
+            "It can never start",
+        ),
         ([alone(1, "a", "n"), alone(1, "b", "?"), alone(2, "a", "?")], {}, "2", "A fault of the cluster"),
         ([alone(1, "b", "u"), alone(2, "a", "?"), alone(2, "b", "?")], {}, "23", "The settings of b are not applied"),
     ],

@@ -17,6 +17,7 @@ from stored import LONG_NAMES, finished, large, plan_of
 
 from perfsweep.judge.of_run import results_of
 from perfsweep.plan.load import RunFlags, load_plan, load_plans
+from perfsweep.plan.pins import Pins
 from perfsweep.report import charts, files, labels, markdown, message
 from perfsweep.report.links import SiteLinks
 from perfsweep.report.run import as_artifact, as_html, as_markdown, as_text
@@ -80,7 +81,7 @@ def test_a_stopped_run_tells_a_terminal_the_command_and_the_site_the_form(run):
 
 
 def test_the_cost_table_has_a_row_for_prepare(run):
-    run.pins = {"gpu_hours": 1.25}
+    run.pins = Pins(gpu_hours=1.25)
     results = files.write(run)
     text = re.sub(r"<[^>]*>", " ", Path(results.folder, "report.html").read_text())
     assert re.search(r"prepare\s+1\.25\s", text)

@@ -19,7 +19,6 @@ from perfsweep.ssh.shell import Shell
 from perfsweep.stats.night import Finding
 from perfsweep.store import history
 from perfsweep.store.database import Store
-from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Bisection, Point, Run, now
 from perfsweep.sweep.cluster import Cluster
 
@@ -69,7 +68,7 @@ def _still_needed(session: Session, before: datetime) -> set[str]:
 
     live = {top(run_id) for run_id, _, _, finished_at in links if not finished_at or finished_at >= before}
     profiles = session.scalars(select(Run).where(Run.profile_of.is_not(None), Run.finished_at.is_(None)))
-    used = {Path(folder).name.rpartition(".")[0] for each in profiles for folder in stored_pins(each).folders.values()}
+    used = {Path(folder).name.rpartition(".")[0] for each in profiles for folder in each.pins.folders.values()}
     return {run_id for run_id in above if top(run_id) in live} | used
 
 

@@ -22,7 +22,6 @@ from perfsweep.remote.secrets import RunSecrets
 from perfsweep.slurm.times import say_time
 from perfsweep.ssh.shell import Reply, Shell
 from perfsweep.store.lease import HeldRun
-from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Job
 from perfsweep.strategies.choosing import strategy_of
 from perfsweep.strategies.strategy import Strategy
@@ -71,7 +70,7 @@ class Driver:
         return home.run_folder(self.run.id) / "jobs"
 
     def _undeclared(self) -> dict[str, str]:
-        pinned = stored_pins(self.run)
+        pinned = self.run.pins
         if (commits := (*pinned.commits.values(),)) not in self._on_the_cluster:
             self._on_the_cluster[commits] = self.patiently(lambda: on_the_cluster(self.shell, self.plan, self.run))
         written = find([self.plan.cluster.setup, pinned.prepared, pinned.texts]) | self.plan.credentials

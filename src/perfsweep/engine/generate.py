@@ -8,7 +8,6 @@ from perfsweep.engine.driver import Driver
 from perfsweep.outcomes import INFRASTRUCTURE, Failure, Status
 from perfsweep.plan.plan import JobShape, Plan
 from perfsweep.remote import folders
-from perfsweep.store.snapshot import stored_limits
 from perfsweep.store.tables import Block, Job, Phase, Run, Trial
 from perfsweep.strategies.blocks import NextBlock
 from perfsweep.strategies.budget import gpus_paid
@@ -104,7 +103,7 @@ def _nodes_to_avoid(plan: Plan, run: Run, wanted: NextBlock, job: Job, before: S
     """Never so many that the job has nowhere to run."""
     if plan.options.keys() & {"nodelist", "nodefile"} or any(block.job.refused for block in before):
         return []
-    total = stored_limits(run).total_nodes
+    total = run.partition.limits.total_nodes
     spare = None if total is None else max(0, total - job.node_count)
     if not before:
         return list(wanted.away_from[:spare])

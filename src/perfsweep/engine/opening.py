@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import yaml
@@ -25,12 +25,11 @@ from perfsweep.plan.several import Plans
 from perfsweep.remote import fingerprints, folders
 from perfsweep.remote.privacy import close
 from perfsweep.remote.secrets import fingerprints_of
-from perfsweep.remote.site import ask_slurm
-from perfsweep.slurm import nodes, partitions
+from perfsweep.remote.site import ask_partition
 from perfsweep.ssh.shell import Connections, Shell
 from perfsweep.store.database import open_store
 from perfsweep.store.lease import HeldRun, Lease
-from perfsweep.store.snapshot import stored_limits, stored_node_sizes, stored_plan
+from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import IN_FLIGHT, Phase, now
 from perfsweep.strategies.retries import failed_trials
 from perfsweep.wording import count
@@ -76,8 +75,8 @@ def drive(plan: Plan, run_id: str, secrets: Mapping[str, str], options: DriveOpt
                 if (old.cluster.host, old.cluster.port) != (plan.cluster.host, plan.cluster.port):
                     driver.patiently(lambda: _check_same_cluster(driver))
                 run.cluster = plan.cluster.model_dump(mode="json")
-                if run.limits is None or "partition" in driver.plan.latest_options:
-                    driver.patiently(lambda: _learn_limits(driver))
+                if not run.jobs or "partition" in driver.plan.latest_options:
+                    run.partition = driver.patiently(lambda: ask_partition(shell, driver.plan.options))
                 _close_folders(driver)
                 if options.retry_failed:
                     _retry_failed(driver)
@@ -88,7 +87,7 @@ def drive(plan: Plan, run_id: str, secrets: Mapping[str, str], options: DriveOpt
                     driver.patiently(lambda: _exchange_fingerprints(driver))
                 _write_resolved(driver)
                 if driver.strategy.gives_verdicts:
-                    for warning in driver.plan.warnings(stored_limits(run).seconds, stored_node_sizes(run)):
+                    for warning in driver.plan.warnings(run.partition.limits.seconds, run.partition.node_sizes):
                         log.warning("%s", warning)
                 yield driver
             except (ClusterError, InputError) as error:
@@ -151,7 +150,7 @@ def take_up(held: HeldRun, options: DriveOptions) -> None:
     run = held.run
     allowances.claim(held.store, run, options.allowance, options.started_by)
     run.flow_run_id, run.recorded = options.flow_run_id, run.recorded or options.record
-    run.error = None
+    run.error, run.is_paused = None, False
     # A child may have been cancelled with its parent before anything had driven it.
     if (run.lease_epoch > 1 or run.parent_id) and options.by_a_person:
         # A resume clears an earlier cancel, but not one that came while this process waited for the lease.
@@ -178,15 +177,6 @@ def _check_same_cluster(driver: Driver) -> None:
             f"{driver.plan.cluster.host} has no folder {folder}, so it is not the cluster on which run "
             f"{driver.run.id} began. Give that cluster, or a new {Option.RUN_ID}."
         )
-
-
-def _learn_limits(driver: Driver) -> None:
-    cluster, wanted = (driver.plan.options.get(name, "") for name in ("clusters", "partition"))
-    config, listed, shown = ask_slurm(driver.shell, cluster)
-    limits = partitions.widest(partitions.read_partitions(listed), wanted)
-    sizes = nodes.read_sizes(shown, listed, config, wanted)
-    driver.run.limits = asdict(limits) | {"node_sizes": list(map(asdict, sizes))}
-    driver.run.charges = asdict(partitions.read_charges(config, listed, wanted))
 
 
 def _write_resolved(driver: Driver) -> None:

@@ -43,7 +43,7 @@ class OwnJobs:
             writes.append(f"(umask 077 && {write_file('secrets', exports(secrets))})")
         # An earlier send may have arrived late, and its claim have been deleted since. Slurm then still knows the job.
         lacks_it = f"listed=$({queue.squeue(job.slurm_cluster)}) && [[ $listed != *{shlex.quote(job.name + '|')}* ]]"
-        earlier = f"  {lacks_it} || exit {_CLAIMED}\n" * bool(job.sent_at)
+        earlier = f"  {lacks_it} || exit {_CLAIMED}\n" if job.sent_at else ""
         return f"""{privacy.make_folder(driver.cluster_folder)} && cd {run_folder} || exit {_UNWRITABLE}
 if [ ! -d {job.folder} ]; then
 {earlier}  draft=.{job.folder}.$BASHPID.$RANDOM

@@ -11,7 +11,7 @@ from perfsweep.plan.several import Plans
 from perfsweep.store.database import open_store
 from perfsweep.store.lease import HeldRun, Lease
 from perfsweep.store.snapshot import stored_plan
-from perfsweep.store.tables import Run, now
+from perfsweep.store.tables import ChildError, Run, now
 from perfsweep.strategies import budget
 
 
@@ -22,7 +22,7 @@ def lead(plans: Plans, run_id: str, options: DriveOptions) -> Iterator[HeldRun]:
         with Lease(store, run_id) as lease, store.session() as session:
             held = HeldRun(store, session, lease, run_id)
             take_up(held, options)
-            held.run.news, held.run.finished_at = {}, None
+            held.run.child_errors, held.run.finished_at = {}, None
             held.save()
             yield held
 
@@ -40,10 +40,10 @@ def to_drive(parent: Run) -> dict[str, float | None]:
 
 def close(held: HeldRun, errors: Mapping[str, BaseException]) -> None:
     """`errors` are what ended children before their time, by their ids."""
-    held.run.news = {
-        run_id: {"words": error.what, "exit_status": error.exit_status}
+    held.run.child_errors = {
+        run_id: ChildError(error.what, int(error.exit_status))
         if isinstance(error, PerfsweepError)
-        else {"words": f"{type(error).__name__}: {error}", "exit_status": Exit.NO_ANSWER}
+        else ChildError(f"{type(error).__name__}: {error}", int(Exit.NO_ANSWER))
         for run_id, error in errors.items()
     }
     if all(each.finished_at for each in held.store.find(held.run.id).children):

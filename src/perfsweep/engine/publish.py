@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from perfsweep.engine.driver import Driver
 from perfsweep.errors import ClusterError
+from perfsweep.judge.model import Results
 from perfsweep.judge.of_run import results_of
 from perfsweep.judge.overview import overview_of
 from perfsweep.remote.once import wind_down
@@ -14,7 +15,7 @@ from perfsweep.store.tables import now
 log = logging.getLogger(__name__)
 
 
-def publish(driver: Driver) -> None:
+def publish(driver: Driver) -> Results:
     run = driver.run
     if driver.shell.reached:
         # Twins and withdrawn jobs would leave at once if they started, but they would wait for nodes first.
@@ -30,5 +31,7 @@ def publish(driver: Driver) -> None:
     driver.strategy.conclude(driver.held.store)
     run.finished_at = now()
     driver.save()
-    run.overview = asdict(overview_of(results_of(driver.held.store.find(run.id))))
+    results = results_of(driver.held.store.find(run.id))
+    run.overview = asdict(overview_of(results))
     driver.save()
+    return results

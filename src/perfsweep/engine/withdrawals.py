@@ -10,7 +10,6 @@ from perfsweep.plan.plan import Plan
 from perfsweep.slurm.partitions import why_never
 from perfsweep.slurm.queue import WAITING
 from perfsweep.slurm.times import say_time
-from perfsweep.store.snapshot import stored_limits
 from perfsweep.store.tables import IN_FLIGHT, Job, Phase, Run, Trial
 from perfsweep.strategies.strategy import Strategy
 
@@ -100,7 +99,7 @@ def _with_only(case: CaseTrials, variants: Collection[str]) -> list[str]:
 def stuck(strategy: Strategy, looked_at: datetime | None) -> list[Withdrawal]:
     """Jobs that Slurm has refused, and those that at the last poll could never start or were past their deadline."""
     run = strategy.run
-    found, limits = [_refusal(run, job, job.withdrawn or "") for job in run.refused_jobs], stored_limits(run)
+    found, limits = [_refusal(run, job, job.withdrawn or "") for job in run.refused_jobs], run.partition.limits
     if not looked_at:
         return found
     for job in run.jobs_in(Phase.PLANNED, Phase.QUEUED):

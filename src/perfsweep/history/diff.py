@@ -176,7 +176,7 @@ def _settings(side: _Side) -> Mapping[str, str]:
     plan, facts = side.trials.plan, differences.facts_of(side.run, side.trials, side.variant)
     sections = {"measure": plan.sweep.measure} | {f"metrics.{name}": each for name, each in plan.sweep.metrics.items()}
     return (
-        {"sweep": plan.sweep.name, "cluster": plan.cluster.name, "perfsweep": side.run.version or "0.1.0"}
+        {"sweep": plan.sweep.name, "cluster": plan.cluster.name, "perfsweep": side.run.version}
         | side.trials.case.variants[side.variant].params
         | {name: value for name, value in (facts.get("build", {}) | facts.get("around", {})).items() if value}
         | {

@@ -11,7 +11,6 @@ from perfsweep.judge.case import CaseTrials
 from perfsweep.judge.model import Cause
 from perfsweep.slurm.options import as_argument
 from perfsweep.slurm.queue import fold_nodes
-from perfsweep.store.snapshot import stored_node_sizes
 from perfsweep.store.tables import Point, Run
 from perfsweep.workloads.nvidia.resolved import read_config
 
@@ -28,7 +27,7 @@ def facts_of(run: Run, trials: CaseTrials, variant: str) -> dict[str, Any]:
         return " and ".join(sorted({each.facts.get(name) or "" for each in attempts} - {""}))
 
     script = plan.sweep.workload.script
-    share = plan.cpus_and_memory(trials.case.variants[variant].allocation, stored_node_sizes(run))
+    share = plan.cpus_and_memory(trials.case.variants[variant].allocation, run.partition.node_sizes)
     return {
         "build": {"commit": seen("commit"), "image": seen("image")} | first.facts.get("prepared", {}),
         "around": {

@@ -11,7 +11,7 @@ _ALLOCATION = "jobs now get their share of CPUs and memory"
 
 def facts_of(run: Run, trial: Trial, *, has_share: bool) -> dict[str, Any]:
     corrections = [*trial.facts.get("corrections", ()), *[_ALLOCATION] * has_share]
-    return {"corrections": corrections, "is_of_0_1_0": run.is_of_0_1_0}
+    return {"corrections": corrections, "is_of_0_1_0": run.version == "0.1.0"}
 
 
 def between(before: Point, after: Point) -> list[str]:

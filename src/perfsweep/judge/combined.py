@@ -54,6 +54,7 @@ def combine(key: Literal["cluster", "run"], named: Mapping[str, Results], status
         slow_nodes=[nodes for each in every for nodes in each.slow_nodes],
         bad_nodes=[node for each in every for node in each.bad_nodes],
         aa=all(each.aa for each in every),
+        paused=any(each.paused for each in every),
         over_budget=any(each.over_budget for each in every),
         error="\n".join(f"{name}: {each.error}" for name, each in named.items() if each.error) or None,
         metrics={name: metric for each in every for name, metric in each.metrics.items()},

@@ -12,8 +12,6 @@ from perfsweep.outcomes import Status
 from perfsweep.stats.nodes import SlowNodes
 from perfsweep.sweep.built_in import BUILT_IN
 
-#: How the `error` of a paused run begins.
-PAUSED = "It is paused."
 State = Literal["running", "interrupted", "cancelled", "refused", "failed", "no data", "done"]
 
 
@@ -490,6 +488,8 @@ class Results:
     gains: list[Gain] = field(default_factory=list)
     #: What stopped the run before its end.
     error: str | None = None
+    #: Whether that is a person's Pause.
+    paused: bool = False
     metrics: dict[str, DeclaredMetric] = field(default_factory=dict)
     curves: list[Curve] = field(default_factory=list)
     scaling: list[Scaling] = field(default_factory=list)
@@ -509,7 +509,7 @@ class Results:
 
     @property
     def state_in_words(self) -> str:
-        return "paused" if self.state == "interrupted" and PAUSED in (self.error or "") else self.state
+        return "paused" if self.state == "interrupted" and self.paused else self.state
 
     def case(self, label: str) -> CaseResult:
         return self._cases.get(label) or CaseResult(label, self.cluster)

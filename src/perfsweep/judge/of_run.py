@@ -45,7 +45,7 @@ from perfsweep.remote.secrets import hide_folders
 from perfsweep.slurm.options import as_argument
 from perfsweep.stats.compare import FEWEST_TRIALS
 from perfsweep.store.lease import is_held
-from perfsweep.store.snapshot import stored_limits, stored_node_sizes, stored_pins, stored_plan
+from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Job, Run, Trial
 from perfsweep.wording import count
 
@@ -97,7 +97,7 @@ def _of_one(run: Run) -> Results:
         unit=metric.unit,
         higher_is_better=metric.higher_is_better,
         margin_pct=plan.sweep.margin,
-        gpu_hours=stored_pins(run).gpu_hours + sum(each.gpu_hours or 0.0 for each in spenders),
+        gpu_hours=run.pins.gpu_hours + sum(each.gpu_hours or 0.0 for each in spenders),
         profiles=profiles,
         cases=[
             found
@@ -106,7 +106,7 @@ def _of_one(run: Run) -> Results:
         ],
         folder=str(home.run_folder(run.id)),
         notes=[
-            *([] if run.imported_from else plan.warnings(stored_limits(run).seconds, stored_node_sizes(run))),
+            *([] if run.imported_from else plan.warnings(run.partition.limits.seconds, run.partition.node_sizes)),
             *_about_options(plan),
             *run.notes,
             *about_bad_nodes(bad),
@@ -115,7 +115,7 @@ def _of_one(run: Run) -> Results:
         bad_nodes=bad,
         trials=trials,
         jobs=[_job(job, job.slurm_id) for job in run.jobs if job.slurm_id],
-        commits=stored_pins(run).commits,
+        commits=run.pins.commits,
         recorded=run.recorded,
         noise=verdicts.noises(advice, len(grid.chosen(plan.sweep)) - 1 if plan.sweep.aa else 0),
         over_budget=run.over_budget,
@@ -123,6 +123,7 @@ def _of_one(run: Run) -> Results:
         series=TypeAdapter(list[SeriesResult]).validate_python(news["series"]) if news else [],
         flips=TypeAdapter(list[Flip]).validate_python(news["flips"]) if news else [],
         error=run.error,
+        paused=bool(run.is_paused),
         metrics=declared_metrics(plan.sweep.metrics),
         scaling=[*scaling(cases)],
         references=[found for each in cases for found in references(each)],
@@ -136,13 +137,13 @@ def _of_one(run: Run) -> Results:
 
 
 def _of_children(parent: Run) -> Results:
-    errors, children = parent.news or {}, {}
+    errors, children = parent.child_errors, {}
     for child in parent.children:
         results = results_of(child)
         if results.state == "interrupted" and child.id in errors:
-            results = replace(results, error=errors[child.id]["words"])
+            results = replace(results, error=errors[child.id].words)
         children[child.cluster_name] = results
-    whole = combine("cluster", children, {run_id: each["exit_status"] for run_id, each in errors.items()})
+    whole = combine("cluster", children, {run_id: each.exit_status for run_id, each in errors.items()})
     is_running = is_held(parent.lease_holder, parent.lease_expires_at) and not (
         parent.finished_at or parent.cancelled_at
     )

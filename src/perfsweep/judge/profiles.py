@@ -1,10 +1,9 @@
 """A profile's run, as its explanation and its files."""
 
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from os.path import commonpath
 from pathlib import Path
-from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -28,19 +27,11 @@ PATTERNS = [f"{folder}/**/*.{ending}" for folder in FOLDERS for ending in ("json
 
 
 @dataclass(frozen=True)
-class Subject:
-    """What a profile is of. It is stored: add only fields that have a default."""
+class Explained:
+    """What came of a profile. It is stored as the run's `explained`."""
 
-    case: str
-    #: Each side's step time in its trials, where that is known.
-    measured_us: list[float | None]
-    #: How many steps each side covers, where perfsweep knows that. 0 otherwise.
-    steps: list[int]
-    #: Whether a step is not the same work on both sides.
-    is_unequal: bool = False
-    #: For a regression: its series, and the variant that both sides are.
-    series: str | None = None
-    variant: str | None = None
+    explanation: Explanation | None = None
+    problem: str | None = None
 
 
 def artifacts_of(trial: Trial) -> Artifacts:
@@ -64,15 +55,19 @@ def withheld(run: Run, trial: Trial) -> set[Path]:
 
 
 def profile_result(run: Run) -> ProfileResult:
-    subject, news, last = Subject(**run.profile or {}), (run.finished_at and run.news) or {}, _last_trials(run)
-    unfinished = "It was cancelled." if run.cancelled_at else run.error or "It has not ended yet."
+    assert run.profile
+    subject, last = run.profile, _last_trials(run)
+    if run.finished_at and run.explained:
+        found = TypeAdapter(Explained).validate_python(run.explained)
+    else:
+        found = Explained(problem="It was cancelled." if run.cancelled_at else run.error or "It has not ended yet.")
     return ProfileResult(
         run_id=run.id,
         of=run.profile_of or "",
         case=subject.case,
         series=subject.series,
-        explanation=TypeAdapter(Explanation).validate_python(news["explanation"]) if "explanation" in news else None,
-        problem=news.get("problem") if news else unfinished,
+        explanation=found.explanation,
+        problem=found.problem,
         traces={name: _traces_to_link(run, each) for name, each in last.items()},
         on_the_cluster={
             name: artifacts_of(trial).on_the_cluster * (not run.cleaned_at) for name, trial in last.items()
@@ -81,18 +76,19 @@ def profile_result(run: Run) -> ProfileResult:
     )
 
 
-def news_of(plan: Plan, run: Run) -> dict[str, Any]:
+def explain_run(plan: Plan, run: Run) -> Explained:
     """Reads the traces of a profile whose jobs have ended."""
-    subject, last, profiles = Subject(**run.profile or {}), _last_trials(run), []
+    assert run.profile
+    subject, last, profiles = run.profile, _last_trials(run), []
     for name, steps in zip(plan.variants, subject.steps, strict=True):
         if run.cancelled_at or name not in last:
-            return {"problem": "It was cancelled." if run.cancelled_at else " ".join(run.notes)}
+            return Explained(problem="It was cancelled." if run.cancelled_at else " ".join(run.notes))
         if not (traces := _traces(run, last[name])):
-            return {"problem": f"{name} gave no profile: {_why_none(plan, last[name])}"}
+            return Explained(problem=f"{name} gave no profile: {_why_none(plan, last[name])}")
         try:
             profiles.append(read_profile(Path(commonpath(traces)), name, steps))
         except InputError as error:
-            return {"problem": f"The profile of {name} cannot be read. {error}"}
+            return Explained(problem=f"The profile of {name} cannot be read. {error}")
     found = explain(profiles[0], profiles[1], subject.measured_us)
     failed = {name: trial for name, trial in last.items() if trial.failure}
     warnings = [
@@ -100,7 +96,7 @@ def news_of(plan: Plan, run: Run) -> dict[str, Any]:
     ]
     warnings += ["The two ran on different nodes."] * (len({frozenset(trial.nodes) for trial in last.values()}) > 1)
     warnings += ["A step is not the same work in the two, so a longer one need not be slower."] * subject.is_unequal
-    return {"explanation": asdict(replace(found, warnings=[*found.warnings, *warnings]))}
+    return Explained(replace(found, warnings=[*found.warnings, *warnings]))
 
 
 def _last_trials(run: Run) -> dict[str, Trial]:

@@ -89,8 +89,7 @@ def _check_site(plan: Plan) -> None:
                 None,
             ):
                 raise Mistake(f"`{name}` and `{twin}` are one parameter. Keep one", *plan.place_of(twin))
-    # The cluster's parameters are also there for other launchers.
-    for name in (name for layer in plan.layers[1:] for name in knobs.canonical(layer)):
+    for name in (name for layer in plan.own_layers for name in knobs.canonical(layer)):
         try:
             if name.upper() not in workload.prepare_reads:
                 knobs.check_name(name, workload.launcher)

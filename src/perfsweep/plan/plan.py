@@ -376,9 +376,17 @@ class Plan:
     @property
     def layers(self) -> list[Mapping[str, object]]:
         """Everything that names parameters: the cluster's first, --set last."""
-        sweep = self.sweep
-        cases: list[Mapping[str, object]] = [sweep.matrix.axes, *sweep.matrix.included]
-        return [self.cluster.params, sweep.params, sweep.derived, *cases, *self.variants.values(), self.overrides]
+        return [self.cluster.params, *self.own_layers]
+
+    @property
+    def own_layers(self) -> list[Mapping[str, object]]:
+        """Without the cluster's parameters, which are there for other sweeps too."""
+        return [*self.common_layers, *self.variants.values(), self.overrides]
+
+    @property
+    def common_layers(self) -> list[Mapping[str, object]]:
+        """What the sweep file gives all the variants of a case."""
+        return [self.sweep.params, self.sweep.derived, self.sweep.matrix.axes, *self.sweep.matrix.included]
 
     @cached_property
     def credentials(self) -> dict[str, str]:

@@ -28,7 +28,7 @@ def check_script(plan: "Plan") -> None:
             "workload", "file" if workload.file else "script",
         )  # fmt: skip
     screen = plan.sweep.search.screen if plan.sweep.search else {}
-    of_the_sweep = {name for layer in (*plan.layers[1:], screen, plan.sweep.profile.params) for name in layer}
+    of_the_sweep = {name for layer in (*plan.own_layers, screen, plan.sweep.profile.params) for name in layer}
     for name in sorted(of_the_sweep):
         _check_name(plan, name)
     every = [*plan.every_params, screen, plan.sweep.profile.params]

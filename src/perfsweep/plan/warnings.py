@@ -23,7 +23,7 @@ _PLACING = {"partition", "constraint", "nodelist", "nodes", "qos", "reservation"
 
 def idle_parameters(plan: "Plan") -> list[str]:
     """Warnings about parameters that do not do what they seem to."""
-    written = [*plan.layers[: -1 - len(plan.variants)], *plan.declared.values()]
+    written = [plan.cluster.params, *plan.common_layers, *plan.declared.values()]
     found, known = [], {name for layer in written for name in layer}
     aliases = knobs.ALIASES if plan.sweep.workload.submits_itself else {}
     layers = (*plan.declared.values(), *(case.params for case in plan.cases))

@@ -7,13 +7,12 @@ from perfsweep.credentials.finding import FILES, find, find_in_file
 from perfsweep.plan.plan import Plan
 from perfsweep.remote.scripts import source_folder
 from perfsweep.ssh.shell import Shell
-from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Run
 
 
 def on_the_cluster(shell: Shell, plan: Plan, run: Run) -> dict[str, str]:
     """The name of each value. None of them is stored."""
-    places = [source_folder(plan, run, {"ref": ref}) for ref in stored_pins(run).commits]
+    places = [source_folder(plan, run, {"ref": ref}) for ref in run.pins.commits]
     places += [f"{quote_path(plan.sweep.workload.dir)} -maxdepth 1"] if plan.sweep.workload.dir else []
     named = " -o ".join(f"-name {shlex.quote(each)}" for each in FILES)
     reading = "".join(

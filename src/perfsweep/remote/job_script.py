@@ -11,7 +11,7 @@ from perfsweep.remote import folders
 from perfsweep.remote.log_settings import log_settings
 from perfsweep.slurm.options import directive
 from perfsweep.slurm.queue import fold_nodes
-from perfsweep.store.snapshot import stored_node_sizes, variant_of
+from perfsweep.store.snapshot import variant_of
 from perfsweep.store.tables import Job, Run
 
 _HERE = resources.files(__package__)
@@ -37,7 +37,7 @@ def _allocation(plan: Plan, job: Job) -> Allocation:
 
 
 def job_script(plan: Plan, run: Run, job: Job) -> str:
-    asked, added = sbatch_options(plan, job), plan.cpus_and_memory(_allocation(plan, job), stored_node_sizes(run))
+    asked, added = sbatch_options(plan, job), plan.cpus_and_memory(_allocation(plan, job), run.partition.node_sizes)
     options = asked | added
     # sbatch passes its --open-mode on to srun, whose files must be opened as they would be without ours.
     open_mode = "" if options.get("open-mode") == "append" else "unset SLURM_OPEN_MODE"

@@ -18,13 +18,13 @@ def has_id(job: Job) -> bool:
 
 def keep_last(run_folder: str, jobs: Sequence[Job]) -> str:
     """The command that asks for the jobs' records, four at a time. By now an id may be another job's."""
-    asks = [
-        f"""{{ record=$({show_job(job.slurm_id or "", job.slurm_cluster)} 2>/dev/null) &&
-  [[ $record == *{shlex.quote(job.token)}* ]] && printf '%s\\n' "$record" >{job.folder}/{FILES[1]}; }} &"""
-        + " wait" * (at % 4 == 0)
-        for at, job in enumerate(filter(has_id, jobs), 1)
-    ]
-    return "\n".join([f"cd {quote_path(run_folder)} || exit", *asks, "wait"])
+    lines = [f"cd {quote_path(run_folder)} || exit"]
+    for at, job in enumerate(filter(has_id, jobs), 1):
+        lines.append(f"""{{ record=$({show_job(job.slurm_id or "", job.slurm_cluster)} 2>/dev/null) &&
+  [[ $record == *{shlex.quote(job.token)}* ]] && printf '%s\\n' "$record" >{job.folder}/{FILES[1]}; }} &""")
+        if at % 4 == 0:
+            lines.append("wait")
+    return "\n".join([*lines, "wait"])
 
 
 def apply(job: Job, folder: Path) -> Record | None:

@@ -7,7 +7,7 @@ from perfsweep.plan.pins import ref_of
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import folders
 from perfsweep.remote.job_script import SAMPLER, job_script, sample_seconds
-from perfsweep.store.snapshot import stored_pins, variant_of
+from perfsweep.store.snapshot import variant_of
 from perfsweep.store.tables import Block, Job, Run, Trial
 from perfsweep.workloads.script.trial import Source, trial_files
 
@@ -15,18 +15,18 @@ from perfsweep.workloads.script.trial import Source, trial_files
 def trial_params(plan: Plan, run: Run, trial: Trial) -> dict[str, str]:
     """With the outputs of `prepare`."""
     variant = variant_of(plan, trial)
-    return variant.params | stored_pins(run).outputs(plan.sweep.workload.prepare, variant)
+    return variant.params | run.pins.outputs(plan.sweep.workload.prepare, variant)
 
 
 def source_folder(plan: Plan, run: Run, params: Mapping[str, str]) -> str:
     """The pinned checkout as a word of bash. Empty without one."""
-    if not (commit := (pins := stored_pins(run)).commit(params)):
+    if not (commit := (pins := run.pins).commit(params)):
         return ""
     return quote_path(f"{pins.folders.get(ref_of(params)) or folders.of_run(plan.cluster, run)}/source/{commit}")
 
 
 def source_of(plan: Plan, run: Run, params: Mapping[str, str]) -> Source | None:
-    pins = stored_pins(run)
+    pins = run.pins
     if not (commit := pins.commit(params)):
         return None
     return Source(commit, source_folder(plan, run, params), pins.subfolder, pins.texts.get(ref_of(params), {}))
@@ -39,7 +39,7 @@ def source_exports(plan: Plan, run: Run, params: Mapping[str, str]) -> str:
 
 def variant_name(run: Run, trial: Trial) -> str:
     """What the workload is told. Both sides of a regression's profile are one variant."""
-    return str((run.profile or {}).get("variant") or trial.variant)
+    return (run.profile and run.profile.variant) or trial.variant
 
 
 def job_files(plan: Plan, run: Run, job: Job) -> dict[str, str]:

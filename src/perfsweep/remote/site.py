@@ -1,12 +1,16 @@
 """Asks Slurm how the site is set up."""
 
+from collections.abc import Mapping
+
 from perfsweep.errors import ClusterError, Outage
 from perfsweep.slurm import nodes, partitions, sbatch
+from perfsweep.slurm.site import Partition, read_partition
 from perfsweep.ssh.shell import Shell
 
 
-def ask_slurm(shell: Shell, cluster: str) -> tuple[str, str, str]:
-    """Its config, its partitions, and a node of each kind. `cluster` is as in --clusters."""
+def ask_partition(shell: Shell, options: Mapping[str, str]) -> Partition:
+    """The one that a job with these sbatch options runs in."""
+    cluster = options.get("clusters", "")
     asks = [partitions.show_config(cluster), partitions.show_partitions(cluster), nodes.show_nodes(cluster)]
     found, config, listed, shown = shell.run_each(["command -v sbatch squeue scancel", *asks])
     if len(found.stdout.split()) < 3:
@@ -18,4 +22,4 @@ def ask_slurm(shell: Shell, cluster: str) -> tuple[str, str, str]:
     for reply in (config, listed, shown):
         if reply.status and sbatch.NO_ANSWER.search(reply.words):
             raise Outage(f"Slurm does not answer: {reply.words}")
-    return config.stdout, listed.stdout, shown.stdout
+    return read_partition(config.stdout, listed.stdout, shown.stdout, options.get("partition", ""))

@@ -15,7 +15,7 @@ from perfsweep.measure.logs.reader import Log, read_log
 from perfsweep.measure.logs.value import curve
 from perfsweep.measure.tables.results_csv import guarded
 from perfsweep.plan.grid import params_in
-from perfsweep.store.snapshot import stored_pins, stored_plan
+from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Run, Trial
 from perfsweep.sweep.measure import Measure
 
@@ -74,7 +74,7 @@ def _cell(value: object) -> object:
 
 
 def _rows(run: Run, *, steps: bool) -> Iterator[_Row]:
-    plan, results, pins = stored_plan(run), results_of(run), stored_pins(run)
+    plan, results, pins = stored_plan(run), results_of(run), run.pins
     numbers = {each.label: each.number for each in plan.cases}
     stored = {(each.block.case_label, each.block.number, each.block.attempt, each.variant): each for each in run.trials}
     for trial in results.trials:

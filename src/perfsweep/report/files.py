@@ -16,9 +16,9 @@ from perfsweep.report.run import as_html
 from perfsweep.store.tables import Run
 
 
-def write(run: Run) -> Results:
+def write(run: Run, results: Results | None = None) -> Results:
     """Of what is known now."""
-    results = results_of(run)
+    results = results or results_of(run)
     folder = Path(results.folder)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "results.json").write_text(as_json(results), encoding="utf-8")

@@ -7,7 +7,6 @@ from perfsweep.plan.several import Plans
 from perfsweep.remote.folders import slug
 from perfsweep.report.sweep_text import as_yaml, keys_of
 from perfsweep.slurm.options import as_argument
-from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Run
 from perfsweep.sweep.workload import GivenPins
 from perfsweep.wording import count, listed
@@ -47,15 +46,14 @@ def sweep_text(plans: Plans, run: Run) -> str:
     keys["workload"].pop("pins", None)
     if pins := _pins(run).model_dump(exclude_defaults=True):
         keys["workload"]["pins"] = pins
-    # 0.1.0 stored the file's cluster even where the run was given another.
-    keys["cluster"] = (run.version and plans.sweep.cluster) or plans.cluster_names
+    keys["cluster"] = plans.sweep.cluster or plans.cluster_names
     return as_yaml(keys)
 
 
 def _pins(run: Run) -> GivenPins:
     """What `prepare` made is in the run's folder, and goes when that is cleaned."""
-    commits = {ref: commit for part in run.parts for ref, commit in stored_pins(part).commits.items()}
-    prepared = {part.cluster_name: stored_pins(part).prepared for part in run.parts if not part.cleaned_at}
+    commits = {ref: commit for part in run.parts for ref, commit in part.pins.commits.items()}
+    prepared = {part.cluster_name: part.pins.prepared for part in run.parts if not part.cleaned_at}
     return GivenPins(commits=commits, prepared={name: own for name, own in prepared.items() if own})
 
 

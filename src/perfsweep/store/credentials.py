@@ -8,8 +8,8 @@ from sqlalchemy.orm import QueryContext
 from perfsweep.credentials.blotting import learn, remember
 from perfsweep.credentials.finding import SHORTEST
 
-#: The columns that hold what a user wrote or `prepare` printed, in whichever table has them.
-_SETTINGS = ("sweep", "cluster", "overrides", "extensions", "pins", "params", "search")
+#: The columns that hold what a user wrote as plain JSON, in whichever table has them.
+_SETTINGS = ("sweep", "cluster", "overrides", "params", "search")
 
 
 def learn_on_load(*tables: type) -> None:
@@ -19,7 +19,9 @@ def learn_on_load(*tables: type) -> None:
 
 def _learn(row: object, _: QueryContext) -> None:
     columns = vars(row)
-    learn([columns.get(name) for name in _SETTINGS])
+    pinned = vars(columns["pins"]) if "pins" in columns else {}
+    extensions = [each.model_dump() for each in columns.get("extensions", ())]
+    learn([pinned, extensions, *map(columns.get, _SETTINGS)])
     if isinstance(sweep := columns.get("sweep"), dict):
         at_hand = {os.environ.get(name, "").strip(): name for name in sweep.get("secrets", ())}
         remember({value: name for value, name in at_hand.items() if len(value) >= SHORTEST})

@@ -107,10 +107,10 @@ class HeldRun:
     def save(self) -> None:
         self._lease.commit(self._session)
 
-    def fail(self, error: str) -> None:
+    def fail(self, error: str, *, is_paused: bool = False) -> None:
         """Stores only the error. What the interrupted step had changed is dropped, as a kill would drop it."""
         self._session.rollback()
-        self._lease.commit(self._session, error=error)
+        self._lease.commit(self._session, error=error, is_paused=is_paused)
 
     def is_cancelled(self) -> bool:
         """Asks the store, where any process may have put a cancel."""

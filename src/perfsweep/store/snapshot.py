@@ -5,12 +5,10 @@ import secrets
 from importlib import metadata
 
 from perfsweep.errors import InputError
-from perfsweep.plan.extension import Extension
 from perfsweep.plan.pins import Pins
 from perfsweep.plan.plan import Plan, Variant
 from perfsweep.plan.several import Plans
-from perfsweep.slurm.nodes import NodeSize
-from perfsweep.slurm.partitions import Charges, Limits
+from perfsweep.slurm.site import Partition
 from perfsweep.store.tables import Run, Trial, now
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
@@ -35,7 +33,10 @@ def new_run(run_id: str, plan: Plan) -> Run:
         sweep=plan.sweep.model_dump(mode="json"),
         cluster=plan.cluster.model_dump(mode="json"),
         overrides=plan.all_overrides,
-        pins={},
+        partition=Partition(),
+        pins=Pins(),
+        extensions=[],
+        child_errors={},
         notes=[],
         version=metadata.version("perfsweep"),
         over_budget=False,
@@ -67,28 +68,9 @@ def stored_plans(run: Run) -> Plans:
 
 def stored_plan(run: Run) -> Plan:
     """Of a run on one cluster."""
-    extensions = [*map(Extension.model_validate, run.extensions or ())]
-    return Plan(Sweep.model_validate(run.sweep), Cluster.model_validate(run.cluster), run.overrides, extensions)
+    return Plan(Sweep.model_validate(run.sweep), Cluster.model_validate(run.cluster), run.overrides, run.extensions)
 
 
 def variant_of(plan: Plan, trial: Trial) -> Variant:
     """As its block's purpose has it."""
     return plan.for_purpose(trial.block.purpose).cases[trial.block.case_number - 1].variants[trial.variant]
-
-
-def stored_pins(run: Run) -> Pins:
-    return Pins(**run.pins)
-
-
-def stored_charges(run: Run) -> Charges:
-    return Charges(**run.charges or {})
-
-
-def stored_limits(run: Run) -> Limits:
-    return Limits(**{name: value for name, value in (run.limits or {}).items() if name != "node_sizes"})
-
-
-def stored_node_sizes(run: Run) -> list[NodeSize] | None:
-    """None for a run that 0.1.0 began. Its jobs asked for no CPUs or memory, and its later ones must be like them."""
-    sizes = (run.limits or {}).get("node_sizes")
-    return None if sizes is None else [NodeSize(**each) for each in sizes]

@@ -2,14 +2,20 @@
 
 import re
 from collections import defaultdict
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, DateTime, Dialect, Double, ForeignKey, Text, TypeDecorator, false
+from sqlalchemy import JSON, Double, ForeignKey, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from perfsweep.outcomes import Outcome, Purpose, Status
+from perfsweep.plan.extension import Extension
+from perfsweep.plan.pins import Pins
+from perfsweep.plan.subject import Subject
+from perfsweep.slurm.site import Partition
+from perfsweep.store.columns import AnyText, Instant, Typed
 from perfsweep.store.credentials import learn_on_load
 
 
@@ -33,26 +39,6 @@ IN_FLIGHT = (Phase.SENDING, Phase.QUEUED)
 OPEN = (Phase.PLANNED, *IN_FLIGHT, Phase.ENDED)
 
 
-class Instant(TypeDecorator[datetime]):
-    """Always in UTC. SQLite keeps no time zone, so it is put back on reading."""
-
-    impl = DateTime(timezone=True)
-    cache_ok = True
-
-    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
-
-
-class AnyText(TypeDecorator[str]):
-    """Without a NUL, which PostgreSQL cannot hold, and without bytes that were not UTF-8, which no driver sends."""
-
-    impl = Text
-    cache_ok = True
-
-    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and value.replace("\0", "").encode(errors="replace").decode()
-
-
 class Base(DeclarativeBase):
     type_annotation_map: ClassVar = {
         str: AnyText,
@@ -60,8 +46,15 @@ class Base(DeclarativeBase):
         datetime: Instant,
         list[str]: JSON,
         dict[str, Any]: JSON,
-        list[dict[str, Any]]: JSON,
     }
+
+
+@dataclass(frozen=True)
+class ChildError:
+    """What ended one cluster's part of a run before its time."""
+
+    words: str
+    exit_status: int
 
 
 class Run(Base):
@@ -75,16 +68,14 @@ class Run(Base):
     sweep: Mapped[dict[str, Any]]
     cluster: Mapped[dict[str, Any]]
     overrides: Mapped[dict[str, Any]]
-    #: The partition's limits when the run began, and under `node_sizes` the sizes of its nodes.
-    limits: Mapped[dict[str, Any] | None]
-    #: What Slurm may add to a job's cost: a slurm.partitions.Charges.
-    charges: Mapped[dict[str, Any] | None]
-    #: What earlier runs led it to expect when it began, and what it added to them; see history.expectations.
-    #: A parent's news are the errors that ended its children, and a profile's are its explanation.
+    #: As Slurm described it before the run's first job.
+    partition: Mapped[Partition] = mapped_column(Typed(Partition))
+    #: What earlier runs led it to expect when it began; see history.expectations.
     history: Mapped[dict[str, Any] | None]
+    #: What it added to them: a judge.news.News.
     news: Mapped[dict[str, Any] | None]
-    #: What its refs and `prepare` resolved to: a plan.pins.Pins.
-    pins: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    #: What its refs and `prepare` resolved to.
+    pins: Mapped[Pins] = mapped_column(Typed(Pins))
     #: The llmb-config file of an experiment that perfsweep did not run.
     imported_from: Mapped[str | None]
     #: Whether it is part of the nightly series.
@@ -93,11 +84,12 @@ class Run(Base):
     flow_run_id: Mapped[str | None] = mapped_column(index=True)
     #: Things that the reader of the results should know.
     notes: Mapped[list[str]]
-    #: Of the perfsweep that began it. None is 0.1.0.
-    version: Mapped[str | None]
-    #: What stopped it before its end, until it is resumed.
+    #: Of the perfsweep that began it.
+    version: Mapped[str]
+    #: What stopped it before its end, until it is resumed, and whether that was a person's Pause.
     error: Mapped[str | None]
-    #: A results.overview.Overview of how it last ended, so that a list of runs needs no statistics.
+    is_paused: Mapped[bool] = mapped_column(default=False)
+    #: A judge.overview.Overview of how it last ended, so that a list of runs needs no statistics.
     overview: Mapped[dict[str, Any] | None]
     created_at: Mapped[datetime]
     finished_at: Mapped[datetime | None]
@@ -114,16 +106,18 @@ class Run(Base):
     #: A sweep on several clusters is a parent with no jobs, and a child on each. `place` orders the children.
     parent_id: Mapped[str | None] = mapped_column(index=True)
     place: Mapped[int | None]
+    #: Of a parent, by the child's id.
+    child_errors: Mapped[dict[str, ChildError]] = mapped_column(Typed(dict[str, ChildError]))
     #: The GPU-hours that it may spend of a budget that it shares with other runs.
     allowance: Mapped[float | None]
     #: The night whose budget it shares.
     night_id: Mapped[str | None] = mapped_column(index=True)
-    #: Each is a plan.extension.Extension.
-    extensions: Mapped[list[dict[str, Any]] | None]
+    extensions: Mapped[list[Extension]] = mapped_column(Typed(list[Extension]))
     #: A profile is a run of its own, with one block of two variants. These are the id of the run that it explains,
-    #: and a results.profiles.Subject.
+    #: what it is of, and once it has ended a judge.profiles.Explained.
     profile_of: Mapped[str | None] = mapped_column(index=True)
-    profile: Mapped[dict[str, Any] | None]
+    profile: Mapped[Subject | None] = mapped_column(Typed(Subject | None))
+    explained: Mapped[dict[str, Any] | None]
 
     jobs: Mapped[list["Job"]] = relationship(order_by="Job.number")
     children: Mapped[list["Run"]] = relationship(
@@ -158,11 +152,6 @@ class Run(Base):
 
     def jobs_in(self, *phases: Phase) -> list["Job"]:
         return [job for job in self.jobs if job.phase in phases]
-
-    @property
-    def is_of_0_1_0(self) -> bool:
-        """Whether that release began it. It did not ask for the nodes' sizes."""
-        return self.limits is not None and "node_sizes" not in self.limits
 
     def siblings_of(self, job: "Job") -> list["Job"]:
         """The jobs that share an attempt at a paired block with it, in their order and with itself."""

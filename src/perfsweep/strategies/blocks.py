@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from perfsweep.judge.case import CaseTrials
 from perfsweep.outcomes import Status
 from perfsweep.plan.plan import JobShape, Plan
-from perfsweep.store.snapshot import stored_limits
 from perfsweep.store.tables import Run
 
 
@@ -31,7 +30,9 @@ class NextBlock:
 
     def shapes(self, plan: Plan, run: Run) -> list[JobShape]:
         plan = plan.for_purpose(self.purpose)
-        return plan.jobs(plan.cases[self.case - 1], self.repeat, self.variants, stored_limits(run).seconds, self.paired)
+        return plan.jobs(
+            plan.cases[self.case - 1], self.repeat, self.variants, run.partition.limits.seconds, self.paired
+        )
 
 
 def runnable(trials: CaseTrials) -> list[str]:
@@ -63,7 +64,7 @@ def unsettled(trials: CaseTrials) -> list[str]:
 
 def new_blocks(run: Run, trials: CaseTrials, repeat: int, variants: Sequence[str]) -> list[NextBlock]:
     """One, or several that each have the first variant. A case that has run unpaired stays so."""
-    plan, case, limit = trials.plan, trials.case, stored_limits(run).seconds
+    plan, case, limit = trials.plan, trials.case, run.partition.limits.seconds
     paired = not plan.unpaired_because(case, limit) and all(block.paired for block in trials.blocks)
     return [
         NextBlock(case.number, 0, each, repeat, paired)

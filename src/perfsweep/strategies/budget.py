@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from perfsweep.outcomes import Failure
 from perfsweep.plan.allocation import Allocation
 from perfsweep.plan.plan import JobShape, Plan
-from perfsweep.store.snapshot import stored_charges, stored_node_sizes, stored_pins, stored_plan
+from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Job, Phase, Run
 from perfsweep.strategies.blocks import NextBlock
 
@@ -19,9 +19,9 @@ def cap_of(plan: Plan, run: Run) -> float | None:
 
 
 def gpus_paid(plan: Plan, run: Run, allocation: Allocation) -> int:
-    sizes = stored_node_sizes(run)
+    sizes = run.partition.node_sizes
     options = plan.options | plan.cpus_and_memory(allocation, sizes)
-    is_whole = stored_charges(run).whole_nodes or plan.sweep.workload.submits_itself
+    is_whole = run.partition.charges.whole_nodes or plan.sweep.workload.submits_itself
     return allocation.paid_for(options, plan.cluster, sizes or [], comes_whole=is_whole)
 
 
@@ -47,11 +47,11 @@ def allowance_in_turn(cap: float, most: float, settled: float, promised: float) 
 
 class Budget:
     def __init__(self, plan: Plan, run: Run) -> None:
-        self._plan, self._run, self._charges = plan, run, stored_charges(run)
+        self._plan, self._run, self._charges = plan, run, run.partition.charges
         self._paid: dict[Allocation, int] = {}
         self.cap = cap_of(plan, run)
         jobs = (job for each in (run, *run.profiles) for job in each.jobs)
-        self.committed = stored_pins(run).gpu_hours + sum(map(self._cost, jobs))
+        self.committed = run.pins.gpu_hours + sum(map(self._cost, jobs))
         #: By case, the worst case of the first block that did not fit.
         self.denied: dict[int, float] = {}
 

@@ -28,7 +28,6 @@ from perfsweep.strategies.blocks import NextBlock
 from perfsweep.strategies.budget import Budget
 from perfsweep.strategies.repeating import Repeating
 from perfsweep.sweep.mistakes import sentence
-from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.values import Mistake, check_line, check_param, nearest
 from perfsweep.wording import listed
 from perfsweep.workloads.nvidia import knobs, shapes
@@ -67,7 +66,7 @@ class Extending(Repeating):
         run, added = self.run, self.plan.extensions[-1].variants
         if not added or any(trial.variant in added for trial in run.trials):
             return False
-        run.extensions, run.finished_at = (run.extensions or [])[:-1], now()
+        run.extensions, run.finished_at = run.extensions[:-1], now()
         return True
 
     def conclude(self, store: Store) -> None:
@@ -80,7 +79,7 @@ def extend(store: Store, name: str, request: Request, flow_run_id: str | None = 
     asked = json.dumps(asdict(request))
     with store.alone() as session:
         run = session.get_one(Run, found.id)
-        earlier = stored_plans(run).first.extensions
+        earlier = run.parts[0].extensions
         is_unfinished = not run.finished_at or run.cancelled_at
         if any(flow_run_id and each.flow_run_id == flow_run_id for each in earlier) or (
             is_unfinished and earlier and earlier[-1].request == asked
@@ -122,7 +121,11 @@ def _add(run: Run, request: Request, extension: Extension) -> None:
         name: own for each in plans.first.extensions for name, own in each.variants.items() if name in request.variants
     }
     options = [_read_options(request.slurm, own) for own in plans]
-    blamed = [part.id for part, own in zip(run.parts, options, strict=True) if _blame(part, own.get("exclude", ""))]
+    blamed = [
+        part.id
+        for part, own in zip(run.parts, options, strict=True)
+        if _blame(part, own.get("exclude", ""), plans.sweep.retries)
+    ]
     only_goes_on = not is_whole or (bool(results.over_budget or blamed) and not asks_for_blocks)
     more = {} if only_goes_on else _more_blocks(run, plans, request, added)
     for part, plan, slurm in zip(run.parts, plans, options, strict=True):
@@ -142,7 +145,7 @@ def _add(run: Run, request: Request, extension: Extension) -> None:
         _check_budget(run)
 
 
-def _blame(run: Run, left_out: str) -> bool:
+def _blame(run: Run, left_out: str, retries: int) -> bool:
     """A trial that crashed on a node which is now left out counts as a fault of the cluster, and so is run again."""
     nodes, found = {*read_nodes(left_out)}, False
     for trial in run.trials:
@@ -151,12 +154,12 @@ def _blame(run: Run, left_out: str) -> bool:
             trial.detail = f"it ended in {trial.failure} on a node that was then left out: {trial.detail}"
             trial.failure, block.job.blamed_nodes, found = Failure.NODE_FAILURE, blamed, True
             # A retry is owed even where the sweep allows none.
-            block.retries = min(block.retries, Sweep.model_validate(run.sweep).retries - 1)
+            block.retries = min(block.retries, retries - 1)
     return found
 
 
 def _store(run: Run, extension: Extension) -> None:
-    run.extensions = [*(run.extensions or ()), extension.model_dump(mode="json")]
+    run.extensions = [*run.extensions, extension]
     if extension.budget_gpu_hours:
         run.allowance = run.night_id = None
 

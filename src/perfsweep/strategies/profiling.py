@@ -9,13 +9,13 @@ from perfsweep.judge import profiles
 from perfsweep.judge.case import CaseTrials, cases_of
 from perfsweep.judge.choice import choose
 from perfsweep.judge.of_run import results_of
-from perfsweep.judge.profiles import Subject
 from perfsweep.plan.pins import Pins, ref_of
 from perfsweep.plan.plan import Plan
+from perfsweep.plan.subject import Subject
 from perfsweep.remote import folders
 from perfsweep.store.database import Store
 from perfsweep.store.lease import is_driven
-from perfsweep.store.snapshot import new_run, stored_pins, stored_plan, stored_plans
+from perfsweep.store.snapshot import new_run, stored_plan, stored_plans
 from perfsweep.store.tables import Run
 from perfsweep.strategies.budget import NOTHING_LEFT, Budget
 from perfsweep.strategies.repeating import Repeating
@@ -34,7 +34,7 @@ class Profiling(Repeating):
     listed_artifacts = ("**/*.nsys-rep",)
 
     def conclude(self, store: Store) -> None:
-        self.run.news = profiles.news_of(self.plan, self.run)
+        self.run.explained = asdict(profiles.explain_run(self.plan, self.run))
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class _Side:
         """With what `prepare` printed, which is not run again."""
         plan = self.trials.plan
         variant = plan.cases[self.trials.case.number - 1].variants[self.variant]
-        return variant.params | stored_pins(self.run).outputs(plan.sweep.workload.prepare, variant)
+        return variant.params | self.run.pins.outputs(plan.sweep.workload.prepare, variant)
 
     @property
     def step_us(self) -> float | None:
@@ -167,17 +167,17 @@ def _pair(trials: CaseTrials, names: Sequence[str]) -> Sequence[str]:
 
 def _profile(profile_id: str, run: Run, sides: Mapping[str, _Side], subject: Subject, request: Request) -> Run:
     plan = stored_plan(run)
-    sweep, variants, steps, pins = plan.sweep, {}, [], Pins(subfolder=stored_pins(run).subfolder)
+    sweep, variants, steps, pins = plan.sweep, {}, [], Pins(subfolder=run.pins.subfolder)
     settings = sweep.profile.model_copy(update={"tool": request.tool or sweep.profile.tool})
     for name, side in sides.items():
         if sweep.workload.submits_itself:
             own, covered = profiled(settings, side.params, sweep.workload.launcher)
         else:
             own, covered = side.params | settings.params, settings.steps or 0
-        if commit := stored_pins(side.run).commit(side.params):
+        if commit := side.run.pins.commit(side.params):
             own |= {"ref": commit} if side.run is not run else {}
             pins.commits[ref_of(own)] = commit
-            pins.texts[ref_of(own)] = stored_pins(side.run).texts.get(ref_of(side.params), {})
+            pins.texts[ref_of(own)] = side.run.pins.texts.get(ref_of(side.params), {})
             pins.folders[ref_of(own)] = folders.of_run(side.trials.plan.cluster, side.run)
         variants[name] = own
         steps.append(covered)
@@ -201,8 +201,8 @@ def _profile(profile_id: str, run: Run, sides: Mapping[str, _Side], subject: Sub
         "queue_deadline": sweep.queue_deadline or (sweep.confirm_wait if subject.series else 0),
     }
     made = new_run(profile_id, Plan(sweep.model_copy(update=keys), plan.cluster))
-    made.profile_of, made.pins, made.charges = run.id, asdict(pins), run.charges
-    made.profile = asdict(replace(subject, measured_us=[each.step_us for each in sides.values()], steps=steps))
+    made.profile_of, made.pins, made.partition = run.id, pins, run.partition
+    made.profile = replace(subject, measured_us=[each.step_us for each in sides.values()], steps=steps)
     given, budget = request.budget_gpu_hours, Budget(plan, run)
     if not 0 <= given < float("inf") or (given and plan.max_gpu_hours is None):
         raise Mistake(f"{Option.BUDGET} needs GPU-hours above zero, and a sweep with a time limit")

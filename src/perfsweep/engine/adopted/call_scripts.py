@@ -9,7 +9,7 @@ from perfsweep.plan import share
 from perfsweep.plan.plan import Plan
 from perfsweep.remote.job_script import SAMPLER, sample_seconds, sbatch_options
 from perfsweep.remote.scripts import source_exports, trial_params, variant_name
-from perfsweep.store.snapshot import stored_node_sizes, variant_of
+from perfsweep.store.snapshot import variant_of
 from perfsweep.store.tables import Job, Run
 from perfsweep.workloads.nvidia import bridge, knobs, llmb
 from perfsweep.workloads.nvidia.allocation import declined, whole_nodes
@@ -91,7 +91,7 @@ def _cpus(plan: Plan, run: Run, job: Job, gpus_per_node: int) -> dict[str, str]:
     """On a node that is shared, the tools' task for each GPU would otherwise get one CPU."""
     allocation = variant_of(plan, job.trials[0]).allocation
     written = {"ntasks-per-node": str(gpus_per_node)} | plan.written_options
-    added = share.cpus_and_memory(allocation, written, plan.cluster.gpus_per_node, stored_node_sizes(run) or ())
+    added = share.cpus_and_memory(allocation, written, plan.cluster.gpus_per_node, run.partition.node_sizes or ())
     return {name: value for name, value in added.items() if name == "cpus-per-task"}
 
 

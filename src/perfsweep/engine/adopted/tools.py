@@ -8,7 +8,6 @@ from perfsweep.plan.allocation import Allocation
 from perfsweep.plan.plan import Plan
 from perfsweep.remote.scripts import source_folder
 from perfsweep.ssh.shell import Reply
-from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Run
 from perfsweep.workloads.nvidia.allocation import why_no_segment
 from perfsweep.workloads.nvidia.checkout import Checkout, flags_for
@@ -35,7 +34,7 @@ class Tools:
 
     def why_not(self) -> str | None:
         """Why one of the run's variants cannot work with the tools as they are, and the cure."""
-        workload, pins = self._plan.sweep.workload, stored_pins(self._run)
+        workload, pins = self._plan.sweep.workload, self._run.pins
         for variant in (variant for case in self._plan.cases for variant in case.variants.values()):
             params = variant.params | (prepared := pins.outputs(workload.prepare, variant))
             checkout, commit = self.checkout_of(params), pins.commit(params)
@@ -65,7 +64,7 @@ class Tools:
         else:
             why = checkout.why_too_old(flags_for(params, "megatron-bridge")) or checkout.why_no_recipe(params)
             why = why or self._against_slurm(checkout, int(params["gpus"]) // allocation.nodes)
-        commit = stored_pins(self._run).commit(params)
+        commit = self._run.pins.commit(params)
         where = f"at {commit[:12]}" if commit else f"in {params.get('bridge_dir')}"
         return why and f"Megatron-Bridge {where} cannot run this sweep: {why}."
 

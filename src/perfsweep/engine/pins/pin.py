@@ -5,7 +5,7 @@ import logging
 import re
 import shlex
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 
 from perfsweep.bash import exports, quote_path
@@ -14,14 +14,13 @@ from perfsweep.credentials.finding import find
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.pins import sending
 from perfsweep.engine.pins.prepare_job import PrepareJob
-from perfsweep.errors import ClusterError, InputError, PinError
+from perfsweep.errors import ClusterError, PinError
 from perfsweep.hints import Retry
 from perfsweep.plan import pins
 from perfsweep.plan.grid import label
 from perfsweep.plan.prepare import PrepareShape, inputs_of
 from perfsweep.remote import once
 from perfsweep.remote.scripts import source_exports
-from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Run, now
 from perfsweep.strategies.budget import Budget
 from perfsweep.sweep.mistakes import sentence
@@ -67,12 +66,12 @@ def pin(driver: Driver) -> None:
     workload = driver.plan.sweep.workload
     every = driver.plan.every_params
     try:
-        known = stored_pins(driver.run).commits
+        known = driver.run.pins.commits
         if workload.repo and (refs := [ref for ref in dict.fromkeys(map(pins.ref_of, every)) if ref not in known]):
             _pin_refs(driver, workload.repo, refs)
         for params in every:
             inputs = label(inputs_of(workload.prepare, params))
-            if not workload.prepare or inputs in stored_pins(driver.run).prepared:
+            if not workload.prepare or inputs in driver.run.pins.prepared:
                 continue
             _keep_outputs(driver, inputs, _outputs(driver, workload.prepare, params, inputs))
     except _Stopped:
@@ -81,13 +80,13 @@ def pin(driver: Driver) -> None:
     # A run that has jobs goes on, so that it can always be resumed and cancelled.
     if not (driver.run.jobs or driver.is_cancelled()) and (why := driver.kind.why_not()):
         # It counts as a failure to pin, so that `bisect` skips this value.
-        _store(driver, replace(stored_pins(driver.run), failures=stored_pins(driver.run).failures + 1))
-        raise InputError(f"{why}\nNo trial was submitted.")
+        _store(driver, replace(driver.run.pins, failures=driver.run.pins.failures + 1))
+        raise PinError(f"{why}\nNo trial was submitted.", why=why)
 
 
 def _check_renderings(driver: Driver) -> None:
     """With what `prepare` printed, and with each ref's own configs."""
-    plan, pinned = driver.plan, stored_pins(driver.run)
+    plan, pinned = driver.plan, driver.run.pins
     workload = plan.sweep.workload
     if not (workload.args or workload.configs):
         return
@@ -129,14 +128,14 @@ def _agree(driver: Driver, found: dict[str, str]) -> dict[str, str]:
     with driver.held.store.alone() as session:
         parent = session.get_one(Run, driver.run.parent_id)
         for each in (*parent.children, parent):
-            found = found | stored_pins(each).commits
-        parent.pins = asdict(pins.Pins(commits=found | given))
+            found = found | each.pins.commits
+        parent.pins = pins.Pins(commits=found | given)
     return found | given
 
 
 def _check_out(driver: Driver, repo: str, revisions: dict[str, str]) -> pins.Pins:
     """Returns the run's pins with these refs added, each at its revision."""
-    refs, known = ", ".join(revisions), stored_pins(driver.run).commits
+    refs, known = ", ".join(revisions), driver.run.pins.commits
     log.info("Checking out %s", refs)
     script = _CHECKOUT.format(
         repo=quote_path(repo), refs=shlex.join(revisions.values()), pinned=" ".join(known.values())
@@ -145,7 +144,7 @@ def _check_out(driver: Driver, repo: str, revisions: dict[str, str]) -> pins.Pin
     cure = "Check `workload.repo` and `ref`, and that the login node can clone it without a prompt."
     printed = _run(driver, key, {"run.sh": script}, f"Checking out {refs} of {repo}", cure)
     commits = dict(re.findall(r"(?m)^(\S+) ([0-9a-f]{40,64})$", printed))
-    return replace(stored_pins(driver.run), commits=known | {ref: commits[each] for ref, each in revisions.items()})
+    return replace(driver.run.pins, commits=known | {ref: commits[each] for ref, each in revisions.items()})
 
 
 def _digest(text: str) -> str:
@@ -190,7 +189,7 @@ def _keep_outputs(driver: Driver, inputs: str, outputs: dict[str, str]) -> None:
         _check_outputs(driver, outputs)
     except ValueError as error:
         raise PinError(f"`workload.prepare` printed a parameter that cannot be used: {error}.") from error
-    before = stored_pins(driver.run)
+    before = driver.run.pins
     _store(driver, replace(before, prepared=before.prepared | {inputs: outputs}))
     for name, value in outputs.items():
         log.info("Pinned %s=%s", name, value)
@@ -217,7 +216,7 @@ def _run(
     driver: Driver, key: str, files: dict[str, str], what: str, cure: str, shape: PrepareShape | None = None
 ) -> str:
     """Wait for it, and return its standard output. One that was cut short before this resume is tried afresh."""
-    redact, began, tries = driver.secrets.redactor(), time.monotonic(), stored_pins(driver.run).failures + 1
+    redact, began, tries = driver.secrets.redactor(), time.monotonic(), driver.run.pins.failures + 1
     folder = f"{driver.cluster_folder}/pin-{key}-{tries}"
     job = PrepareJob(driver, folder, files, shape) if shape else None
     if job:
@@ -234,14 +233,16 @@ def _run(
             return progress.reply.stdout
         elif not driver.is_cancelled():
             _settle(driver, job)
-            _store(driver, replace(stored_pins(driver.run), failures=tries))
+            _store(driver, replace(driver.run.pins, failures=tries))
             if left_over and (progress.state == "dead" or progress.reply.status > 128):
                 return _run(driver, key, files, what, cure, shape)
             learn(progress.reply.stdout)
             said = "".join(f"    {line}\n" for line in progress.reply.words.splitlines()[-8:])
+            said = redact(said.encode()).decode()
             raise PinError(
-                f"{what} failed:\n{redact(said.encode()).decode()}{cure} Its files are in {folder}.",
+                f"{what} failed:\n{said}{cure} Its files are in {folder}.",
                 Retry("run", driver.run.id, purpose="To try again as it is"),
+                why=said,
             )
     raise _Stopped
 
@@ -259,8 +260,8 @@ def _check_budget(driver: Driver, worst: float, what: str) -> None:
 def _settle(driver: Driver, job: PrepareJob | None) -> None:
     """It is stored with the job's outcome, so that a resumed run does not count it twice."""
     if job:
-        before = stored_pins(driver.run)
-        driver.run.pins = asdict(replace(before, gpu_hours=before.gpu_hours + job.gpu_hours))
+        before = driver.run.pins
+        driver.run.pins = replace(before, gpu_hours=before.gpu_hours + job.gpu_hours)
 
 
 def _look_at_login_node(driver: Driver, folder: str, files: dict[str, str]) -> once.Progress:
@@ -271,5 +272,5 @@ def _look_at_login_node(driver: Driver, folder: str, files: dict[str, str]) -> o
 
 
 def _store(driver: Driver, pinned: pins.Pins) -> None:
-    driver.run.pins = asdict(pinned)
+    driver.run.pins = pinned
     driver.save()

@@ -11,8 +11,8 @@ from perfsweep.plan.prepare import PrepareShape
 from perfsweep.remote import folders, once
 from perfsweep.remote.once import Progress
 from perfsweep.remote.queue import cancel_rows, list_queue
-from perfsweep.remote.site import ask_slurm
-from perfsweep.slurm import nodes, partitions, sbatch
+from perfsweep.remote.site import ask_partition
+from perfsweep.slurm import partitions, sbatch
 from perfsweep.slurm.options import directive, exporting
 from perfsweep.slurm.queue import WAITING, Row
 from perfsweep.slurm.times import say_time, write_time
@@ -37,14 +37,10 @@ class PrepareJob:
         self._gone, self._unsent = Stopwatch(), Stopwatch()
         # Its partition need not be the trials'.
         self._cluster = shape.options.get("clusters", "")
-        config, listed, shown = driver.patiently(lambda: ask_slurm(driver.shell, self._cluster))
-        wanted = shape.options.get("partition", "")
-        charges, sizes = (
-            partitions.read_charges(config, listed, wanted),
-            nodes.read_sizes(shown, listed, config, wanted),
-        )
+        partition = driver.patiently(lambda: ask_partition(driver.shell, shape.options))
+        self._limits, charges = partition.limits, partition.charges
         self._gpus = shape.allocation.paid_for(
-            shape.options, driver.plan.cluster, sizes, comes_whole=charges.whole_nodes
+            shape.options, driver.plan.cluster, partition.node_sizes or [], comes_whole=charges.whole_nodes
         )
         self.worst_gpu_hours = charges.worst_gpu_hours(self._gpus, shape.seconds)
         #: What it has used, once a look has found it over.
@@ -55,15 +51,15 @@ class PrepareJob:
     def look(self) -> Progress:
         """Sends it if nothing shows that it has been sent. `dead` is a job that left no result."""
         driver, folder = self._driver, quote_path(self._folder)
-        reads = [once.show(self._folder), f"readlink {folder}/job", partitions.show_partitions(self._cluster)]
+        reads = [once.show(self._folder), f"readlink {folder}/job"]
         reads.append(f"stat --format=%Y {folder}/job {folder}/status {folder}/ended")
-        (shown, claim, listed, stamps), queued = list_queue(driver.shell, driver.run, reads)
+        (shown, claim, stamps), queued = list_queue(driver.shell, driver.run, reads)
         rows = queued.get(self._token, [])
         self.gpu_hours = self._used(claim.stdout.strip(), stamps.stdout.split(), rows)
         if (progress := once.read_progress(shown)).state == "ended":
             return progress
         if live := [row for row in rows if not row.final]:
-            why = self._why_not_wait(live[0], listed.stdout)
+            why = self._why_not_wait(live[0])
         elif rows or not claim.status:
             self.is_gone = True
             state = rows[-1].state if rows else "unknown"
@@ -85,7 +81,7 @@ class PrepareJob:
         spans += [row.ended - row.started for row in rows if row.job_id == claimant and row.started and row.ended]
         return self._gpus * max([0, *spans]) / 3_600 if spans else self.worst_gpu_hours
 
-    def _why_not_wait(self, row: Row, listed: str) -> str | None:
+    def _why_not_wait(self, row: Row) -> str | None:
         if row.state != self._said:
             self._said = row.state
             log.info("Job %s is %s%s: prepare", row.job_id, row.state.lower(), row.reason and f" ({row.reason})")
@@ -94,8 +90,7 @@ class PrepareJob:
         deadline = self._driver.plan.sweep.queue_deadline
         if deadline and time.monotonic() - self._began > deadline:
             return f"its job had not started after {say_time(deadline)} ({row.reason})"
-        limits = partitions.widest(partitions.read_partitions(listed), self._shape.options.get("partition", ""))
-        why = partitions.why_never(row.reason, self._shape.seconds, self._shape.allocation.nodes, limits)
+        why = partitions.why_never(row.reason, self._shape.seconds, self._shape.allocation.nodes, self._limits)
         return why and f"its job can never start: {why}"
 
     def _send(self) -> str | None:

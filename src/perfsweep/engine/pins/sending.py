@@ -16,7 +16,6 @@ from perfsweep.errors import ClusterError, InputError, PinError
 from perfsweep.plan import trees
 from perfsweep.plan.pins import Pins
 from perfsweep.slurm.header import BadHeader
-from perfsweep.store.snapshot import stored_pins
 from perfsweep.sweep.workload import WORKING_TREE
 from perfsweep.wording import in_bytes
 from perfsweep.workloads.repository import Repository, Snapshot
@@ -39,7 +38,7 @@ git read-tree -u --reset {tree} && cd .. && mv -T "$draft" {commit}"""
 
 def send(driver: Driver, refs: Mapping[str, str]) -> Pins:
     """Returns the run's pins with these refs added, each at the revision that it maps to."""
-    plan, pins = driver.plan, stored_pins(driver.run)
+    plan, pins = driver.plan, driver.run.pins
     try:
         repository = Repository.of(plan.sweep.workload)
         snapshots = {ref: repository.snapshot(revision) for ref, revision in refs.items()}

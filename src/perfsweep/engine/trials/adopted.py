@@ -14,7 +14,6 @@ from perfsweep.measure.logs.reader import Log
 from perfsweep.measure.logs.value import measure_log
 from perfsweep.measure.logs.window import reached_last_step
 from perfsweep.outcomes import INFRASTRUCTURE, Failure, Outcome
-from perfsweep.store.snapshot import stored_pins
 from perfsweep.store.tables import Job, Trial
 from perfsweep.sweep.measure import Measure
 from perfsweep.workloads.nvidia import knobs, resolved
@@ -38,7 +37,7 @@ class ToolCircumstances(Circumstances):
     @cached_property
     def applied(self) -> Resolved:
         # What `prepare` makes of a varied parameter varies too.
-        prepared = stored_pins(self.run).prepared.values()
+        prepared = self.run.pins.prepared.values()
         varied = self.plan.varied | {name for each in prepared for name, _ in each.items() - self.params.items()}
         variables = {name: value for name, value in self._step.items() if name != "image"}
         return resolved.check(

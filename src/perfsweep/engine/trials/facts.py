@@ -15,7 +15,7 @@ from perfsweep.measure.logs.metrics import Setting
 from perfsweep.measure.logs.reader import Log
 from perfsweep.plan.plan import Plan
 from perfsweep.remote.scripts import trial_params
-from perfsweep.store.snapshot import stored_pins, variant_of
+from perfsweep.store.snapshot import variant_of
 from perfsweep.store.tables import Run, Trial, now
 from perfsweep.workloads.nvidia import knobs, llmb_config, resolved
 from perfsweep.workloads.nvidia.llmb_config import LlmbConfig
@@ -62,7 +62,7 @@ class Circumstances:
         return facts
 
     def _facts(self, log: Log) -> dict[str, Any]:
-        pins, planned = stored_pins(self.run), variant_of(self.plan, self.trial)
+        pins, planned = self.run.pins, variant_of(self.plan, self.trial)
         gpu = re.search(r"(?m)^([^,\n]{1,80}), ([\d.]+)$", self._text(f"../{self.job.folder}/gpus.txt"))
         return of_log(log, self.plan.sweep.measure, self.setting, self.plan.sweep.metrics) | {
             "gpu_model": gpu and gpu[1],

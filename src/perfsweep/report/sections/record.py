@@ -10,7 +10,6 @@ from perfsweep.report import configs as config_files
 from perfsweep.report.document import Cell, Charts, Code, Paragraph, Section, Sheet
 from perfsweep.report.sections.report import Blocks, Form, Report
 from perfsweep.report.sweep_text import only_in_the_command
-from perfsweep.store.snapshot import stored_pins
 
 #: Of one trial. The JSON lists them all.
 _MOST_FILES = 50
@@ -27,7 +26,7 @@ def configs(report: Report) -> Blocks:
             for each in report.trials.values()
             if each.plan.cluster.name == plan.cluster.name
         }
-        found += config_files.differences(plan, stored_pins(part), ran)
+        found += config_files.differences(plan, part.pins, ran)
     yield Section("How the configs differ", [config_files.sheet(found)])
 
 
@@ -141,7 +140,7 @@ def _artifacts(report: Report) -> Sheet:
 def _parameters(report: Report) -> Sheet:
     run, plans = report.stored, report.plans
     sheet = Sheet(["case", "variant", "parameters"], [])
-    every = [stored_pins(part) for part, own in zip(run.parts, plans, strict=True) for _ in own.cases]
+    every = [part.pins for part, own in zip(run.parts, plans, strict=True) for _ in own.cases]
     for pins, (label, trials) in zip(every, report.trials.items(), strict=True):
         for name, variant in trials.case.variants.items():
             params = variant.params | pins.outputs(plans.sweep.workload.prepare, variant)

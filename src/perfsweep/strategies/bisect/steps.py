@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from perfsweep.bash import quote_path
-from perfsweep.errors import InputError, LeaseError
+from perfsweep.errors import InputError, LeaseError, PinError
 from perfsweep.hints import Option
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import folders
 from perfsweep.ssh.shell import Reply
 from perfsweep.store.database import Store
-from perfsweep.store.snapshot import check_name, stored_pins, stored_plan
+from perfsweep.store.snapshot import check_name, stored_plan
 from perfsweep.store.tables import Bisection, Run
 from perfsweep.strategies.bisect.progress import BisectionResults, bisection_results
 from perfsweep.strategies.bisect.search import Search, short
@@ -96,7 +96,7 @@ class Bisector:
 
     def list_commits(self, run: Run, run_each: Callable[[list[str]], list[Reply]]) -> None:
         """From the clone that the first step made. Only first parents count, so a merge is one value."""
-        if not (commits := stored_pins(run).commits):
+        if not (commits := run.pins.commits):
             return
         good, bad = commits[self._search.good], commits[self._search.bad]
         plan = stored_plan(run)
@@ -119,10 +119,10 @@ class Bisector:
     def skip(self, step: NextStep, error: InputError) -> None:
         """A value that cannot be checked out or prepared is left out. Any other error is raised again."""
         run = self._store.get(step.run_id)
-        if step.is_first or not run or run.jobs or not stored_pins(run).failures:
+        if step.is_first or not run or run.jobs or not run.pins.failures:
             raise error
         log.warning("%s", error)
-        said = " ".join(line.strip() for line in str(error).splitlines()[:-1][-1:])
+        said = error.why if isinstance(error, PinError) else ""
         self._change(unbuilt=self._row.unbuilt | {step.run_id: f"It could not be prepared. {said}".strip()})
 
     def _budget_left(self, results: BisectionResults) -> float | None:
