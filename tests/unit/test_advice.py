@@ -147,7 +147,7 @@ def case(name, logs, verdicts, choice, words, **keys):
         ),
         case(
             "two formats and one metric",
-            [A, lambda x, **_: titan(4_506 * x)],
+            [A, lambda x, **_: "Building 1-D device mesh with ['dp'], [8]\n" + titan(4_506 * x)],
             "faster",
             "b",
             "is 10.0% faster",
@@ -221,7 +221,7 @@ def test_each_case_has_its_own_metric_and_its_line(answer):
     results = answer({"a": log(1), "b": log(1.1)}, matrix={"k": ["m", "t", "none"]})
     assert [(each.metric, each.unit) for each in results.variants[:4:2]] == [
         ("step_time", "s"),
-        ("tokens_per_s", "tokens/s"),
+        ("tokens_per_s_per_gpu", "tokens/s"),
     ]
     assert [each.variant for each in results.choices] == ["b", "b", None]
     text, (_, body) = as_markdown(results), message.compose("night", [results], {})

@@ -105,7 +105,7 @@ def test_a_health_check_before_training_is_not_the_result(parse):
 
 
 @given(
-    st.sampled_from([("step_time_s", nemo), ("tokens_per_s", titan)]),
+    st.sampled_from([("step_time_s", nemo), ("tokens_per_s_per_gpu", titan)]),
     st.lists(st.integers(1, 10**6), min_size=1, max_size=6),
     st.sampled_from(["", "3: ", "job/0 [default0]:"]),
     st.sampled_from(["\n", "\r\n", "\r", " "]),

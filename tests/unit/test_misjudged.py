@@ -125,6 +125,21 @@ def test_a_silent_deepspeed_gets_the_cure():
     assert "set_log_level_from_string" in measure_log(Log(), Measure(format="deepspeed")).detail
 
 
+@pytest.mark.parametrize(
+    ("mesh", "total"),
+    [
+        ("Building 2-D device mesh with ['dp_shard', 'tp'], [4, 2]", 8_000),
+        ("Building 0-D device mesh with [], []", 1_000),
+        ("Building device mesh with parallelism: pp=2, dp_replicate=1, dp_shard=8, cp=1, tp=1, ep=4, etp=2", 16_000),
+        ("", None),
+    ],
+)
+def test_tokens_a_second_are_the_whole_jobs_in_torchtitan_too(mesh, total):
+    found = parsed(f"{mesh}\nstep: 1  loss: 2.0  memory: 1GiB(1%)  tps: 1,000  mfu: 1%\n")
+    figures = found["value"], found["metrics"]["tokens_per_s_per_gpu"], found["metrics"]["tokens_per_s"]
+    assert figures == (1_000, 1_000, total)
+
+
 def test_the_last_loss_is_a_metric(load):
     metrics = load("metrics: {last_loss: {max: 3}}").sweep.side_metrics
     log = read_pieces(["loss: 4\nloss: 2.5\n"])

@@ -139,6 +139,6 @@ class _Case:
 def _refuse_unlike_logs(rows: Sequence[Observation]) -> None:
     if unlike := next((row for row in rows if not work.are_comparable(rows[0], row)), None):
         raise InputError(
-            f"These logs measure unlike things: {listed([work.what_it_measures(row) for row in (rows[0], unlike)])}. "
+            f"These logs measure unlike things: {listed([row.metric.name for row in (rows[0], unlike)])}. "
             "Choose one that all have with --metric, such as tflops_per_gpu."
         )

@@ -19,6 +19,8 @@ _PARAMETERS = {
 }
 _OF_THE_JOB = {"samples_per_s", "output_tokens_per_s", "requests_per_s"}
 _A_GPU = {"tflops_per_gpu", "tokens_per_s_per_gpu", "mfu_pct", "bus_bandwidth_gbps"}
+#: What torchtitan is measured by. Other formats' step times can be turned into it.
+_TOKENS_A_GPU = "tokens_per_s_per_gpu"
 _RATE = r"tok(?:en)?s?\b|flop|\bmfu\b|\b(?:tps|tgs|wps)\b"
 
 
@@ -29,13 +31,12 @@ def on_equal_terms(rows: Sequence[Observation], measure: Measure) -> list[Observ
     measured = [row for row in rows if row.value and row.variant not in unfit]
     if measure.is_users_own:
         return [*rows]
-    if any(row.metric.name not in ("step_time", "tokens_per_s") for row in measured):
+    if any(row.metric.name not in ("step_time", "tokens_per_s", _TOKENS_A_GPU) for row in measured):
         return _rates_a_gpu(rows, measured)
-    whole_job = [row for row in measured if row.log_format != "torchtitan"]
+    whole_job = [row for row in measured if row.metric.name != _TOKENS_A_GPU]
     shared = [name for name in IN_WORDS if all(name in row.sizes for row in whole_job)]
     has_tokens = all(row.metric.name == "tokens_per_s" for row in whole_job) or {BATCH, LENGTH} <= {*shared}
     if len(whole_job) < len(measured):
-        # torchtitan prints the tokens of one GPU.
         if not (whole_job and has_tokens and GPUS in shared):
             return [*rows]
     elif not set(differing(measured)) & set(shared):
@@ -45,7 +46,7 @@ def on_equal_terms(rows: Sequence[Observation], measure: Measure) -> list[Observ
     def with_throughput(row: Observation) -> Observation:
         if not row.value or row.variant in unfit:
             return row
-        sizes = {} if row.log_format == "torchtitan" else {name: row.sizes[name] for name in shared}
+        sizes = {} if row.metric.name == _TOKENS_A_GPU else {name: row.sizes[name] for name in shared}
         rate = sizes.get(BATCH, 1) * sizes.get(LENGTH, 1) / row.value if row.metric.name == "step_time" else row.value
         return replace(row, throughput_per_gpu=rate / sizes.get(GPUS, 1), throughput_unit=unit)
 
@@ -92,7 +93,7 @@ def about_throughput(rows: Sequence[Observation]) -> str | None:
     if not (rows := [row for row in rows if row.throughput_unit]):
         return None
     change = f"so the change is that of {rows[0].throughput_unit} a GPU"
-    if len({row.log_format == "torchtitan" for row in rows}) > 1:
+    if len({row.metric.name == _TOKENS_A_GPU for row in rows}) > 1:
         return f"The variants' logs measure unlike things, {change}."
     sizes = listed([IN_WORDS[name] for name in differing(rows)])
     return (
@@ -104,14 +105,8 @@ def about_throughput(rows: Sequence[Observation]) -> str | None:
 
 def are_comparable(one: Observation, other: Observation) -> bool:
     return one.throughput_unit == other.throughput_unit and (
-        bool(one.throughput_unit) or what_it_measures(one) == what_it_measures(other)
+        bool(one.throughput_unit) or one.metric.name == other.metric.name
     )
-
-
-def what_it_measures(row: Observation) -> str:
-    if row.log_format == "torchtitan" and row.metric.name == "tokens_per_s":
-        return "tokens_per_s of one GPU"
-    return row.metric.name
 
 
 def unequal(
@@ -159,7 +154,7 @@ def _allows_for(size: str, row: Observation, everyones: Sequence[Observation], m
         a_gpu = bool(row.throughput_unit) and GPUS in row.sizes
         return row.metric.name in _A_GPU or {BATCH: True, LENGTH: by_tokens, GPUS: a_gpu}[size]
     if row.metric.name == "step_time" or row.throughput_unit:
-        counted = [each for each in everyones if each.log_format != "torchtitan"]
+        counted = [each for each in everyones if each.metric.name != _TOKENS_A_GPU]
         is_in_rate = size != GPUS and all(each.metric.name == "tokens_per_s" for each in counted)
         return is_in_rate or (bool(row.throughput_unit) and all(size in each.sizes for each in counted))
-    return size != GPUS or row.log_format == "torchtitan"
+    return size != GPUS

@@ -13,7 +13,7 @@ from perfsweep.sweep.built_in import BUILT_IN
 from perfsweep.sweep.measure import Measure
 from perfsweep.wording import count
 
-_STEP_FIELDS = ("step_time_s", "tflops_per_gpu", "tokens_per_s", "samples_per_s", "loss")
+_STEP_FIELDS = ("step_time_s", "tflops_per_gpu", "tokens_per_s", "tokens_per_s_per_gpu", "samples_per_s", "loss")
 _OF_LLMB = "llmb-run: mean of 35-44"
 _SHOWN = {
     "step_time_s": ("step time", "{:,.4f} s"),
@@ -36,7 +36,7 @@ _SHOWN = {
 
 def describe(log: Log, measure: Measure, setting: Setting) -> dict[str, Any]:
     matches = curve(log, measure, setting) if measure.pattern else {}
-    is_by_step = any(step.step_time_s or step.tokens_per_s or step.samples_per_s for step in log.steps.values())
+    is_by_step = any(step.step_time_s or step.tokens_per_s_per_gpu or step.samples_per_s for step in log.steps.values())
     numbers = list(matches if measure.pattern or not is_by_step else log.steps)
     failure, window, declared = failure_of(log), counted(numbers, measure), measure
     # With the window declared, a log that stops short is measured as far as it goes.

@@ -15,7 +15,7 @@ from perfsweep.sweep.built_in import BUILT_IN
 from perfsweep.sweep.values import Line, Mistake, Section, empty_as_mapping, nearest
 
 _WITHOUT_STEP_TIME: dict[str | None, str] = {
-    "torchtitan": "tokens_per_s",
+    "torchtitan": "tokens_per_s_per_gpu",
     "hf-trainer": "samples_per_s",
     "deepspeed": "samples_per_s",
     "mlperf": "samples_per_s",

@@ -64,13 +64,17 @@ def _worked_out(step: Step, log: Log, setting: Setting) -> Step:
     tokens = step.tokens_per_s or (sequence * samples if sequence and samples else None)
     mfu = 100 * step.tflops_per_gpu / setting.peak_tflops if step.tflops_per_gpu and setting.peak_tflops else None
     gpus = setting.gpus or log.found.figures.get("gpus")
-    of_one = step.tokens_per_s_per_gpu or tokens_a_gpu(tokens, log.format, gpus)
+    of_one = step.tokens_per_s_per_gpu
+    if gpus and of_one is None and tokens:
+        of_one = tokens / gpus
+    elif gpus and of_one is not None and not tokens:
+        tokens = of_one * gpus
     rates = {"samples_per_s": samples, "tokens_per_s": tokens, "tokens_per_s_per_gpu": of_one}
     return replace(step, step_time_s=seconds, mfu_pct=step.mfu_pct or mfu, **rates)  # type: ignore[arg-type]
 
 
 def tokens_a_gpu(tokens_per_s: float | None, log_format: str | None, gpus: float | None) -> float | None:
-    """torchtitan prints those of one GPU."""
+    """For a stored trial that lacks them. Its tokens a second, if torchtitan printed them, are those of one GPU."""
     if log_format == "torchtitan":
         return tokens_per_s
     return tokens_per_s / gpus if tokens_per_s and gpus else None

@@ -18,7 +18,7 @@ from perfsweep.sweep.measure import Measure
 
 _CURES = {
     "tflops_per_gpu": "Pass --log-throughput to Megatron",
-    "tokens_per_s": "Give the sweep a `seq_length` parameter",
+    "tokens_per_s": "Give the sweep a `seq_length` parameter, or for torchtitan `gpus`",
     "tokens_per_s_per_gpu": "Give the sweep the parameters `seq_length` and `gpus`",
     "mfu_pct": "It needs TFLOPS in the log, the cluster's `gpu_type` and a `dtype` parameter",
     "last_loss": "Have the program print its loss, as in `loss: 2.31`",

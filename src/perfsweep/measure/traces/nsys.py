@@ -29,6 +29,7 @@ _MICROSECONDS = {
 }
 _HEADING = re.compile(r"(?:Total Time|Duration)[^,;\t]{0,12}([,;\t])", re.I)
 _WITH_A_UNIT = re.compile(r"\s*([\d.,]+)\s*([a-z\u03bc\u00b5]{1,4})\s*")
+_COUNTS = ("num calls", "instances", "count", "operations")
 _COPY = re.compile(r"\[CUDA (?:mem|Unified Memory)")
 
 
@@ -57,9 +58,7 @@ class _Table:
             has = {"calls": trace.launches or trace.graph_launches, "copies": True in works, "kernels": False in works}
             self._wanted = {name for name, found in has.items() if not found}
         name, category = row.get("name") or row.get("operation", ""), row.get("category", "")
-        calls = _number(
-            row.get("num calls") or row.get("instances") or row.get("count") or row.get("operations") or "1"
-        )
+        calls = _number(next((row[column] for column in _COUNTS if column in row), "1"))
         is_a_timeline = "strm" in row and "start" in row
         # The GUI rounds a start too coarsely to show what overlaps, so its timeline gives only totals.
         if is_a_timeline and not _WITH_A_UNIT.fullmatch(row["start"]):

@@ -39,7 +39,8 @@ def read(text: str, found: Findings) -> None:
             found.figures["is_gpt3"] = True
         elif key in (*_SETTINGS, *_RESULTS) and isinstance(value, float):
             found.figures[_SETTINGS.get(key, "samples_per_s")] = value
-            found.summaries += key in _RESULTS
+            if key in _RESULTS:
+                found.summaries += 1
         elif milliseconds is not None:
             _follow(key, milliseconds / 1_000, about, found)
 

@@ -3,6 +3,7 @@
 step: 1990  loss:  3.4370  grad_norm:  0.31  memory: 68.57GiB(86.69%)  tps: 6,785  tflops: 392.9  mfu: 39.73%
 """
 
+import math
 import re
 
 from perfsweep.measure.logs.steps import NUMBER, Findings, Step, all_finite, line_at
@@ -18,11 +19,19 @@ _PLAN = re.compile(r"total steps (\d{1,12})(?: \(warmup|$)", re.ASCII | re.MULTI
 _BATCH = re.compile(r"global batch size (\d{1,9}),", re.ASCII)
 _LENGTH = re.compile(r"(?:sequence|context) length (\d{1,9}),", re.ASCII)
 _TOKENS = re.compile(r"(\d{1,15}) tokens per train step", re.ASCII)
+# The sizes of its mesh, as a list or by name. Experts are spread over GPUs that the other sizes count already.
+_MESH = re.compile(
+    r"device mesh with (?:\[[^\]\n]{0,200}\], \[([\d, ]{0,60})\]|parallelism: (pp=[^\n]{0,200}))", re.ASCII
+)
+_MESH_SIZE = re.compile(r"\b(?:pp|dp_replicate|dp_shard|cp|tp)=(\d{1,6})\b", re.ASCII)
 
 
 def read(text: str, found: Findings) -> None:
     if plan := _PLAN.search(text):
         found.figures |= _planned(text[max(0, plan.start() - 400) : plan.start()].rpartition("\n")[2], int(plan[1]))
+    if mesh := _MESH.search(text):
+        sizes = _MESH_SIZE.findall(mesh[2]) if mesh[2] else re.findall(r"\d+", mesh[1])
+        found.figures.setdefault("gpus", float(math.prod(map(int, sizes))))
     for record in _RECORD.finditer(text):
         loss, gradient, memory, tokens, tflops, mfu = (
             float(number.replace(",", "")) if number else None for number in record.groups()[1:]
@@ -35,7 +44,7 @@ def read(text: str, found: Findings) -> None:
                 step=int(record[1]),
                 last=int(found.figures.get("total_steps", 0)) or None,
                 tflops_per_gpu=tflops,
-                tokens_per_s=tokens,
+                tokens_per_s_per_gpu=tokens,
                 mfu_pct=mfu,
                 loss=None if loss == -1 else loss,
                 diverged=None if all_finite(loss, gradient) else line_at(text, record.start()),
