@@ -24,9 +24,11 @@ _BECAUSE = {"compute": "computing takes longer", "copies": "copying takes longer
 
 def explain(first: Profile, second: Profile, measured_us: Sequence[float | None] = (None, None)) -> Explanation:
     """`measured_us` is the step time of each side in its trials, where that is known."""
-    is_unmarked = not (first.side.steps or second.side.steps) and _are_alike(first, second)
+    summary = _summary(first, second)
+    if not (first.side.steps or second.side.steps) and _are_alike(first, second):
+        summary = f"If both cover the same steps, {summary}"
     return Explanation(
-        "If both cover the same steps, " * is_unmarked + _summary(first, second),
+        summary,
         (first.side, second.side),
         (first.parts, second.parts),
         _changes(first.kernels, second.kernels)[:_MOST_KERNELS],
@@ -86,7 +88,7 @@ def _busy(profile: Profile) -> float:
 
 def _summary(first: Profile, second: Profile) -> str:
     one, other = first.side, second.side
-    both, a_step = f"{one.name} and {other.name}", " a step" * bool(one.steps)
+    both, a_step = f"{one.name} and {other.name}", " a step" if one.steps else ""
     if not _are_alike(first, second):
         return f"The profiles of {both} are not of one kind, so they do not show where the time goes."
     if unseen := [each.name for each in (one, other) if _lacks_its_graphs(each)]:
@@ -116,19 +118,18 @@ def _summary(first: Profile, second: Profile) -> str:
     waits = [each.slow_rank.wait_us if each.slow_rank else 0 for each in (slow.side, fast.side)]
     if work == Work.COMMUNICATION and waits[0] - waits[1] > more / 2:
         return f"{name} takes {in_time(more)} more of {whole} than {against}: {about_slow_rank(slow.side)}."
-    rest = f"; in all it takes {in_time(more)} longer" * (not 0.75 < largest / more < 1.33)
+    rest = "" if 0.75 < largest / more < 1.33 else f"; in all it takes {in_time(more)} longer"
     return f"{name} {what} for {in_time(largest)} more of {whole} than {against}{cause}{rest}."
 
 
 def _about_idle(slow: Profile, fast: Profile, idle: float, compute: float) -> str:
     """Many more launches explain it. Otherwise something else on the CPU may."""
     launches, fewer = sum(slow.launches), sum(fast.launches)
-    why = f", between {launches:,.0f} launches" * (
-        launches > 1.2 * fewer + 2 and idle < _LAUNCH_US * (launches - fewer)
-    )
-    why = why or _mostly(fast.operators, slow.operators, idle, fast.side.name).replace(
-        ", most of it in", ", while the CPU is in"
-    )
+    if launches > 1.2 * fewer + 2 and idle < _LAUNCH_US * (launches - fewer):
+        why = f", between {launches:,.0f} launches"
+    else:
+        on_the_cpu = _mostly(fast.operators, slow.operators, idle, fast.side.name)
+        why = on_the_cpu.replace(", most of it in", ", while the CPU is in")
     why += f", against {in_time(fast.parts.idle_us or 0)} in {fast.side.name}"
     if abs(compute) < _SAME_KERNELS * max(slow.parts.compute_us, fast.parts.compute_us) and abs(compute) < idle / 4:
         return f"{why}; the kernels take about the same time"
@@ -148,9 +149,11 @@ def _mostly(fast: Mapping[str, Total], slow: Mapping[str, Total], more_us: float
     top = max(changes, key=lambda each: added[each.name], default=None)
     if not top or not more_us / 4 < added[top.name] < 2 * more_us:
         return ""
-    name = top.name + f" (called by {top.inside})" * bool(top.inside)
+    name = f"{top.name} (called by {top.inside})" if top.inside else top.name
     how = "most of it in" if added[top.name] > more_us / 2 else "the largest part in"
-    return f", {how} {name}" + f", which {against} does not run" * (top.status == "appeared")
+    if top.status == "appeared":
+        return f", {how} {name}, which {against} does not run"
+    return f", {how} {name}"
 
 
 def _unlike(first: Profile, second: Profile) -> Iterator[str]:
