@@ -53,10 +53,11 @@ def show(
     from perfsweep.strategies.bisect.progress import bisection_results
 
     with open_store() as store:
-        for name in names if watch else ():
+        if watch:
             from perfsweep.cli.watch import follow
 
-            follow(store, store.find(name))
+            for name in names:
+                follow(store, store.find(name))
         if len(names) == 1 and (bisection := store.bisection(names[0])):
             print_bisection(bisection_results(store, bisection), as_json=as_json)
         else:

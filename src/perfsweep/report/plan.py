@@ -129,7 +129,7 @@ def _sheets(plan: Plan) -> list[Sheet]:
         for name, value in (pair for each in plan.variants for pair in _of_variant(plan, each).items()):
             values[name][value] = None
         ranges = _written(
-            {name: "|".join([*own][:12] + (["..."] if len(own) > 12 else [])) for name, own in values.items()}
+            {name: _some([*own]) for name, own in values.items()}
         )
         variants.rows.append([Cell(f"({len(plan.variants) - 1:,} more)", "baseline"), Cell(ranges)])
     if plan.sweep.searching and (screen := plan.sweep.searching.screen):
@@ -147,16 +147,19 @@ def _sheets(plan: Plan) -> list[Sheet]:
     ]
 
 
+def _some(values: list[str]) -> str:
+    return "|".join(values if len(values) <= _MOST_SEARCHED_SHOWN else [*values[:_MOST_SEARCHED_SHOWN], "..."])
+
+
 def total(plans: Plans, expected: float | None) -> str:
     facts, repeats = _counted(plans), plans.sweep.repeats
     is_fixed = repeats.min == repeats.max or plans.sweep.aa
-    blocks = count(repeats.max, "block") if is_fixed else f"{repeats.min} to {repeats.max} blocks"
+    noun = "repeat" if any(_cut_into(plan, case) > 1 for plan in plans for case in plan.cases) else "block"
+    blocks = count(repeats.max, noun) if is_fixed else f"{repeats.min} to {repeats.max} {noun}s"
     at_most = "" if is_fixed and not facts["search"] else "at most "
     if facts["search"]:
         tries, of = (sum(each[key] for each in facts["search"]) for key in ("tries", "of"))
         blocks = f"It screens {tries:,} of {count(of, 'variant')}, a job each. The leaders then meet in {blocks}"
-    elif any(_cut_into(part, case) > 1 for part in plans for case in part.cases):
-        blocks = blocks.replace("block", "repeat")
     text = f"{blocks} a case: {at_most}{count(facts['trials'], 'trial')} in {count(facts['jobs'], 'job')}"
     if plans.max_gpu_hours is not None:
         text += f", and at most {plans.max_gpu_hours:,.1f} GPU-hours without retries"
@@ -235,8 +238,10 @@ def _written(params: Mapping[str, str]) -> str:
 
 def _requests(plan: Plan, case: Case) -> list[dict[str, Any]]:
     """What the jobs of a block ask sbatch for, those that are alike together. NVIDIA's tools call sbatch themselves."""
+    if plan.sweep.workload.submits_itself:
+        return []
     alike: dict[tuple[Allocation, int | None], list[str]] = {}
-    for job in [] if plan.sweep.workload.submits_itself else (*plan.screening_jobs(case), *plan.repeat_of(case)):
+    for job in (*plan.screening_jobs(case), *plan.repeat_of(case)):
         alike.setdefault((job.allocation, job.seconds), []).extend(each.name for each in job.variants)
     return [
         {

@@ -38,8 +38,9 @@ def keys_of(plans: Plans) -> dict[str, Any]:
     keys |= {name: _wait(getattr(sweep, name)) for name in _WAITS if name in keys}
     if "margin" in keys:
         keys["margin"] = f"{np.format_float_positional(sweep.margin, trim='-')}%"
-    for name in ("header", "script") if sweep.workload.file else ("header",):
-        keys["workload"].pop(name, None)
+    keys["workload"].pop("header", None)
+    if sweep.workload.file:
+        keys["workload"].pop("script", None)
     for holder in (keys, *keys.get("matrix", {}).get("include", ())):
         if isinstance(reference := holder.get("reference"), dict) and "at_least" in reference:
             reference["at_least"] = f"{reference['at_least']:g}%"

@@ -19,7 +19,9 @@ def train(given: argparse.Namespace, chance: random.Random) -> None:
     activations, recomputing = _RECOMPUTE[given.recompute]
     seconds, with_graphs = _DTYPES[given.dtype]
     has_graphs = given.cuda_graph_impl != "none"
-    memory = (55 / given.pp + given.micro_batch_size * activations) / given.tp + 6 * has_graphs
+    memory = (55 / given.pp + given.micro_batch_size * activations) / given.tp
+    if has_graphs:
+        memory += 6
     if memory > _GPU_MEMORY_GB:
         sys.exit("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 512.00 MiB")
     layout = (0.95 + 0.05 * given.tp) * (1 + 0.03 * (given.pp - 1) * given.micro_batch_size)

@@ -59,7 +59,9 @@ def _partition(series: Array, penalty: float) -> list[int]:
     cost, before, starts = np.zeros(count + 1), np.zeros(count + 1, int), np.array([0])
     for end in range(SHORTEST - 1, count + 1):
         if end >= 2 * SHORTEST - 1:
-            starts = np.append(starts, [end - SHORTEST, end - SHORTEST + 1][: 1 + (end == count)])
+            starts = np.append(starts, end - SHORTEST)
+            if end == count:
+                starts = np.append(starts, end - SHORTEST + 1)
         totals = cost[starts] - (sums[end] - sums[starts]) ** 2 / (end - starts)
         best = totals.argmin()
         cost[end], before[end] = totals[best] + penalty, starts[best]

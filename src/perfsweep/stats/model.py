@@ -69,7 +69,7 @@ class Blocks:
         def within_blocks(column: Array) -> Array:
             return column - (np.bincount(block, column) / sizes)[block]
 
-        order = np.array([within_blocks((position == 1) * 1.0), within_blocks(position / self._last_position)])
+        order = np.array([within_blocks((position == 1).astype(float)), within_blocks(position / self._last_position)])
         logs = within_blocks(np.log([each.value for each in readings]))
         # Blocks that hold the same variants are of one kind. `shares` has the means of each kind's variant columns.
         kinds, kind = _kinds(variant, block, count)

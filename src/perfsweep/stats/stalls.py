@@ -60,8 +60,9 @@ def _several(readings: Sequence[Reading], sign: int, *, paired: bool) -> Stall |
     excesses = [(sign * math.log(each.value) - levels[each.variant], each) for each in readings]
     # Against the trial of its block that is least behind its variant's level, which takes out what the nodes add.
     least: dict[int, float] = {}
-    for own, each in excesses if paired else ():
-        least[each.block] = min(own, least.get(each.block, math.inf))
+    if paired:
+        for own, each in excesses:
+            least[each.block] = min(own, least.get(each.block, math.inf))
     behind = defaultdict(list)
     for own, each in excesses:
         behind[each.variant].append((own - least.get(each.block, 0), each))

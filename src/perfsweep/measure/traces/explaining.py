@@ -114,7 +114,10 @@ def _summary(first: Profile, second: Profile) -> str:
     else:
         what, work = "computes" if largest == compute else "is outside PyTorch's operators", Work.COMPUTE
     theirs, ours = ({key: each for key, each in side.kernels.items() if each.work == work} for side in (fast, slow))
-    cause = _mostly(theirs, ours, largest, against)
+    cause = ""
+    if found := _mostly(theirs, ours, largest, against):
+        kernel, is_most = found
+        cause = f", {'most of it' if is_most else 'the largest part'} in {kernel}"
     waits = [each.slow_rank.wait_us if each.slow_rank else 0 for each in (slow.side, fast.side)]
     if work == Work.COMMUNICATION and waits[0] - waits[1] > more / 2:
         return f"{name} takes {in_time(more)} more of {whole} than {against}: {about_slow_rank(slow.side)}."
@@ -125,19 +128,20 @@ def _summary(first: Profile, second: Profile) -> str:
 def _about_idle(slow: Profile, fast: Profile, idle: float, compute: float) -> str:
     """Many more launches explain it. Otherwise something else on the CPU may."""
     launches, fewer = sum(slow.launches), sum(fast.launches)
+    why = ""
     if launches > 1.2 * fewer + 2 and idle < _LAUNCH_US * (launches - fewer):
         why = f", between {launches:,.0f} launches"
-    else:
-        on_the_cpu = _mostly(fast.operators, slow.operators, idle, fast.side.name)
-        why = on_the_cpu.replace(", most of it in", ", while the CPU is in")
+    elif found := _mostly(fast.operators, slow.operators, idle, fast.side.name):
+        operator, is_most = found
+        why = f", {'while the CPU is' if is_most else 'the largest part'} in {operator}"
     why += f", against {in_time(fast.parts.idle_us or 0)} in {fast.side.name}"
     if abs(compute) < _SAME_KERNELS * max(slow.parts.compute_us, fast.parts.compute_us) and abs(compute) < idle / 4:
         return f"{why}; the kernels take about the same time"
     return f"{why}; its kernels take {in_time(abs(compute))} {'more' if compute > 0 else 'less'}"
 
 
-def _mostly(fast: Mapping[str, Total], slow: Mapping[str, Total], more_us: float, against: str) -> str:
-    """Names the kernel that makes up most of the difference.
+def _mostly(fast: Mapping[str, Total], slow: Mapping[str, Total], more_us: float, against: str) -> tuple[str, bool] | None:
+    """Names the kernel that makes up the largest part of the difference, and says whether that is over half.
 
     cuBLAS names a kernel by its tiles. So those that appeared count only by what they add to those that vanished.
     """
@@ -148,12 +152,13 @@ def _mostly(fast: Mapping[str, Total], slow: Mapping[str, Total], more_us: float
     }
     top = max(changes, key=lambda each: added[each.name], default=None)
     if not top or not more_us / 4 < added[top.name] < 2 * more_us:
-        return ""
-    name = f"{top.name} (called by {top.inside})" if top.inside else top.name
-    how = "most of it in" if added[top.name] > more_us / 2 else "the largest part in"
+        return None
+    name = top.name
+    if top.inside:
+        name += f" (called by {top.inside})"
     if top.status == "appeared":
-        return f", {how} {name}, which {against} does not run"
-    return f", {how} {name}"
+        name += f", which {against} does not run"
+    return name, added[top.name] > more_us / 2
 
 
 def _unlike(first: Profile, second: Profile) -> Iterator[str]:
@@ -200,5 +205,5 @@ def _against_the_trials(sides: Sequence[Side], measured_us: Sequence[float | Non
     if len(known) == 2:
         (_, one, ones), (_, other, others) = known
         if (other - one) * (others - ones) < 0 and abs(others / ones - 1) > _SAME_STEP:
-            slower = sides[others > ones].name
+            slower = sides[1].name if others > ones else sides[0].name
             yield f"The trials found {slower} slower, and these profiles do not. They may not show the reason."
