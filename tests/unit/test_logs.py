@@ -167,6 +167,12 @@ def test_steps_and_causes_are_found_among_nccls_lines_also_when_fused_with_them(
     assert len(read_log(file, r"Channel (\d+)").matches) == 50_003
 
 
+def test_steps_that_all_end_in_one_line_of_nccls_are_not_taken_for_its_chatter(tmp_path):
+    step = STEP.replace("/ 3", "/ 200")
+    (file := tmp_path / "log").write_text("".join(step.format(at) + CHATTER * 9 for at in range(1, 201)))
+    assert len(read_log(file).steps) == 200
+
+
 @pytest.mark.parametrize("line", [CHATTER.strip() + "CUDA out of memory\n", CHATTER[:50] + "CUDA out of memory\n"])
 def test_a_cause_that_follows_nccls_words_on_one_line_is_found_in_a_large_log(tmp_path, line):
     (file := tmp_path / "log").write_text(CHATTER * 5_000 + line + CHATTER * 30_000)

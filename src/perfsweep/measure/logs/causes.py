@@ -133,11 +133,6 @@ _SIGNS = {
 }
 _DRIVER_PATTERNS = [re.compile(sign) for sign in _BROKEN_DRIVER]
 _PATTERNS = {failure: [re.compile(sign) for sign in signs] for failure, signs in _SIGNS.items()}
-#: Whatever these patterns find has one of these, which measure/logs/sieve.py looks for. Its engine has no look-behind.
-WORDS = [
-    *(sign.partition("(?<")[0] for signs in _SIGNS.values() for sign in signs),
-    *("pyxis: ", "FATAL:   ", "ERROR  : ", r"execve\(\): ", "srun: forcing"),
-]
 #: srun has been sent a signal, as by `kill` or `timeout`. When Slurm ends a step, these two come the other way round.
 _SRUN_WAS_STOPPED = re.compile(r"srun: forcing job termination(?:.*\n){1,9}?.*srun: Job step aborted.*(?:\n.*){0,99}")
 _ITS_ECHOES = re.compile(

@@ -21,8 +21,6 @@ _CRASH = re.compile(
     r"|terminated with exception: |what\(\):  |Memory access fault by"
 )
 _EXCEPTION = re.compile(r"(?m)(?:^|(?<=[ :\]]))(?<!except )[\w.]*(?:Error|Exception|Interrupt|Exit)(?:: |:?$)")
-#: For measure/logs/sieve.py.
-WORDS = [_CRASH.pattern, "Error|Exception|Interrupt|Exit"]
 #: Before a traceback: the program lives on, or the traceback only continues the one before it.
 _NOT_FATAL = re.compile(r"Exception (?:ignored|in thread)|Error in atexit|Logging error|above exception")
 _OF_A_WARNING = re.compile(r"\bW\d{4} |WARNING")

@@ -1,5 +1,6 @@
 """Reads a log once, a piece at a time."""
 
+from collections import Counter
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,6 @@ from perfsweep.measure.logs.echoes import without_echoes
 from perfsweep.measure.logs.formats import FORMATS
 from perfsweep.measure.logs.losses import LossLines
 from perfsweep.measure.logs.result_files import ResultFiles
-from perfsweep.measure.logs.sieve import sift
 from perfsweep.measure.logs.steps import Findings, Step
 from perfsweep.outcomes import Failure
 from perfsweep.sweep.built_in import MEMORY
@@ -21,6 +21,11 @@ _TAIL_LINES = 8
 #: How much of its end is searched for a crash.
 _END = 1 << 18
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_NO_NUMBERS = str.maketrans("", "", "0123456789abcdef")
+#: How a line of NCCL's begins once its numbers are gone, after whatever names its rank.
+_OF_NCCL = re.compile(r"[^A-Za-z]*(?:\[\w*\]:? )?\S+ \[\] NCCL INFO ")
+#: More lines than this in a piece that differ only in numbers are chatter.
+_MOST_ALIKE = 50
 
 
 @dataclass
@@ -87,10 +92,10 @@ def read_pieces(
     loss_lines, resumed_at = LossLines(), None
     for piece in pieces:
         # The user's pattern may match anything, so it gets the whole piece.
-        sifted = _plain(sift(piece))
-        text = _plain(piece) if wanted or log.side_matches else sifted
+        thinned = _plain(_without_chatter(piece))
+        text = _plain(piece) if wanted or log.side_matches else thinned
         for name, found in findings.items():
-            FORMATS[name](sifted, found)
+            FORMATS[name](thinned, found)
         if wanted:
             log.matches += _captured(wanted, text)
         for each, matches in log.side_matches.items():
@@ -102,13 +107,13 @@ def read_pieces(
             loss_lines.read(text)
         if not before:
             resumed_at = resumed_at or _resumed_at(text, pattern)
-        signs = causes.find(sifted)
+        signs = causes.find(thinned)
         first.read(text, measured - before, until=0 if _has_cause(log.signs) else _first_cause(text, signs))
         for failure, line in signs.items():
             known = log.signs.get(failure)
             if not known or (causes.is_only_a_kill(known) and not causes.is_only_a_kill(line)):
                 log.signs[failure] = line
-        log.container_error = log.container_error or causes.container_error(sifted)
+        log.container_error = log.container_error or causes.container_error(thinned)
         end = (end + text[-_END:])[-_END:]
         log.tail = [*log.tail, *filter(str.strip, _plain(piece[-20_000:]).splitlines())][-_TAIL_LINES:]
     log.tail = [line[:400] for line in log.tail]
@@ -145,6 +150,20 @@ def _resumed_at(text: str, pattern: str | None) -> int | None:
         return None
     at, steps_done = said
     return None if crashes.count_measurements(text[:at], pattern) else steps_done
+
+
+def _without_chatter(text: str) -> str:
+    """NCCL_DEBUG can fill gigabytes with a few messages. Only the first of each is worth searching.
+
+    A line into which another rank has written is not like the rest, and stays.
+    """
+    if "NCCL INFO" not in text:
+        return text
+    shapes = text.translate(_NO_NUMBERS).split("\n")
+    chatter = {shape for shape, times in Counter(shapes).items() if times > _MOST_ALIKE and _OF_NCCL.match(shape)}
+    for shape in chatter:
+        shapes[shapes.index(shape)] = ""
+    return "\n".join([line for line, shape in zip(text.split("\n"), shapes, strict=True) if shape not in chatter])
 
 
 def _captured(pattern: re.Pattern[str], text: str) -> list[str]:

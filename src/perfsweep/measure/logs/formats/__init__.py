@@ -16,6 +16,4 @@ FORMATS: dict[str, Callable[[str, Findings], None]] = {
     "serving": serving.read,
     "nccl-tests": nccl.read,
 }
-#: Each line that a format reads has one of its words. In a large log, other lines may be passed over.
-FORMAT_WORDS = [each.WORDS for each in (megatron, nemo, torchtitan, mlperf, hf_trainer, deepspeed, serving, nccl)]
 IN_WORDS = "Megatron, NeMo, torchtitan, MLPerf, Trainer, DeepSpeed, vLLM, SGLang or nccl-tests"

@@ -8,7 +8,6 @@ import re
 
 from perfsweep.measure.logs.steps import NUMBER, Findings, Step
 
-WORDS = "CurrSamplesPerSec|skipped="
 NO_SPEED = (
     "DeepSpeed printed no speed, and since 0.17.6 it does not by default. Put `steps_per_print` in its config, "
     'and call deepspeed.utils.set_log_level_from_string("info")'

@@ -9,7 +9,6 @@ import re
 from perfsweep.measure.logs.formats import trainer_speed
 from perfsweep.measure.logs.steps import NUMBER, Findings, Step, all_finite, line_at
 
-WORDS = "'loss': |train_samples_per|train_steps_per|Total train batch"
 _LOSS = re.compile(r"\{'loss': [^\n]{0,4000}?'epoch': [^\n}]{1,400}\}")
 _FIELD = re.compile(rf"'(loss|grad_norm|epoch)': '?({NUMBER})", re.ASCII)
 # As a dict, as JSON, or as the table of `log_metrics`. A number counts only when something follows it.

@@ -9,7 +9,6 @@ import re
 from perfsweep.measure.logs.steps import NUMBER, Findings, Step, all_finite, line_at
 
 # Not anchored, and ended by the next record as well as by the line: ranks prefix lines and fuse them.
-WORDS = "iteration|Step Time|allocated|seq_length|train_iters|log_interval|global_batch_size|world_size"
 _RECORD = re.compile(r"iteration +(\d{1,12}) */ *(\d{1,12}) *(\|(?:(?!iteration +\d+ */)[^\n]){0,4000})", re.ASCII)
 # A field counts only with its closing bar, so a line cut inside a number gives no wrong number.
 # AMD's Primus adds a running average after a slash.

@@ -11,7 +11,6 @@ from typing import Any
 
 from perfsweep.measure.logs.steps import Findings, Step, all_finite, line_at
 
-WORDS = ":::MLLOG"
 _EVENT = re.compile(r":::MLLOG (?=\{)")
 _LONGEST = 20_000
 _SETTINGS = {

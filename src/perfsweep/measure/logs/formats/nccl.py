@@ -9,8 +9,6 @@ import statistics
 
 from perfsweep.measure.logs.steps import Collective, Findings, line_at
 
-# The rows have no word, but their columns are padded.
-WORDS = "   |busbw|# Avg bus|# Out of bounds|# Collective test"
 _NUMBER = r"\d+\.?\d*(?:e[-+]?\d+)?"
 _HALF = rf" +({_NUMBER}) +{_NUMBER} +({_NUMBER}) +(?:{_NUMBER}|N/A)"
 # With -I, each half has four more columns.

@@ -8,7 +8,6 @@ import re
 
 from perfsweep.measure.logs.steps import NUMBER, Findings, Step, all_finite, line_at
 
-WORDS = "Training epoch|Epoch "
 _LINE = re.compile(
     r"Training epoch \d+, iteration (\d{1,12})/(\d{1,12}) ((?:(?!Training epoch)[^\n]){0,4000})", re.ASCII
 )

@@ -11,7 +11,6 @@ import re
 from perfsweep.measure.logs.steps import NUMBER, Findings
 from perfsweep.sweep.built_in import BUILT_IN
 
-WORDS = r"Serving Benchmark|requests:|tokens:|concurrency:|[Rr]equest rate|/s\):|\(ms\):|=========="
 _ROWS = {
     "Successful requests": "requests",
     "Failed requests": "failed_requests",

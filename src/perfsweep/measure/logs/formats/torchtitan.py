@@ -8,7 +8,6 @@ import re
 
 from perfsweep.measure.logs.steps import NUMBER, Findings, Step, all_finite, line_at
 
-WORDS = "step: |total steps"
 _RECORD = re.compile(
     rf"step: +(\d{{1,12}}) +loss: +({NUMBER})(?: +grad_norm: +({NUMBER}))? +memory: +(\d+\.?\d*)GiB\([\d.]+%\)"
     r" +[tw]ps: +(\d[\d,]*)(?: +tflops: +(\d[\d,]*\.?\d*))? +mfu: +(?:(\d+\.?\d*)%|N/A)",
