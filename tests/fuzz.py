@@ -27,11 +27,11 @@ from perfsweep.engine.trials import gpu_samples
 from perfsweep.errors import InputError
 from perfsweep.judge.of_rows import Flags, results_of_rows
 from perfsweep.judge.of_run import results_of
+from perfsweep.measure.csv_files import trials
 from perfsweep.measure.logs.metrics import Setting
 from perfsweep.measure.logs.reader import Log, read_log
 from perfsweep.measure.logs.result_files import ResultFiles
 from perfsweep.measure.logs.value import measure_log
-from perfsweep.measure.tables import trials
 from perfsweep.measure.traces.explaining import explain_files
 from perfsweep.plan.load import load_plans
 from perfsweep.report import explanation, files, log, markdown, plan

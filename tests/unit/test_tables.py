@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from perfsweep.cli.main import app
 from perfsweep.errors import InputError
-from perfsweep.measure.tables.csvfile import read_table
+from perfsweep.measure.csv_files.csvfile import read_table
 
 CLEAN = "variant,block,value\noff,1,1210.5\non,1,980.25\noff,2,1222\non,2,991\noff,3,1205.5\non,3,978\n"
 

@@ -55,7 +55,7 @@ def compare(
 ) -> None:
     """Say which variant to use, from a table or from logs."""
     from perfsweep.judge.of_rows import Flags, results_of_rows
-    from perfsweep.measure.tables import csvfile, trials
+    from perfsweep.measure.csv_files import csvfile, trials
     from perfsweep.report.run import as_markdown, as_text
     from perfsweep.report.terminal import spaced
     from perfsweep.sweep.measure import Measure

@@ -26,7 +26,7 @@ def trend(
 ) -> None:
     """List change points, and write the history page."""
     from perfsweep.history.trend import of_store, of_table
-    from perfsweep.measure.tables.series import from_table
+    from perfsweep.measure.csv_files.series import from_table
     from perfsweep.report import history_page
     from perfsweep.report import trend as trends
     from perfsweep.report.terminal import draw, spaced

@@ -11,8 +11,8 @@ from sqlalchemy.orm import Session
 
 from perfsweep.history.past import PastRegression, cause_between, past
 from perfsweep.judge.model import Cause
+from perfsweep.measure.csv_files.series import Measured
 from perfsweep.measure.observation import metric_in_words
-from perfsweep.measure.tables.series import Measured
 from perfsweep.stats import changes
 from perfsweep.store import history
 from perfsweep.store.database import Store

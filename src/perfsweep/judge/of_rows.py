@@ -11,8 +11,8 @@ from perfsweep.judge.bad_nodes import bad_nodes
 from perfsweep.judge.caveats import NOT_SHOWN, OVER_LIMIT, SAME_AS_BASELINE, Caveat
 from perfsweep.judge.curves import with_its_rows
 from perfsweep.judge.model import CaseResult, Results, TrialResult
+from perfsweep.measure.csv_files.results_csv import OfTheRun
 from perfsweep.measure.observation import Observation
-from perfsweep.measure.tables.results_csv import OfTheRun
 from perfsweep.outcomes import Status
 from perfsweep.plan.grid import params_in
 from perfsweep.stats.compare import FEWEST_TRIALS, Rules

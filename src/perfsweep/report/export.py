@@ -10,10 +10,10 @@ from perfsweep.credentials.blotting import blot
 from perfsweep.engine.trials import result_files
 from perfsweep.judge.model import Results, TrialResult
 from perfsweep.judge.of_run import results_of
+from perfsweep.measure.csv_files.results_csv import guarded
 from perfsweep.measure.logs.metrics import Setting, finite, full_steps
 from perfsweep.measure.logs.reader import Log, read_log
 from perfsweep.measure.logs.value import curve
-from perfsweep.measure.tables.results_csv import guarded
 from perfsweep.plan.grid import params_in
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Run, Trial

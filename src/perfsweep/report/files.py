@@ -10,7 +10,7 @@ from perfsweep.judge.advice import Advice
 from perfsweep.judge.case import CaseTrials, labelled_cases
 from perfsweep.judge.model import Results
 from perfsweep.judge.of_run import results_of
-from perfsweep.measure.tables import results_csv
+from perfsweep.measure.csv_files import results_csv
 from perfsweep.plan.several import joined
 from perfsweep.report.run import as_html
 from perfsweep.store.tables import Run

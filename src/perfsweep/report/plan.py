@@ -128,9 +128,7 @@ def _sheets(plan: Plan) -> list[Sheet]:
         values = defaultdict[str, dict[str, None]](dict)
         for name, value in (pair for each in plan.variants for pair in _of_variant(plan, each).items()):
             values[name][value] = None
-        ranges = _written(
-            {name: _some([*own]) for name, own in values.items()}
-        )
+        ranges = _written({name: _some([*own]) for name, own in values.items()})
         variants.rows.append([Cell(f"({len(plan.variants) - 1:,} more)", "baseline"), Cell(ranges)])
     if plan.sweep.searching and (screen := plan.sweep.searching.screen):
         variants.rows.append([Cell("(screening)", "baseline"), Cell(_written(screen))])

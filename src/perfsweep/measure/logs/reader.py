@@ -1,7 +1,7 @@
 """Reads a log once, a piece at a time."""
 
-from collections import Counter
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property

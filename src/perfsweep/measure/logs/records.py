@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from perfsweep.errors import InputError
-from perfsweep.measure.tables.csvfile import Table, column_of, whole_table
+from perfsweep.measure.csv_files.csvfile import Table, column_of, whole_table
 from perfsweep.outcomes import Failure, NoValue
 from perfsweep.wording import listed
 

@@ -140,7 +140,9 @@ def _about_idle(slow: Profile, fast: Profile, idle: float, compute: float) -> st
     return f"{why}; its kernels take {in_time(abs(compute))} {'more' if compute > 0 else 'less'}"
 
 
-def _mostly(fast: Mapping[str, Total], slow: Mapping[str, Total], more_us: float, against: str) -> tuple[str, bool] | None:
+def _mostly(
+    fast: Mapping[str, Total], slow: Mapping[str, Total], more_us: float, against: str
+) -> tuple[str, bool] | None:
     """Names the kernel that makes up the largest part of the difference, and says whether that is over half.
 
     cuBLAS names a kernel by its tiles. So those that appeared count only by what they add to those that vanished.

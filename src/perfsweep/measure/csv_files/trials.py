@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from perfsweep.errors import InputError
+from perfsweep.measure.csv_files import results_csv
+from perfsweep.measure.csv_files.csvfile import Table, read_table
 from perfsweep.measure.logs.facts import of_log
 from perfsweep.measure.logs.metrics import Setting
 from perfsweep.measure.logs.reader import read_log
 from perfsweep.measure.logs.value import failure_of, measure_log
 from perfsweep.measure.observation import Observation, own_failure
-from perfsweep.measure.tables import results_csv
-from perfsweep.measure.tables.csvfile import Table, read_table
 from perfsweep.outcomes import INFRASTRUCTURE, Failure
 from perfsweep.plan.grid import MOST_TRIALS
 from perfsweep.sweep.measure import Measure

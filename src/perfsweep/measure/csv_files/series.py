@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dateutil import parser
 
-from perfsweep.measure.tables.csvfile import Table, read_table
+from perfsweep.measure.csv_files.csvfile import Table, read_table
 
 #: A whole number, or a date with its year. Other labels, such as 25.10 or Dec 15, do not tell their order.
 _ORDERED = re.compile(r"^\d+$|\d+[-./ ]\w+[-./ ]+\d+|^[A-Za-z]{3,9}\.? \d+\w*,? \d{4}", re.ASCII)

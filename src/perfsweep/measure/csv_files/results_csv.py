@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from perfsweep.measure.csv_files.csvfile import Table
 from perfsweep.measure.observation import Metric, Observation
-from perfsweep.measure.tables.csvfile import Table
 from perfsweep.plan.grid import MOST_TRIALS
 from perfsweep.stats.compare import KnownNoise, LaterLook, Rules
 
