@@ -18,6 +18,7 @@ from perfsweep.judge.of_run import results_of
 from perfsweep.plan.series import series_ids
 from perfsweep.report import history_page, message, news, trend
 from perfsweep.report.links import SiteLinks
+from perfsweep.slurm.site import Partition
 from perfsweep.store.database import open_store
 from perfsweep.store.tables import now
 
@@ -188,6 +189,7 @@ def test_a_series_that_the_upgrade_moved_has_not_regressed(night, home, slurm, f
         (folder := home / "runs" / run.id / "jobs/j1").mkdir(parents=True)
         (folder / "scontrol-start.txt").write_text(f"NumNodes=1 NumCPUs={64 if is_upgraded else cpus} Mem=256")
         run.version = run.version if is_upgraded else "0.1.0"
+        run.partition = Partition(node_sizes=[] if is_upgraded else None)
         for trial in (trial for job in run.jobs for trial in job.trials if is_upgraded):
             trial.facts |= facts
         return night.end(plan, run, value)

@@ -8,8 +8,6 @@ from datetime import timedelta
 from itertools import chain, islice
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from perfsweep import home
 from perfsweep.hints import Hint
 from perfsweep.judge import verdicts
@@ -21,15 +19,14 @@ from perfsweep.judge.curves import with_its_rows
 from perfsweep.judge.model import (
     CaseResult,
     ComparisonResult,
-    Flip,
     JobResult,
     ProfileResult,
     Results,
-    SeriesResult,
     State,
     TrialResult,
     VariantResult,
 )
+from perfsweep.judge.news import News, news_of
 from perfsweep.judge.profiles import artifacts_of, at_home, profile_result
 from perfsweep.judge.references import references
 from perfsweep.judge.scaling import scaling
@@ -71,7 +68,7 @@ def _of_one(run: Run) -> Results:
     trials = _as_they_ran(run, screened_cases(plan, run).values())
     trials += [trial for case in cases for trial in _trials(run, case)]
     trials += _as_they_ran(run, cases_of(plan, run, Purpose.CONFIRMING))
-    news = (run.finished_at and not run.profile_of and run.news) or {}
+    news = news_of(run) if run.finished_at else News()
     advice = [each.advice for each in cases]
     answers = verdicts.answers(advice, plan.variants)
     by_label = {each.case.label: each for each in cases}
@@ -120,8 +117,8 @@ def _of_one(run: Run) -> Results:
         noise=verdicts.noises(advice, len(grid.chosen(plan.sweep)) - 1 if plan.sweep.aa else 0),
         over_budget=run.over_budget,
         aa=plan.sweep.aa,
-        series=TypeAdapter(list[SeriesResult]).validate_python(news["series"]) if news else [],
-        flips=TypeAdapter(list[Flip]).validate_python(news["flips"]) if news else [],
+        series=news.series,
+        flips=news.flips,
         error=run.error,
         paused=bool(run.is_paused),
         metrics=declared_metrics(plan.sweep.metrics),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from perfsweep.history.points import record
 from perfsweep.judge.case import CaseTrials
+from perfsweep.judge.news import ending_of, news_of
 from perfsweep.plan.plan import Plan
 from perfsweep.store.database import Store
 from perfsweep.store.tables import OPEN, Block, Run
@@ -51,10 +52,8 @@ class Strategy(ABC):
 
     def conclude(self, store: Store) -> None:
         """Keeps what the run has found, each time that it ends."""
-        run = self.run
-        state = [len(run.jobs), run.recorded, bool(run.cancelled_at)]
-        if (run.news or {}).get("as_of") != state:
-            run.news = record(store, self.plan, run) | {"as_of": state}
+        if news_of(self.run).as_of != (ending := ending_of(self.run)):
+            self.run.news = record(store, self.plan, self.run) | {"as_of": ending}
 
     @property
     def is_busy(self) -> bool:

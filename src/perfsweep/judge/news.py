@@ -1,0 +1,27 @@
+"""What a run added to the history. It is stored as the run's `news`."""
+
+from dataclasses import dataclass, field
+
+from pydantic import TypeAdapter
+
+from perfsweep.judge.model import Flip, SeriesResult
+from perfsweep.store.tables import Run
+
+#: How many jobs a run has, whether it is recorded, and whether it is cancelled.
+Ending = tuple[int, bool, bool]
+
+
+@dataclass(frozen=True)
+class News:
+    series: list[SeriesResult] = field(default_factory=list)
+    flips: list[Flip] = field(default_factory=list)
+    #: A run that ends again in the same way has nothing to add.
+    as_of: Ending | None = None
+
+
+def news_of(run: Run) -> News:
+    return TypeAdapter(News).validate_python(run.news) if run.news else News()
+
+
+def ending_of(run: Run) -> Ending:
+    return len(run.jobs), bool(run.recorded), bool(run.cancelled_at)
