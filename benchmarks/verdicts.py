@@ -9,11 +9,13 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import flaws
 import numpy as np
 from scipy.special import nctdtr, stdtrit
 
 from perfsweep.judge.advice import Advice
 from perfsweep.judge.choice import choose
+from perfsweep.judge.nodes import slow_only_there
 from perfsweep.measure.observation import Metric, Observation
 from perfsweep.plan.order import balanced
 from perfsweep.stats import noise
@@ -54,8 +56,15 @@ class World:
     stalls: float = 0
     all_stall: bool = False
     stalls_at_random: bool = False
-    #: Of the last variant: another "batch", or a "crash" or a "short" log in a third of its first blocks.
+    #: Of the last variant: another "batch", a "crash" or a "short" log in a third of its first blocks, an "unread"
+    #: parameter, or one of flaws.FLAWS.
     fault: str = ""
+    #: How far a step's loss depends on its batch. Each variant has its own seed. None: trials have no steps.
+    seeds: float | None = None
+    #: Whether each "trial" has the steps of some real run, or all the trials of a "sweep" those of one.
+    real_steps: str = ""
+    #: How much slower the node of the second block is.
+    slow_node: float = 0
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,8 @@ def sweep(world: World, random: np.random.Generator, rules: Rules) -> Advice:
     stalled = int(random.integers(1, 4)), names[random.integers(len(names))]
     spoilt = random.permutation(rules.looks[0])[: math.ceil(rules.looks[0] / 3)] + 1
     rows = []
+    batches = {name: flaws.batches(random, world.seeds) for name in names if world.seeds is not None}
+    real = random.integers(len(flaws.real_windows())) if world.real_steps else 0
     for block in range(1, rules.looks[1] + 1):
         allocation = random.normal(0, ALLOCATION)
         for position, name in enumerate(balanced(running, block), 1):
@@ -86,20 +97,32 @@ def sweep(world: World, random: np.random.Generator, rules: Rules) -> Advice:
                 world.first_slot * (position == 1) + world.drift * position + world.stall * (stalled == (block, name))
             )
             log -= world.carry_over * (name == names[-1] and position > 1)
-            row = Observation("", name, block, position, math.exp(log), _TIME, steps=STEPS)
+            if block == 2:
+                log += math.log1p(world.slow_node)
+            nodes = [f"n{block}"] if world.paired else []
+            row = Observation("", name, block, position, math.exp(log), _TIME, nodes=nodes, steps=STEPS)
+            if batches:
+                row = flaws.healthy(row, batches[name], random)
+            if world.real_steps == "trial":
+                real = random.integers(len(flaws.real_windows()))
             if name in (names if world.all_stall else names[-1:]):
                 stalls = world.stalls * (random.poisson(3) / 3 if world.stalls_at_random else 1)
                 row = replace(row, mean=math.exp(log) * (1 + stalls))
+            if world.real_steps:
+                row = flaws.with_steps(row, flaws.real_windows()[real])
             rows.append(_with_fault(row, world.fault, block in spoilt) if name == names[-1] else row)
         if block >= rules.looks[0]:
             params = {name: {"gbs": "16" if name == names[-1] and world.fault == "batch" else "8"} for name in names}
-            advice = Advice("", rows, params, rules, _MEASURE)
+            more = flaws.unread if world.fault == "unread" else lambda baseline, variant: ()
+            advice = Advice("", rows, params, rules, _MEASURE, more, flaws.LIMITS if batches else {})
             if len(running := [names[0], *advice.undecided]) == 1:
                 break
     return advice
 
 
 def _with_fault(row: Observation, fault: str, is_spoilt: bool) -> Observation:
+    if fault in flaws.FLAWS:
+        return flaws.FLAWS[fault][1](row)
     if fault == "crash" and is_spoilt:
         return replace(row, value=None, failure="nan")
     return replace(row, steps=1) if fault == "short" and is_spoilt else row
@@ -157,7 +180,10 @@ def simulate_caveat(row: Row, sweeps: int, seed: int) -> tuple[str, bool]:
     flagged = chosen = trials = 0.0
     for advice in sweeps_of(row, sweeps, seed):
         last = advice.feasible[-1]
-        flagged += row.caveat in advice.comparisons[last].caveats
+        if row.world.slow_node:
+            flagged += bool(advice.spoilt) or [each.nodes for each in slow_only_there(advice.rows)] == [["n2"]]
+        else:
+            flagged += row.caveat in advice.comparisons[last].caveats
         chosen += choose(advice).variant == last
         trials += len(advice.rows) / len(advice.params)
     line = f"{row.name} | `{row.caveat}` | {flagged / sweeps:.1%} | {chosen / sweeps:.1%} | {trials / sweeps:.2f}"
@@ -235,6 +261,14 @@ def rows() -> Iterator[Row]:
         )
     yield Row("2, one 5% faster, both stall", World([0, -5], stalls=0.2, all_stall=True))
     yield Row("the same, at random", World([0, -5], stalls=0.2, all_stall=True, stalls_at_random=True))
+    for noise_pct in (1, 5, 20):
+        yield Row(
+            f"one 5% faster, with another seed whose batches differ by {noise_pct}%",
+            World([0, -5], seeds=noise_pct / 100),
+        )
+    if flaws.REAL_STEPS.exists():
+        yield Row("one 5% faster, with a real run's steps", World([0, -5], real_steps="sweep"))
+        yield Row("one 5% faster, each trial with another real run's steps", World([0, -5], real_steps="trial"))
     yield Row(
         "earlier runs: 2 equal, tonight 5 times as noisy",
         World([0, 0], known="quieter runs", scale=5),
@@ -247,6 +281,10 @@ def flawed_rows() -> Iterator[Row]:
     yield Row("a third of its trials crash", World([0, -5], fault="crash"), caveat="failed_trials")
     yield Row("a third of its logs have one step", World([0, -5], fault="short"), caveat="unequal_steps")
     yield Row("another batch", World([0, -5], fault="batch"), caveat="unequal_work")
+    for name, (caveat, _) in flaws.FLAWS.items():
+        yield Row(name, World([0, -5], fault=name, seeds=0.02), caveat=caveat)
+    yield Row("nothing reads its parameter", World([0, 0], fault="unread"), caveat="not_shown")
+    yield Row("one node is 40% slower", World([0, -5], slow_node=0.4), caveat="bad_nodes")
     yield Row("stalls add 70%", World([0, -5], stalls=0.7), caveat="mean_disagrees")
     yield Row("stalls at random add 20%", World([0, -5], stalls=0.2, stalls_at_random=True), caveat="mean_disagrees")
     for count, gain in ((2, 0.1), (2, 0.06), (2, 0.05), (2, 0.04), (2, 0.02), (3, 0.05), (3, 0.02), (8, 0.05)):

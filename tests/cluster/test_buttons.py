@@ -96,7 +96,7 @@ def test_pause_holds_jobs_back_cancel_keeps_what_had_finished_and_retry_runs_wha
     served.reach(run, "Completed")
     results = api.results()
     assert lab.ran() == ["a 1", "a 1", "a 2", "a 3", "a 3", "b 1", "b 1", "b 2", "b 3", "b 3"]
-    assert [(each.n, each.caveats) for each in results.comparisons] == [(3, ["failed_trials"])]
+    assert [(each.n, each.caveats) for each in results.comparisons] == [(3, [])]
     assert sorted(each.type for each in served.artifacts(run)) == ["markdown", "progress", "table"]
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,11 +30,14 @@ PROGRAM = r"""#!/bin/sh
 echo "$SLURM_JOB_ID ${GPUS:-0} ${SLURM_NTASKS:-1} $SLURM_CPUS_ON_NODE $PERFSWEEP_VARIANT" >>"$LAB/tasks"
 [ "$SLURM_PROCID" = 0 ] || exit 0
 [ "$PERFSWEEP_VARIANT" = "$FIRST" ] && ms=100.$PERFSWEEP_BLOCK || ms=120.0
-case $0 in
+case "$0 $*" in
+  *--log-dir*) PYTHONPATH=$TESTS $PYTHON -c "import event_files, pathlib
+file = pathlib.Path('runs/a/events.out.tfevents.1.n.1.0')
+event_files.write_events(file, {1: 6e4 / $ms}, tag='perf/tokens_per_s')" ;;
   *all_reduce*) echo "#  size  count  type  redop  root  time  algbw  busbw #wrong  time  algbw  busbw #wrong"
     echo "  1048576  262144  float  sum  -1  $ms  9.0  $((1800 / ${ms%.*})).0  0  $ms  9.0  18.0  0"
     echo "# Avg bus bandwidth    : $((60000 / ${ms%.*})).$PERFSWEEP_BLOCK " ;;
-  *bench) echo "throughput: $((60000 / ${ms%.*})).$PERFSWEEP_BLOCK"
+  *bench\ *) echo "throughput: $((60000 / ${ms%.*})).$PERFSWEEP_BLOCK"
     echo "{\"output_throughput\": $((60000 / ${ms%.*})).$PERFSWEEP_BLOCK, \"p99_ttft_ms\": $ms}" >result.json ;;
   *) for step in 1 2 3 4; do echo " iteration $step/ 4 | elapsed time per iteration (ms): $ms | lm loss: 2.0 |"; done ;;
 esac
@@ -71,6 +75,7 @@ def test_an_example_reaches_its_verdict(lab, monkeypatch, text):
     """
     first = next(iter(api.load(lab.sweep_file, cluster=str(ROOT / "clusters/example.yaml")).variants))
     lab.cluster |= {"slurm": example["slurm"], "params": example["params"] | lab.cluster["params"] | {"first": first}}
+    lab.cluster["params"] |= {"tests": str(ROOT / "tests"), "python": sys.executable}
     lab.loaded_cluster()
     results = api.run(api.load(lab.sweep_file, cluster=str(lab.cluster_file)))
     assert {trial.status for trial in results.trials} == {"ok"}

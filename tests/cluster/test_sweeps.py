@@ -48,7 +48,7 @@ def test_a_planted_difference_of_5_percent_comes_back_through_the_whole_path(lab
     assert [float(row["value"]) for row in csv.DictReader((folder / "results.csv").open())] == [
         t["value"] for t in trials
     ]
-    assert {file.name for file in folder.glob("jobs/c1-b1-a1/1-graphs-on/*")} == {
+    assert {file.name for file in folder.glob("jobs/c1-b1-a1/1-graphs-on/*")} - {"gpu-samples.txt"} == {
         "trial.sh",
         "workload.sh",
         "bin",
