@@ -30,6 +30,7 @@ PROGRAM = r"""#!/bin/sh
 echo "$SLURM_JOB_ID ${GPUS:-0} ${SLURM_NTASKS:-1} $SLURM_CPUS_ON_NODE $PERFSWEEP_VARIANT" >>"$LAB/tasks"
 [ "$SLURM_PROCID" = 0 ] || exit 0
 [ "$PERFSWEEP_VARIANT" = "$FIRST" ] && ms=100.$PERFSWEEP_BLOCK || ms=120.0
+[ -z "$NCCL_ALGO" ] || echo "NCCL INFO NCCL_ALGO set by environment to $NCCL_ALGO"
 case "$0 $*" in
   *--log-dir*) PYTHONPATH=$TESTS $PYTHON -c "import event_files, pathlib
 file = pathlib.Path('runs/a/events.out.tfevents.1.n.1.0')

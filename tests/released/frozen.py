@@ -54,6 +54,11 @@ class Place:
             else:
                 path.write_text(content["program"])
                 path.chmod(0o755)
+        # A run's results.json is what `show --json` printed, so it is frozen only once.
+        for results in (then["json"] for line, then in self.answers().items() if line.startswith("show ")):
+            if folder := results.get("folder"):
+                Path(folder).mkdir(parents=True, exist_ok=True)
+                Path(folder, "results.json").write_text(json.dumps(results))
         if url := os.environ.get("PERFSWEEP_DATABASE_URL"):
             with psycopg.connect(url) as connection:
                 connection.execute(f"SET TIME ZONE 'UTC'; {self._read('postgresql.sql')} {self._read('rows.sql')}")

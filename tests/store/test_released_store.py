@@ -46,3 +46,12 @@ def test_a_paused_run_and_what_stopped_a_cluster_are_kept(place):
     assert [answer(f"show {name}")["json"]["paused"] for name in ("killed", "clusters")] == [True, False]
     second = answer("show clusters")["json"]["runs"][1]
     assert (second["state"], second["error"], second["exit_status"]) == ("interrupted", "No route.", 3)
+
+
+def test_a_run_whose_folder_is_gone_is_judged_again_to_the_same_verdicts(place):
+    for file in place.folder.glob("home/runs/*/results.json"):
+        file.unlink()
+    then, now = (each["json"]["comparisons"] for each in (place.answers()["show night-6"], answer("show night-6")))
+    assert [(each["verdict"], each["change_pct"]) for each in now] == [
+        (each["verdict"], pytest.approx(each["change_pct"])) for each in then
+    ]

@@ -10,7 +10,7 @@ from verdicts import Row, World, flawed_rows, simulate, simulate_caveat
 
 from perfsweep.plan.order import balanced
 from perfsweep.stats import axes, noise
-from perfsweep.stats.compare import Contest, KnownNoise, Rules
+from perfsweep.stats.compare import Contest, Rules
 from perfsweep.stats.model import Blocks, Reading
 from perfsweep.stats.nodes import Placed, slow_nodes
 
@@ -146,10 +146,8 @@ def test_an_inconclusive_verdict_foresees_the_blocks_that_settle_it():
     assert one(changes * 2).verdict == "slower"
 
 
-@pytest.mark.parametrize("of_0_1_0", [True, False])
-def test_known_noise_decides_a_clear_effect_in_two_blocks_unless_they_disagree(of_0_1_0):
-    earlier = KnownNoise(0.0025**2, 14) if of_0_1_0 else noise.known_from([(0.25, 2)] * 7)
-    known = {"known": earlier, "looks": (2, 10), "of_0_1_0": of_0_1_0}
+def test_known_noise_decides_a_clear_effect_in_two_blocks_unless_they_disagree():
+    known = {"known": noise.known_from([(0.25, 2)] * 7), "looks": (2, 10)}
     assert [one(each, **known).verdict for each in ([-3, -3.1], [0, -6])] == ["faster", "inconclusive"]
 
 

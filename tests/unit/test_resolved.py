@@ -94,17 +94,17 @@ def curve(change=lambda step: 0):
         (lambda step: 0.02, None),
         (lambda step: 5 * (step == 30), None),
         (lambda step: 5 * (step < 8), None),
-        (lambda step: step / 100, 50),
-        (lambda step: -(step > 48) * step / 50, 50),
+        (lambda step: step / 100, 26),
+        (lambda step: -(step > 48) * step / 50, 48),
     ],
 )
 def test_a_loss_that_leaves_the_baselines(change, step):
-    found = departure([curve(), curve()], [curve(change)])
-    assert (found and found[0]) == step
+    found = departure([curve(), curve()], [curve(change)], 0.05)
+    assert (found and found.step) == step
 
 
 def test_what_the_baseline_differs_by_itself_is_no_departure():
-    assert departure([curve(), curve(lambda step: 1)], [curve(lambda step: 1.2)]) is None
+    assert departure([curve(), curve(lambda step: 1)], [curve(lambda step: 1.2)], 0.05) is None
 
 
 def test_a_scope_is_not_applied_when_the_recipe_leaves_graphs_off(tmp_path):

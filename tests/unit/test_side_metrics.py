@@ -13,6 +13,7 @@ from perfsweep import api
 from perfsweep.cli.main import app
 from perfsweep.errors import InputError
 from perfsweep.judge.case import cases_of
+from perfsweep.judge.gate import findings as gate_findings
 from perfsweep.judge.of_run import results_of
 from perfsweep.report import files
 from perfsweep.report.run import as_html, as_markdown
@@ -49,7 +50,7 @@ def served(folder, p99, metrics=LIMIT):
             [574, 575, 573],
             LIMIT,
             "a",
-            "faster, but breaks a limit: its p99_ttft_ms is 574.0 ms, over 500",
+            "faster, but breaks a limit: its median p99_ttft_ms is 574.0 ms, over 500",
             ["b"],
         ),
         ([574, 575, 573], [150, 151, 149], LIMIT, "b", "; a breaks a limit", ["a"]),
@@ -62,7 +63,7 @@ def served(folder, p99, metrics=LIMIT):
 def test_a_limit_rules_a_variant_out(tmp_path, a, b, metrics, choice, words, gate):
     results = results_of(run := served(tmp_path, {"a": a, "b": b}, metrics))
     assert (results.choices[0].variant, words in results.choices[0].reason) == (choice, True), results.choices
-    assert [each[0] for each in api.gate(results, "limit")] == gate
+    assert [each[0] for each in gate_findings(results, ["limit"])] == gate
     assert compared_again(run, tmp_path)["choices"][0]["variant"] == choice
 
 
@@ -75,9 +76,10 @@ def test_a_slower_variant_is_chosen_when_only_it_keeps_to_the_limit(tmp_path):
     results = results_of(from_logs(plan_of(variants=AB, metrics=LIMIT), text, tmp_path))
     assert results.choices[0].reason.startswith("Use b, which is 11.")
     assert (results.comparisons[0].caveats, results.comparisons[0].metrics["p99_ttft_ms"].verdict) == (
-        ["over_limit"],
+        [],
         "better",
     )
+    assert [bool(each.warnings) for each in results.variants] == [True, False]
 
 
 def test_training_has_its_rates_and_memory_unasked_and_a_limit_counts_what_is_reserved(tmp_path):
@@ -226,7 +228,7 @@ def test_scaling_efficiency_is_that_of_the_work_a_gpu(batches, seconds, efficien
 )
 def test_the_gate_lets_only_a_harmless_branch_pass(branch, fails_on):
     results = results_of(finished(plan_of(variants=AB), lambda _, name, block: branch[block - 1] if name == "b" else 1))
-    assert [each for each in ("slower", "inconclusive", "limit") if api.gate(results, each)] == fails_on
+    assert [each for each in ("slower", "inconclusive", "limit") if gate_findings(results, [each])] == fails_on
     with pytest.raises(InputError, match="Did you mean `limit`"):
         api.gate(results, "slower, limits")
 

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from perfsweep.engine.driver import Driver
 from perfsweep.errors import ClusterError
+from perfsweep.judge.kept import to_keep
 from perfsweep.judge.model import Results
 from perfsweep.judge.of_run import results_of
 from perfsweep.judge.overview import overview_of
@@ -29,9 +30,9 @@ def publish(driver: Driver) -> Results:
                 log.warning("Slurm is still ending job %s", ", ".join(left))
     driver.save()
     driver.strategy.conclude(driver.held.store)
-    run.finished_at = now()
+    run.finished_at, run.verdicts = now(), None
     driver.save()
     results = results_of(driver.held.store.find(run.id))
-    run.overview = asdict(overview_of(results))
+    run.overview, run.verdicts = asdict(overview_of(results)), to_keep(results)
     driver.save()
     return results

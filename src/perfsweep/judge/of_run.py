@@ -16,6 +16,7 @@ from perfsweep.judge.bad_nodes import about_bad_nodes, bad_nodes
 from perfsweep.judge.case import CaseTrials, cases_of, screened_cases
 from perfsweep.judge.combined import combine
 from perfsweep.judge.curves import with_its_rows
+from perfsweep.judge.kept import as_told
 from perfsweep.judge.model import (
     CaseResult,
     ComparisonResult,
@@ -52,7 +53,7 @@ _FACTS = ("hot_gpus", "llmb", "gpu_model", "driver", "image", "commit", "prepare
 def results_of(run: Run) -> Results:
     if run.is_parent:
         return _of_children(run)
-    results = _of_one(run)
+    results = as_told(_of_one(run), run)
     if not run.profile_of:
         return results
     profile, trials = profile_result(run), [replace(each, purpose="profile") for each in results.trials]

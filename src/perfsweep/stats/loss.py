@@ -34,7 +34,7 @@ def departure(baseline: Sequence[Curve], variant: Sequence[Curve], tolerance: fl
     theirs, ours = ([statistics.fmean(curve[step] for curve in side) for step in steps] for side in (baseline, variant))
     apart = [own - other for own, other in zip(ours, theirs, strict=True)]
     noise, freedom = _roughness(apart[len(steps) // 5 :])
-    for start in (len(steps) // 2, max(0, len(steps) - max(3, len(steps) // 10))):
+    for start in (len(steps) // 2, max(0, len(steps) - max(3, len(steps) // 20))):
         level, size = statistics.median(theirs[start:]), len(steps) - start
         # Where the loss still falls steeply, being a little behind in steps is no departure.
         slope = abs(theirs[-1] - theirs[start]) / max(1, steps[-1] - steps[start])

@@ -91,6 +91,8 @@ class Run(Base):
     is_paused: Mapped[bool] = mapped_column(default=False)
     #: A judge.overview.Overview of how it last ended, so that a list of runs needs no statistics.
     overview: Mapped[dict[str, Any] | None]
+    #: As it last ended; see judge.kept.
+    verdicts: Mapped[dict[str, Any] | None]
     created_at: Mapped[datetime]
     finished_at: Mapped[datetime | None]
     cancelled_at: Mapped[datetime | None]

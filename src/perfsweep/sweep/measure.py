@@ -45,7 +45,7 @@ class Measure(Section):
     pattern: str | None = None
     better: Literal["lower", "higher"] | None = None
     unit: Line | None = None
-    statistic: Literal["median", "mean", "max", "min", "last", "sum"] | None = None
+    statistic: Literal["median", "mean"] = "median"
     warmup: int | None = Field(None, ge=0)
     steps: tuple[int, int] | None = None
     file: Line | None = None
@@ -181,6 +181,7 @@ class Measure(Section):
 class SideMetric(Measure):
     """An entry of `metrics`. It is shown beside the measure, and its limit can rule a variant out."""
 
+    statistic: Literal["median", "mean", "max", "min", "last", "sum"] | None = None  # type: ignore[assignment]
     max: float | None = None
     min: float | None = None
 

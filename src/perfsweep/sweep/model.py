@@ -230,8 +230,6 @@ class Sweep(Section):
 
     @model_validator(mode="after")
     def _has_its_sources(self) -> Self:
-        if self.measure.statistic not in (None, "median", "mean"):
-            raise Mistake("write `median` or `mean`. The others are for `metrics`", "measure", "statistic")
         if odd := [name for name in self.metrics if not re.fullmatch(r"[A-Za-z_][\w.]{0,63}", name)]:
             raise Mistake("name a metric with letters, digits, _ and dots, as in p99_ttft_ms", "metrics", odd[0])
         if self.workload.submits_itself and self.result_files:

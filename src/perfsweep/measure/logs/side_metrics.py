@@ -23,10 +23,9 @@ def measure_beside(
     found = {}
     for name, each in metrics.items():
         try:
-            is_the_worst = (
-                each.is_users_own and each.statistic in (None, "median", "mean") and (by_row or name in MEMORY)
-            )
-            values = values_of(log, each.model_copy(update={"warmup": 0}) if is_the_worst else each, setting)
+            is_whole = each.is_users_own and (by_row or name in MEMORY)
+            values = values_of(log, each.model_copy(update={"warmup": 0}) if is_whole else each, setting)
+            is_the_worst = is_whole and each.statistic in (None, "median", "mean")
             if not all(map(math.isfinite, values)):
                 raise NoValue(Failure.NAN, "it is not finite")
             found[name] = (min if each.higher_is_better else max)(values) if is_the_worst else each.reduce(values)

@@ -1,0 +1,38 @@
+"""A run's verdicts are stored when it ends, so that a later release shows them as they were told."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from perfsweep.judge.model import Choice, ComparisonResult, Gain, NoiseResult, Ranking, ReferenceResult, Results
+from perfsweep.store.tables import Run
+
+_KEPT: dict[str, TypeAdapter[Any]] = {
+    "comparisons": TypeAdapter(list[ComparisonResult]),
+    "choices": TypeAdapter(list[Choice]),
+    "gains": TypeAdapter(list[Gain]),
+    "rankings": TypeAdapter(list[Ranking]),
+    "noise": TypeAdapter(list[NoiseResult]),
+    "references": TypeAdapter(list[ReferenceResult]),
+}
+
+
+def to_keep(results: Results) -> dict[str, Any]:
+    return {name: [asdict(each) for each in getattr(results, name)] for name in _KEPT}
+
+
+def as_told(results: Results, run: Run) -> Results:
+    """`results` are by today's rules. They stand where those make other cases or another baseline of the trials."""
+    if not (run.finished_at and run.verdicts):
+        return results
+    kept = {name: _KEPT[name].validate_python(items) for name, items in run.verdicts.items()}
+    if _pairs(kept["comparisons"]) != _pairs(results.comparisons):
+        return results
+    if run.cleaned_at:
+        kept["comparisons"] = [replace(each, hint=None) for each in kept["comparisons"]]
+    return replace(results, **kept)
+
+
+def _pairs(comparisons: list[ComparisonResult]) -> set[tuple[str, str, str]]:
+    return {(each.case, each.baseline, each.variant) for each in comparisons}
