@@ -381,8 +381,8 @@ class NoiseResult:
     trial_pct: float
     allocation_pct: float | None
     first_slot_pct: float | None
-    freedom: int
     smallest_effect_pct: float
+    freedom: int = 0
 
 
 @dataclass(frozen=True)
