@@ -295,7 +295,7 @@ def test_an_image_gives_srun_the_flags_of_pyxis(lab, script):
     assert lab.lines("flags") == [
         "--container-image=nvcr.io#nvidia/nemo:25.10",
         f"--container-mounts=/data:/data:ro,{folder}:{folder}",
-        "--container-env=LAB,TOOK,IMAGE,PERFSWEEP_VARIANT,PERFSWEEP_BLOCK,PERFSWEEP_TRIAL_DIR",
+        "--container-env=LAB,TOOK,IMAGE,PERFSWEEP_VARIANT,PERFSWEEP_BLOCK,PERFSWEEP_TRIAL_DIR,PERFSWEEP_PORT",
         f"--container-workdir={folder}",
     ]
     assert Path(results.trials[0].log).read_text() == "1\ntook 1\n"

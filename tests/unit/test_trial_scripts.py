@@ -200,7 +200,7 @@ def test_the_sites_own_bash_env_is_still_read(trial, tmp_path):
     assert (trial("module load cuda", BASH_ENV=str(tmp_path / "lmod")) / "log").read_text() == "loaded cuda\n"
 
 
-OURS = "ALGO,PERFSWEEP_VARIANT,PERFSWEEP_BLOCK,PERFSWEEP_TRIAL_DIR"
+OURS = "ALGO,PERFSWEEP_VARIANT,PERFSWEEP_BLOCK,PERFSWEEP_TRIAL_DIR,PERFSWEEP_PORT"
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,9 @@ def _printed(log: str, name: str) -> list[str]:
 
 def _words(processes: str, folder: str) -> list[str]:
     """A word is taken with the one before it, so that `--tp 2 --pp 4` is not `--tp 4 --pp 2`."""
+    # Each trial has another port.
+    if port := re.search(r"\0PERFSWEEP_PORT=(\d+)\0", processes):
+        processes = re.sub(rf"(?<!\d){port[1]}(?!\d)", "PORT", processes)
     programs = [re.split("[\0:]", line) for line in processes.split("\0\n") if line]
     programs = [words for words in programs if not _SHELLS.fullmatch(words[0])]
     pairs = {f"{before}\0{word}" for words in programs for before, word in zip(["", *words], words, strict=False)}

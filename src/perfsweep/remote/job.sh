@@ -48,7 +48,7 @@ note_programs() {
   local each
   list_trial
   for each in "${left[@]:0:32}"; do
-    head -qc 16384 "/proc/$each/cmdline" && grep -zE '^(PATH|PYTHONPATH|LD_LIBRARY_PATH|LD_PRELOAD)=' "/proc/$each/environ"
+    head -qc 16384 "/proc/$each/cmdline" && grep -zE '^(PATH|PYTHONPATH|LD_LIBRARY_PATH|LD_PRELOAD|PERFSWEEP_PORT)=' "/proc/$each/environ"
     printf '\0\n'
   done >"$1/bin/programs.new" 2>/dev/null && mv -f "$1/bin/programs.new" "$1/bin/programs"
 }

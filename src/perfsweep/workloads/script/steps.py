@@ -87,7 +87,7 @@ class Steps:
             if not re.match(rf'"?\$\{{{name}:?[-=]', value)
         }
         kept = [name for name in self.variables if name not in changed and not name.startswith("PERFSWEEP_")]
-        return _START + _FUNCTIONS + tools.winning_in_apptainer(kept)
+        return _START + _FUNCTIONS + tools.winning_in_apptainer([*kept, "PERFSWEEP_PORT"])
 
     def start(self, command: str) -> str:
         """Bash that becomes `command`, which runs the script, in the folder where the script starts."""

@@ -14,6 +14,7 @@ from perfsweep.workloads.script.configs import Configs
 from perfsweep.workloads.script.start import Start
 from perfsweep.workloads.script.steps import Steps
 
+FREE_PORT = resources.files(__package__).joinpath("port.sh").read_text()
 NSYS_STATS = resources.files(__package__).joinpath("stats.sh").read_text()
 
 _PROFILED = """\
@@ -68,7 +69,7 @@ def trial_files(
     variables |= {"PERFSWEEP_VARIANT": variant, "PERFSWEEP_BLOCK": str(block)}
     folders = ["PERFSWEEP_SOURCE_DIR"] if source else []
     folders += ["PERFSWEEP_DIR", "PERFSWEEP_TRIAL_DIR"] if workload.dir else ["PERFSWEEP_TRIAL_DIR"]
-    passed = [*variables, "PERFSWEEP_TRIAL_DIR"]
+    passed = [*variables, "PERFSWEEP_TRIAL_DIR", "PERFSWEEP_PORT"]
     passed += ["PERFSWEEP_CONFIG"] if renderings else []
     passed += ["PERFSWEEP_PROFILE_DIR"] if is_profiled else []
     mounts = [each for each in (*workload.mounts, params.get("mounts")) if each]
@@ -78,7 +79,7 @@ def trial_files(
     if is_profiled:
         in_container = ' || srun --nodes=1 --ntasks=1 --ntasks-per-node=1 bash "$PWD/bin/stats.sh" "$PWD/profile"'
         command = _PROFILED.format(command=command, else_=in_container if image else "")
-    lines = [exports(variables), source.exports if source else "", "export PERFSWEEP_TRIAL_DIR=$PWD\n"]
+    lines = [exports(variables), source.exports if source else "", "export PERFSWEEP_TRIAL_DIR=$PWD\n", FREE_PORT]
     return {
         "trial.sh": "".join(["#!/bin/bash\n", *lines, start.bash(), steps.setup(), command, "\n"]),
         "workload.sh": script,
