@@ -15,7 +15,7 @@ from perfsweep.history import expectations, suspects
 from perfsweep.history.points import record
 from perfsweep.judge.case import cases_of
 from perfsweep.plan.plan import Plan
-from perfsweep.store.database import open_store
+from perfsweep.store.database import Store, open_store
 from perfsweep.store.snapshot import new_run
 from perfsweep.store.tables import Block, Job, Phase, Point, Run, Trial, now
 from perfsweep.sweep.cluster import Cluster
@@ -35,9 +35,17 @@ def tonight(run_id: str, random: np.random.Generator) -> Run:
                 for at, name in enumerate(list(case.variants)[:: 1 if block % 2 else -1], 1)
             ]
             own = Block(case_number=case.number, number=block, repeat=block, attempt=1, paired=True, trials=trials)
-            own.folder = ""
-            run.jobs.append(Job(nodes=["n1"], phase=Phase.COLLECTED, blocks=[own]))
+            own.token, own.case_label, own.folder, own.retries = f"{run.nonce}-{len(run.jobs)}", case.label, "", 0
+            job = Job(token=own.token, number=len(run.jobs), nodes=["n1"], phase=Phase.COLLECTED, blocks=[own])
+            job.name, job.folder, job.node_count, job.gpus = "", "", 1, 8
+            run.jobs.append(job)
     return run
+
+
+def keep(store: Store, run: Run) -> None:
+    with store.session() as session:
+        session.add(run)
+        session.commit()
 
 
 def measure(folder: Path) -> Iterator[Line]:
@@ -54,11 +62,14 @@ def measure(folder: Path) -> Iterator[Line]:
                     connection.execute(insert(Point), rows)
                     (home / "runs" / f"night-{night}").mkdir(parents=True)
                     (home / "runs" / f"night-{night}/report.html").touch()
+            # The judge is given the trials of the latest nights.
+            for night in range(1, expectations.GOOD_NIGHTS + 1):
+                keep(store, tonight(f"night-{night}", random))
             run, began = tonight("tonight", random), time.perf_counter()
             run.history = expectations.recall(store, PLAN, run)
             for each in cases_of(PLAN, run):
                 suspects.to_run_again(run, each)
-            judged = sum(each["level"] is not None for each in record(store, PLAN, run)["series"])
+            judged = sum(each.level is not None for each in record(store, PLAN, run).series)
             checks.append(time.perf_counter() - began)
         assert judged == 500
         trends.append(timed([PERFSWEEP, "trend"]).seconds)

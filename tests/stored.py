@@ -1,6 +1,7 @@
 """Finished runs, made without a cluster."""
 
 import random
+from dataclasses import asdict
 from datetime import timedelta
 from itertools import count
 
@@ -12,8 +13,8 @@ from perfsweep.measure.logs.facts import of_log
 from perfsweep.measure.logs.metrics import Setting
 from perfsweep.measure.logs.reader import read_log
 from perfsweep.measure.logs.side_metrics import measure_beside
-from perfsweep.measure.logs.value import measure_log
-from perfsweep.outcomes import Purpose
+from perfsweep.measure.logs.value import measure_log, sign_failure
+from perfsweep.outcomes import Failure, Purpose
 from perfsweep.plan.plan import Plan
 from perfsweep.plan.several import Plans
 from perfsweep.report.plan import describe
@@ -67,7 +68,7 @@ def _trial(position, variant, value, facts):
         return Trial(
             status="failed", failure="exit_code", detail="it exited with 1", evidence=[value], facts={}, **common
         )
-    course = {"curve": [[step, value] for step in range(1, 9)], "window": [3, 8]}
+    course = {"curve": [[step, value] for step in range(1, 9)], "window": [3, 8], "mean": value, "steps": 6}
     return Trial(status="ok", value=value, detail="", evidence=[], facts=course | facts, **common)
 
 
@@ -120,9 +121,30 @@ class Nights:
         return plan, run
 
     def end(self, plan, run, again):
+        if run.recorded and "series" not in run.history:
+            run.history = expectations.recall(self.store, plan, run)
         if again and any(suspects.to_run_again(run, each) for each in cases_of(plan, run)):
             finished(plan, self._measure(again, 0), run=run, at=run.created_at, nodes=lambda block: ["n2"])
-        run.news = record(self.store, plan, run)
+        return self._keep(plan, run)
+
+    def logged(self, text, folder, again=..., plan=None, commit="a"):
+        """A night whose trials print `text(variant, seed)`. `again` is what reruns print."""
+        plan, number = plan or plan_of(), next(self._numbers)
+
+        def printing(own):
+            return lambda case, variant, block: own(variant, number * 100 + block)
+
+        run = from_logs(plan, printing(text), folder, run_id=f"n{number}", at=self._start + timedelta(days=number))
+        run.recorded = True
+        run.history = expectations.recall(self.store, plan, run)
+        if again and any(suspects.to_run_again(run, each) for each in cases_of(plan, run)):
+            from_logs(plan, printing(text if again is ... else again), folder, run=run, at=run.created_at, blocks=3)
+        for trial in run.trials:
+            trial.facts |= {"commit": commit * 40}
+        return self._keep(plan, run)
+
+    def _keep(self, plan, run):
+        run.news = asdict(record(self.store, plan, run))
         with self.store.session() as session:
             if not session.get(Run, run.id):
                 session.merge(run)
@@ -151,12 +173,13 @@ class Nights:
 
 def from_logs(plan, text_of, folder, **options):
     """A finished run whose trials printed `text_of(case, variant, block)`."""
+    before = len(options["run"].trials) if "run" in options else 0
     run, sweep = finished(plan, lambda *_: 1, **options), plan.sweep
     patterns = [each.pattern for each in sweep.metrics.values() if each.pattern]
-    for trial in run.trials:
+    for trial in run.trials[before:]:
         (file := folder / "log").write_text(text_of(trial.block.case_label, trial.variant, trial.block.number))
         log = read_log(file, sweep.measure.pattern, side_patterns=patterns)
-        outcome = measure_log(log, sweep.measure)
+        outcome = sign_failure(log, Failure.CUDA_OOM) or measure_log(log, sweep.measure)
         beside, outcome = measure_beside(log, sweep.side_metrics, Setting(), outcome, by_row=bool(sweep.measure.by))
         trial.take(outcome)
         trial.facts = of_log(log, sweep.measure, Setting(), sweep.metrics)

@@ -59,11 +59,12 @@ def test_ended_runs_can_be_extended_and_profiled_and_repeat_nothing(place, sandb
 
 @on_sqlite
 @of_0_1_0
-def test_series_that_move_with_the_new_allocation_have_not_regressed(place):
+def test_an_upgrade_hides_no_regression(place):
     (place.folder / "speeds").write_text("a=1.1 b=1.2 c=1.5\n")
     tonight = answer("run series.yaml --record --run-id night-7")["json"]
-    assert [each["status"] for each in tonight["series"]] == ["upgraded", "steady", "upgraded"]
-    assert answer("trend")["json"]["open"] == []
+    assert [each["status"] for each in tonight["series"]] == ["regression", "steady", "regression"]
+    cause = tonight["series"][0]["cause"]
+    assert (cause["upgrade"][0][:7], "CPUs and memory none" in cause["differences"][0]) == ("0.1.0 \u2192", True)
 
 
 @on_sqlite

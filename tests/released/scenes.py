@@ -30,10 +30,6 @@ def resume_the_killed_run(place, sandbox):
 
 def add_a_night(place, sandbox):
     """`a` regresses, `b` improves and flips to faster than `a`, and the open regression of `c` is fixed."""
-    if place.release == "0.1.0":
-        # These are what its jobs got before. With more, the upgrade would be taken for the cause.
-        cluster, options = place.folder / "cluster.yaml", 'mincpus: 1, mem: 256M, oversubscribe: "yes"'
-        cluster.write_text(cluster.read_text().replace("slurm: {", f"slurm: {{{options}, "))
     (place.folder / "speeds").write_text("a=1.1 b=0.8 c=1.0\n")
     began = datetime.now(UTC)
     facts = list(of_answer("run series.yaml --record --run-id night-7"))

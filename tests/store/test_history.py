@@ -6,19 +6,14 @@ from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
-from stored import Nights, from_logs, plan_of
+from stored import Nights, plan_of
 
 from perfsweep.errors import InputError
-from perfsweep.history import expectations, suspects
 from perfsweep.history.accepting import accept
-from perfsweep.history.points import record
 from perfsweep.history.trend import of_store
-from perfsweep.judge.case import cases_of
-from perfsweep.judge.of_run import results_of
 from perfsweep.plan.series import series_ids
 from perfsweep.report import history_page, message, news, trend
 from perfsweep.report.links import SiteLinks
-from perfsweep.slurm.site import Partition
 from perfsweep.store.database import open_store
 from perfsweep.store.tables import now
 
@@ -43,7 +38,7 @@ def test_a_regression_is_told_once_with_its_cause_and_stays_open_until_it_is_fix
     later = night(1.05)
     assert (message.compose("night", [later], {})[0], later.exit_status) == ("night: 1 done", 0)
     assert night.statuses("crashed", 1.05, 1, 1, 0.9, 0.9) == [
-        "gap",
+        "regression",
         "open",
         "fixed",
         "steady",
@@ -148,7 +143,7 @@ def test_a_run_that_ends_twice_counts_once(night):
     plan, run = night.begin(1.1)
     assert [night.end(plan, run, again).series[0].status for again in (1.1, None)] == ["regression"] * 2
     [line] = of_store(night.store)
-    assert (len(line.values), round(line.open_pct)) == (7, 10)
+    assert (len(line.values), round(line.still_open.change_pct)) == (7, 10)
 
 
 def test_a_regression_that_is_confirmed_late_keeps_the_commit_that_began_it(night):
@@ -162,45 +157,22 @@ def test_a_regression_that_is_confirmed_late_keeps_the_commit_that_began_it(nigh
 def test_an_open_regression_is_in_every_report_until_all_of_it_is_fixed(night):
     night.statuses(*[1] * 8, 1.05, 1.05, 1.1, 1.1)
     nights = [night(1.05), night("crashed"), night(1.3, None)]
-    assert [each.series[0].status for each in nights] == ["improvement", "gap", "unconfirmed"]
+    assert [each.series[0].status for each in nights] == ["improvement", "regression", "unconfirmed"]
     assert all("open" in [item.kind for item in news.items(each)] for each in nights)
     accept(night.store, ["s"])
     assert night.statuses(1.05) == ["steady"]
 
 
+@pytest.mark.parametrize("slow", [[1.03], [1.03, 1.03], [1.2, 1.2]])
+def test_a_slowdown_that_comes_back_is_told_and_fixed_as_it_was_the_first_time(night, slow):
+    night.statuses(*[1] * 6)
+    episode = ["regression", *["open"] * (len(slow) - 1), "fixed", "steady", "steady"]
+    assert [night.statuses(*slow, 1, 1, 1) for _ in range(3)] == [episode] * 3
+    assert round(night(1).series[0].level, 2) == 1
+
+
 def test_a_step_among_the_first_nights_is_taken_as_the_level(night):
     assert night.statuses(1, 1, 1, *[1.1] * 9)[6:] == ["steady"] * 6
-
-
-@pytest.mark.parametrize(
-    ("slurm", "facts", "cpus", "status"),
-    [
-        ({}, {}, 1, "upgraded"),
-        ({}, {}, 64, "regression"),
-        ({"cpus-per-gpu": "1", "mem": "1G"}, {"corrections": ["read otherwise"]}, 1, "upgraded"),
-        ({"cpus-per-gpu": "1", "mem": "1G"}, {}, 1, "regression"),
-    ],
-)
-def test_a_series_that_the_upgrade_moved_has_not_regressed(night, home, slurm, facts, cpus, status):
-    plan = plan_of({"gpus_per_node": 8}, slurm=slurm | {"exclusive": "no"} if slurm else {})
-
-    def measured(value, *, is_upgraded):
-        _, run = night.begin(value, plan)
-        (folder := home / "runs" / run.id / "jobs/j1").mkdir(parents=True)
-        (folder / "scontrol-start.txt").write_text(f"NumNodes=1 NumCPUs={64 if is_upgraded else cpus} Mem=256")
-        run.version = run.version if is_upgraded else "0.1.0"
-        run.partition = Partition(node_sizes=[] if is_upgraded else None)
-        for trial in (trial for job in run.jobs for trial in job.trials if is_upgraded):
-            trial.facts |= facts
-        return night.end(plan, run, value)
-
-    for _ in range(6):
-        measured(1, is_upgraded=False)
-    results = measured(1.1, is_upgraded=True)
-    subject, body = message.compose("night", [results], {})
-    assert (results.series[0].status, results.exit_status) == (status, 5 * (status == "regression"))
-    assert ("regression" in subject) != ("perfsweep was upgraded in between" in body)
-    assert measured(1.2, is_upgraded=True).series[0].status == "regression"
 
 
 def test_the_history_keeps_a_regression_that_was_soon_fixed_with_what_fixed_it(night):
@@ -238,31 +210,3 @@ def test_a_message_has_one_time_zone_names_what_is_open_and_links_to_the_report(
     assert len(re.findall(r"\d{4}-\d\d-\d\d \d\d:\d\d NZ.T", first)) == len(re.findall(r"\d{4}-\d\d", first)) == 2
     assert re.search(r"Still open: size=. \(\d+\.\d% slower\) and size=. \(", second)
     assert "  https://perf.example.org/results/runs/n12/\n" in second
-
-
-def test_a_night_watches_a_new_metric_and_the_measure_keeps_its_series(tmp_path):
-    def night(number, memory, plan):
-        def text(case, variant, block):
-            return f"took {1 + (number * 7 + block * 3) % 5 / 1_000}\nused {memory}\n"
-
-        run = from_logs(plan, text, tmp_path, run_id=f"n{number}", at=now() + timedelta(days=number))
-        run.recorded, run.history = True, None
-        run.history = expectations.recall(store, plan, run)
-        if any(suspects.to_run_again(run, each) for each in cases_of(plan, run)):
-            from_logs(plan, text, tmp_path, run=run, at=run.created_at)
-        run.news = record(store, plan, run)
-        return results_of(run)
-
-    measure = {"pattern": r"took (\S+)", "better": "lower"}
-    before, after = (
-        plan_of(measure=measure, metrics=each) for each in ({}, {"gb": {"pattern": r"used (\S+)", "max": 99}})
-    )
-    with open_store() as store:
-        [first] = night(0, 60, before).series
-        nights = [night(number, 60 if number < 8 else 66, after) for number in range(1, 9)]
-        assert [line.name for line in of_store(store) if line.open_pct] == ["s on c: gb"]
-    assert [(each.series == first.series, each.nights, each.metric, each.status) for each in nights[-1].series] == [
-        (True, 8, None, "steady"),
-        (False, 7, "gb", "regression"),
-    ]
-    assert news.of_sweep(nights[-1])[0].headline.startswith("Regression: gb is 10.0% worse than its level")

@@ -20,6 +20,24 @@ def test_every_run_gives_the_answer_that_it_gave(place):
     assert [change for line, then in place.answers().items() for change in changes(then, answer(line), line)] == []
 
 
+def test_what_0_1_0_left_out_and_what_an_upgrade_closed_are_restated(tmp_path):
+    with working_in("0.1.0", tmp_path) as place:
+        place.thaw()
+        url = os.environ.get("PERFSWEEP_DATABASE_URL", f"sqlite:///{tmp_path}/home/perfsweep.db")
+        engine = create_engine(url.replace("postgresql:", "postgresql+psycopg:"))
+        with engine.begin() as connection:
+            news = connection.scalar(text("SELECT CAST(news AS TEXT) FROM runs WHERE id = 'night-6'"))
+            news = news.replace('"regression"', '"upgraded"').replace("'", "''")
+            connection.exec_driver_sql(f"UPDATE runs SET news = '{news}' WHERE id = 'night-6'")
+            connection.execute(text("UPDATE regressions SET closed_as = 'upgraded'"))
+        engine.dispose()
+        assert [each["status"] for each in answer("show night-6")["json"]["series"]] == ["steady", "steady", "new"]
+        assert [each["state"] for each in answer("trend")["json"]["regressions"]] == ["accepted"]
+        trials = [each for each in answer("show finished")["json"]["trials"] if each["value"]]
+        assert all(each["steps"] and each["mean"] == pytest.approx(each["value"], rel=0.1) for each in trials)
+        assert all("tokens_per_s_per_gpu" in each["metrics"] for each in trials)
+
+
 def test_every_run_is_shown_in_every_form(place):
     for run in answer("runs")["json"]["runs"]:
         for form in ("text", "markdown", "html"):

@@ -7,7 +7,7 @@ import random
 import pandas
 import pytest
 from rich.console import Console
-from stored import finished, from_logs, keep, plan_of
+from stored import Nights, finished, from_logs, keep, plan_of
 from typer.testing import CliRunner
 
 from perfsweep import api
@@ -15,6 +15,7 @@ from perfsweep.cli.main import app
 from perfsweep.errors import InputError
 from perfsweep.report import rerun
 from perfsweep.report.run import as_markdown, as_text
+from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import new_parent, new_run, stored_plan, stored_plans
 from perfsweep.strategies.budget import NOTHING_LEFT, allowance_in_turn, shares
 
@@ -159,6 +160,29 @@ def test_diff_allows_for_another_batch():
         )
     [change] = api.diff("old", "new").changes
     assert (change.verdict, change.per_gpu, round(change.change_pct)) == ("faster", True, 33)
+
+
+def test_diff_goes_by_what_a_run_pays_for_and_by_how_it_trains():
+    def stored(run_id, seed, **facts):
+        keep(finished(plan_of(), noisy({"default": 1}, seed), run_id=run_id, facts=facts))
+
+    good, bad = ([[step, loss] for step in range(1, 9)] for loss in (2.2, 9))
+    stored("old", 1, losses=good, metrics={"global_batch_size": 8})
+    stored("stalls", 2, losses=good, mean=1.6)
+    stored("diverges", 3, losses=bad)
+    stored("halved", 4, metrics={"global_batch_size": 4})
+    [stalls], [diverges] = (api.diff("old", each).changes for each in ("stalls", "diverges"))
+    assert (stalls.verdict, round(stalls.change_pct), diverges.harms) == ("slower", 60, ["loss_differs"])
+    assert api.diff("old", "halved").differences == ["global_batch_size 8 → 4"]
+
+
+def test_diff_takes_3_percent_for_the_night_until_the_nights_on_record_agree():
+    with open_store() as store:
+        night = Nights(store)
+        night(1), night(1.03)
+        assert api.diff("n1", "n2").changes[0].verdict == "inconclusive"
+        night.statuses(*[1] * 28)
+        assert api.diff("n1", "n2").changes[0].verdict == "slower"
 
 
 def test_several_runs_stand_in_one_table():

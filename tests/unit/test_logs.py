@@ -3,7 +3,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfsweep.measure.logs.causes import container_error
-from perfsweep.measure.logs.corrections import corrections
 from perfsweep.measure.logs.formats import megatron
 from perfsweep.measure.logs.reader import read_log
 from perfsweep.measure.logs.steps import Findings
@@ -215,12 +214,3 @@ def test_a_pattern_over_two_lines_finds_every_match_in_a_large_log(tmp_path):
 def test_a_crash_is_found_behind_a_megabyte_of_nccls_lines(tmp_path):
     (file := tmp_path / "log").write_text("Traceback (most recent call last):\nValueError: no\n" + CHATTER * 15_000)
     assert read_log(file).crash == "ValueError: no"
-
-
-@pytest.mark.parametrize(
-    ("numbers", "is_corrected"), [(range(1, 41), False), (range(10, 51, 10), False), ([1, 10, 20, 30, 40], True)]
-)
-def test_a_window_that_0_1_0_took_otherwise_is_noted(tmp_path, numbers, is_corrected):
-    line = " iteration {}/ {} | elapsed time per iteration (ms): 5 |\n"
-    (tmp_path / "log").write_text("".join(line.format(number, numbers[-1]) for number in numbers))
-    assert bool([*corrections(read_log(tmp_path / "log"), numbers, Measure())]) == is_corrected

@@ -16,7 +16,7 @@ from perfsweep.errors import PerfsweepError
 from perfsweep.judge.profiles import artifacts_of
 from perfsweep.remote import folders
 from perfsweep.ssh.shell import Shell
-from perfsweep.stats.night import Finding
+from perfsweep.stats.night import Standing
 from perfsweep.store import history
 from perfsweep.store.database import Store
 from perfsweep.store.tables import Bisection, Point, Run, now
@@ -47,7 +47,9 @@ def old_runs(store: Store, before: datetime, *, here_only: bool = False) -> tupl
         last_good = {
             each.series_id: each.cause.get("last_good_run") for each in reversed(history.open_regressions(session))
         }
-        good = history.points(session, Point.recorded.is_(True), Point.value > 0, Point.finding != Finding.SUSPECT)
+        good = history.points(
+            session, Point.recorded.is_(True), Point.value > 0, Point.finding != Standing.SUSPECT, ~Point.is_faulty
+        )
         kept = set(({key: points[-1].run_id for key, points in good.items()} | last_good).values())
         held = [run.id for run in runs if run.id in kept and not run.imported_from]
         return [_old(run, here_only) for run in runs if run.id not in held], held

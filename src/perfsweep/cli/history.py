@@ -45,7 +45,9 @@ def trend(
         history_page.write(lines, page)
     if as_json:
         still = [
-            {"series": each.name, "series_id": each.id, "change_pct": each.open_pct} for each in lines if each.open_pct
+            {"series": line.name, "series_id": line.id, "change_pct": each.change_pct, "caveats": each.caveats}
+            for line in lines
+            if (each := line.still_open)
         ]
         shifts = [asdict(each) for line in lines for each in line.shifts]
         past = [{"series": line.name} | asdict(each) for line, each in trends.regressions(lines)]
@@ -54,7 +56,11 @@ def trend(
     elif not lines:
         print("There is no such series yet. The nightly deployment adds them, and so does `perfsweep run --record`.")
     else:
-        still_open = [Text(f"Open: {each.name} ({each.id})", "red") for each in lines if each.open_pct]
+        still_open = [
+            Text(f"Open: {line.name} ({line.id}): {trends.size(line, each)}", "red")
+            for line in lines
+            if (each := line.still_open)
+        ]
         still_open += [
             Text(f"{line.name}: {trends.size_and_state(line, each)}")
             for line, each in trends.regressions(lines)

@@ -1,18 +1,22 @@
 """Each case and variant of one run against itself in another."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from perfsweep.history import differences
+from perfsweep.history import differences, observations
+from perfsweep.history.between import Time, advice_between
+from perfsweep.history.differences import Facts
 from perfsweep.history.expectations import as_nights, usable
 from perfsweep.judge.advice import Advice
 from perfsweep.judge.case import CaseTrials, cases_of
-from perfsweep.judge.model import ComparisonResult, DeclaredMetric, MetricChange
+from perfsweep.judge.model import DeclaredMetric, MetricChange
 from perfsweep.judge.side_metrics import declared_metrics
 from perfsweep.plan.series import series_id
 from perfsweep.plan.several import by_whom, cluster_label, joined
-from perfsweep.stats import night
-from perfsweep.stats.between_runs import rules_between
+from perfsweep.stats.between_runs import UNKNOWN_NIGHTS, night_noise
+from perfsweep.stats.compare import KnownNoise, Verdict
+from perfsweep.stats.scale import Scale
 from perfsweep.store import history
 from perfsweep.store.database import Store
 from perfsweep.store.snapshot import stored_plan, stored_plans
@@ -20,27 +24,28 @@ from perfsweep.store.tables import Point, Run
 from perfsweep.sweep.measure import Measure
 
 _OLD, _NEW = "the old run", "the new run"
-_OF_A_COMPARISON = ("change_pct", "interval_pct", "verdict", "n", "per_gpu", "caveats", "metrics")
 
 
 @dataclass(frozen=True)
 class Change:
     case: str
     variant: str
-    change_pct: float | None
-    interval_pct: tuple[float, float] | None
-    verdict: str
+    #: Of what a run pays for: the mean step, where one run stalls more than the other.
+    change_pct: float | None = None
+    interval_pct: tuple[float, float] | None = None
+    verdict: str = Verdict.INCONCLUSIVE
     #: The trials of the smaller side, and the two values.
-    n: int
-    old: float | None
-    new: float | None
-    metric: str
-    unit: str
-    #: These four are as a comparison's.
-    per_gpu: bool
-    caveats: list[str]
-    warnings: list[str]
-    metrics: dict[str, MetricChange]
+    n: int = 0
+    old: float | None = None
+    new: float | None = None
+    metric: str = ""
+    unit: str = ""
+    #: These are as a comparison's.
+    per_gpu: bool = False
+    caveats: list[str] = field(default_factory=list)
+    harms: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    metrics: dict[str, MetricChange] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -65,95 +70,127 @@ class _Side:
     trials: CaseTrials
     variant: str
 
+    @cached_property
+    def facts(self) -> Facts:
+        return differences.facts_of(self.run, self.trials, self.variant)
+
+
+@dataclass(frozen=True)
+class _Key:
+    case: str
+    variant: str
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, [self.case, self.variant]))
+
 
 def diff(store: Store, old: Run, new: Run) -> Diff:
-    before, after = _sides(old, new), _sides(new, old)
+    has_clusters = old.is_parent or new.is_parent
+    before, after = _sides(old, has_clusters=has_clusters), _sides(new, has_clusters=has_clusters)
     if len(before) == len(after) == 1:
         before = dict(zip(after, before.values(), strict=True))
     shared = [key for key in after if key in before]
-    learnt = {key: max(_night_noise(store, each[key]) for each in (before, after)) for key in shared}
-    changes = [each for key in shared for each in _changes(key, before[key], after[key], learnt[key], len(shared))]
-    found = {_name(key): [*_differences(before[key], after[key])] for key in shared}
-    noise = max([night.NIGHT_NOISE, *(variance**0.5 for variance, _ in learnt.values())])
-    source = "as their history shows" if noise > night.NIGHT_NOISE else "which is assumed"
-    notes = [f"The runs are unpaired. The intervals allow for nights that differ by {noise:.1%}, {source}."]
+    noises = {key: _night_noise(store, before[key], after[key]) for key in shared}
     return Diff(
         old=old.id,
         new=new.id,
-        changes=changes,
-        differences=[*by_whom(found)],
-        only_in_old=[_name(key) for key in before if key not in after],
-        only_in_new=[_name(key) for key in after if key not in before],
-        notes=notes if shared else ["The two runs have no case and variant in common."],
+        changes=[each for key in shared for each in _changes(key, before[key], after[key], noises[key], len(shared))],
+        differences=[*by_whom({str(key): [*_differences(before[key], after[key])] for key in shared})],
+        only_in_old=[str(key) for key in before if key not in after],
+        only_in_new=[str(key) for key in after if key not in before],
+        notes=[_about_nights([*noises.values()]) if shared else "The two runs have no case and variant in common."],
         metrics=declared_metrics(stored_plans(new).sweep.metrics),
     )
 
 
-def _sides(run: Run, other: Run) -> dict[tuple[str, str], _Side]:
-    """By the case and the variant. A cluster is part of the case only when a run has several."""
-    return {
-        (joined(cluster_label(part.cluster_name) * (run.is_parent or other.is_parent), trials.case.label), name): _Side(
-            part, trials, name
-        )
-        for part in run.parts
-        for trials in cases_of(stored_plan(part), part)
-        for name in trials.case.variants
+def _sides(run: Run, *, has_clusters: bool) -> dict[_Key, _Side]:
+    """A cluster is part of the case only when one of the runs has several."""
+    sides = {}
+    for part in run.parts:
+        cluster = cluster_label(part.cluster_name) if has_clusters else ""
+        for trials in cases_of(stored_plan(part), part):
+            for name in trials.case.variants:
+                sides[_Key(joined(cluster, trials.case.label), name)] = _Side(part, trials, name)
+    return sides
+
+
+def _night_noise(store: Store, old: _Side, new: _Side) -> KnownNoise:
+    """That of the noisier series."""
+    keys = {
+        series_id(each.trials.plan, each.trials.case, each.trials.case.variants[each.variant]) for each in (old, new)
     }
-
-
-def _name(key: tuple[str, str]) -> str:
-    return ", ".join(filter(None, key))
-
-
-def _night_noise(store: Store, side: _Side) -> tuple[float, int]:
-    key = series_id(side.trials.plan, side.trials.case, side.trials.case.variants[side.variant])
     with store.session() as session:
-        return night.shared_variance(as_nights(usable(history.points(session, Point.series_id == key)[key])))
+        points = history.points(session, Point.series_id.in_(keys))
+    return max(
+        (night_noise(as_nights(usable(points[key]), Scale())) for key in sorted(keys)), key=lambda each: each.variance
+    )
 
 
-def _changes(key: tuple[str, str], old: _Side, new: _Side, learnt: tuple[float, int], among: int) -> Iterator[Change]:
-    sides, sweep = {_OLD: old, _NEW: new}, new.trials.plan.sweep
-    rows = [
-        replace(side.trials.row(each), variant=name, block=None, position=None)
-        for name, side in sides.items()
-        for each in side.trials.last[side.variant].values()
-    ]
-    nodes = [[frozenset(row.nodes) for row in rows if row.variant == name and row.value] for name in sides]
-    params = {name: side.trials.case.variants[side.variant].params for name, side in sides.items()}
+def _about_nights(noises: list[KnownNoise]) -> str:
+    largest = max(noises, key=lambda each: each.variance)
+    why = "as is usual, since too few are on record" if largest is UNKNOWN_NIGHTS else "going by those on record"
+    return f"The runs are unpaired. The intervals allow for nights that differ by {largest.variance**0.5:.1%}, {why}."
 
-    before = old.trials.plan.sweep
+
+def _changes(key: _Key, old: _Side, new: _Side, noise: KnownNoise, among: int) -> list[Change]:
+    """One, or one for each row of a table that is judged by its rows."""
+    before, sweep = old.trials.plan.sweep, new.trials.plan.sweep
     if _meaning(before.measure) != _meaning(sweep.measure):
-        why = ["The two runs have different `measure` sections, so their figures do not mean the same."]
-        yield Change(*key, None, None, "inconclusive", 0, None, None, "", "", False, ["unequal_work"], why, {})
-        return
+        why = "The two runs have different `measure` sections, so their figures do not mean the same."
+        return [Change(key.case, key.variant, caveats=["unequal_work"], warnings=[why])]
     # A limit is no matter of two runs, and a metric is compared only if it means the same in both.
     both = {*before.metrics, *sweep.metrics}
-    unlike = {name for name in both if len({_meaning(each.metrics.get(name)) for each in (before, sweep)}) > 1}
-    rows = [
-        replace(row, metrics={name: each for name, each in row.metrics.items() if name not in unlike}) for row in rows
-    ]
+    unlike = {name for name in both if _meaning(before.metrics.get(name)) != _meaning(sweep.metrics.get(name))}
     declared = {
         name: each.model_copy(update={"max": None, "min": None})
         for name, each in sweep.metrics.items()
         if name not in unlike
     }
-    rules = rules_between(nodes[0], nodes[1], learnt, among, sweep.margin)
-    for advice in Advice(key[0], rows, params, rules, sweep.measure, declared=declared).judged:
-        values = advice.variant(_OLD), advice.variant(_NEW)
-        why = [f"In {name}, it {words}." for name, words in advice.ruled_out.items()]
-        found = advice.comparisons.get(_NEW) or ComparisonResult(
-            "", _OLD, _NEW, 0, None, None, "inconclusive", why, False
-        )
-        yield Change(
-            case=advice.case,
-            variant=key[1],
-            old=values[0].value,
-            new=values[1].value if values[0].unit == values[1].unit or not values[0].n else None,
-            metric=advice.metric.name,
-            unit=advice.metric.unit,
-            warnings=found.warnings,
-            **{name: getattr(found, name) for name in _OF_A_COMPARISON},
-        )
+
+    def as_time(name: str, side: _Side) -> Time:
+        if old.facts.reader == new.facts.reader:
+            rows = observations.as_stored(side.trials, side.variant)
+        else:
+            rows = observations.as_read_today(side.run, side.trials, side.variant)
+        rows = [
+            replace(row, metrics={each: value for each, value in row.metrics.items() if each not in unlike})
+            for row in rows
+        ]
+        return Time(name, rows, side.trials.case.variants[side.variant].params)
+
+    whole = advice_between(
+        as_time(_OLD, old),
+        as_time(_NEW, new),
+        sweep.measure,
+        new.trials.advice.rules,
+        case=key.case,
+        declared=declared,
+        noise=noise,
+        among=among,
+    )
+    return [_change(each, key.variant) for each in whole.judged]
+
+
+def _change(advice: Advice, variant: str) -> Change:
+    old, new = advice.variant(_OLD), advice.variant(_NEW)
+    change = Change(advice.case, variant, old=old.value, metric=advice.metric.name, unit=advice.metric.unit)
+    if old.unit == new.unit or not old.n:
+        change = replace(change, new=new.value)
+    if not (finding := advice.findings.get(_NEW)):
+        return replace(change, warnings=[f"In {name}, it {words}." for name, words in advice.ruled_out.items()])
+    compared = advice.comparisons[_NEW]
+    return replace(
+        change,
+        change_pct=finding.change_pct,
+        interval_pct=finding.interval_pct,
+        verdict=finding.verdict,
+        n=compared.n,
+        per_gpu=compared.per_gpu,
+        caveats=compared.caveats,
+        harms=finding.harms,
+        warnings=compared.warnings,
+        metrics=compared.metrics,
+    )
 
 
 def _meaning(measure: Measure | None) -> object:
@@ -165,24 +202,25 @@ def _meaning(measure: Measure | None) -> object:
 
 def _differences(old: _Side, new: _Side) -> Iterator[str]:
     before, after = _settings(old), _settings(new)
-    if not all(side.trials.counted(side.variant) for side in (old, new)):
-        before, after = (
-            {name: each[name] for name in each if name in before and name in after} for each in (before, after)
-        )
-    yield from differences.differing(before, after)
+    if old.facts.has_failed or new.facts.has_failed:
+        return differences.differing_where_known(before, after)
+    if sizes := old.facts.work.keys() & new.facts.work.keys():
+        before |= {name: old.facts.work[name] for name in sorted(sizes)}
+        after |= {name: new.facts.work[name] for name in sorted(sizes)}
+    return differences.differing(before, after)
 
 
-def _settings(side: _Side) -> Mapping[str, str]:
-    plan, facts = side.trials.plan, differences.facts_of(side.run, side.trials, side.variant)
+def _settings(side: _Side) -> dict[str, str]:
+    plan, facts = side.trials.plan, side.facts
     sections = {"measure": plan.sweep.measure} | {f"metrics.{name}": each for name, each in plan.sweep.metrics.items()}
     return (
         {"sweep": plan.sweep.name, "cluster": plan.cluster.name, "perfsweep": side.run.version}
         | side.trials.case.variants[side.variant].params
-        | {name: value for name, value in (facts.get("build", {}) | facts.get("around", {})).items() if value}
+        | {name: value for name, value in (facts.build | facts.around).items() if value}
         | {
             f"{place}.{name}": str(value)
             for place, each in sections.items()
             for name, value in each.model_dump(mode="json", exclude_defaults=True).items()
         }
-        | ({"nodes": facts["nodes"]} if facts else {})
+        | {"nodes": facts.nodes}
     )

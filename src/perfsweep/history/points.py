@@ -1,143 +1,194 @@
 """Adds an ended run to the history."""
 
-import math
-from dataclasses import asdict
-from typing import Any
+from collections import defaultdict
+from dataclasses import asdict, dataclass, replace
 
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
-from perfsweep.history import differences, suspects
+from perfsweep.history import differences, expectations, observations, suspects
+from perfsweep.history.differences import Facts
 from perfsweep.history.regressions import SeriesNight
-from perfsweep.history.suspects import Check
+from perfsweep.history.suspects import Check, VariantCheck
 from perfsweep.judge.case import CaseTrials, cases_of
-from perfsweep.judge.model import Flip, SeriesResult
+from perfsweep.judge.news import News
+from perfsweep.judge.series import Flip, SeriesResult
 from perfsweep.measure.observation import Metric
 from perfsweep.outcomes import Purpose
 from perfsweep.plan.plan import Plan
-from perfsweep.plan.series import declared_params, metric_series_id, series_id
+from perfsweep.plan.series import declared_params, metric_series_id, row_series_id, series_id
 from perfsweep.stats import noise
-from perfsweep.stats.night import Finding
+from perfsweep.stats.night import Standing
 from perfsweep.store import history
 from perfsweep.store.database import Store
 from perfsweep.store.tables import Point, Regression, Run, Series
+from perfsweep.sweep.workload import WORKING_TREE
+
+#: A row of a table is in a run's results only with one of these statuses, or while it has an open regression.
+_NEWS = ("unconfirmed", "regression", "improvement", "fixed")
 
 
-def record(store: Store, plan: Plan, run: Run) -> dict[str, Any]:
-    """Returns the run's news. A run that ends again, after a resume, replaces what it added before."""
-    series, flips = [], []
+def record(store: Store, plan: Plan, run: Run) -> News:
+    """A run that ends again, after a resume, replaces what it added before."""
     with store.alone() as session:
-        accepted = {
-            each.series_id: each.accepted_at
-            for each in session.execute(select(Point.series_id, Point.accepted_at).filter_by(run_id=run.id))
-        }
+        night = _Recorder(session, plan, run)
+        for first, again in zip(cases_of(plan, run), cases_of(plan, run, Purpose.CONFIRMING), strict=True):
+            for name, check in suspects.check(run, first, again).items():
+                night.add(_Variant(first, again, name, differences.facts_of(run, first, name)), check)
+    expectations.forget(run)
+    return News(night.series, night.flips)
+
+
+@dataclass(frozen=True)
+class _Variant:
+    trials: CaseTrials
+    reruns: CaseTrials
+    name: str
+    facts: Facts
+
+    @property
+    def metric(self) -> Metric:
+        """That of a trial with a value: it may depend on the log's format."""
+        rows = (row for each in (self.trials, self.reruns) for row in observations.as_stored(each, self.name))
+        return next((row.metric for row in rows if row.value), self.trials.advice.metric)
+
+
+class _Recorder:
+    def __init__(self, session: Session, plan: Plan, run: Run) -> None:
+        self._session, self._plan, self._run = session, plan, run
+        self.series: list[SeriesResult] = []
+        self.flips: list[Flip] = []
+        before = session.execute(select(Point.series_id, Point.accepted_at).filter_by(run_id=run.id))
+        self._accepted = {each.series_id: each.accepted_at for each in before}
         session.execute(delete(Point).filter_by(run_id=run.id))
         session.execute(delete(Regression).filter_by(run_id=run.id, closed_as=None))
         session.execute(update(Regression).filter_by(closed_by=run.id).values(closed_as=None, closed_by=None))
-        earlier = history.earlier(session, plan) if run.recorded else {}
-        still_open = history.open_regressions(session)
+        self._earlier = history.earlier(session, plan) if run.recorded else {}
+        self._open: dict[str, list[Regression]] = defaultdict(list)
+        for each in history.open_regressions(session):
+            self._open[each.series_id].append(each)
 
-        def settle(point: Point, check: Check, told: SeriesResult, is_rate: bool) -> tuple[SeriesResult, SeriesNight]:
-            tonight = SeriesNight(session, point, check, earlier.get(point.series_id, []), is_rate)
-            return tonight.settle(told, [each for each in still_open if each.series_id == point.series_id]), tonight
+    def add(self, variant: _Variant, check: VariantCheck) -> None:
+        plan, case, metric = self._plan, variant.trials.case, variant.metric
+        key = series_id(plan, case, case.variants[variant.name])
+        point = self._add_point(variant, Series(id=key), metric, check.measure)
+        self._add_comparison(point, variant, check)
+        if not self._run.recorded:
+            return
+        tonight = self._night(variant, point, metric, check.measure)
+        self.series.append(tonight.settle(self._blank(variant, key, check.measure)))
+        if check.flip in (Standing.SUSPECT, Standing.STEP):
+            found = variant.trials.advice.findings[variant.name]
+            is_confirmed, cause = check.flip == Standing.STEP, tonight.cause_of_flip(found.verdict)
+            self.flips.append(
+                Flip(
+                    key,
+                    case.label,
+                    found.against,
+                    variant.name,
+                    found.verdict,
+                    found.change_pct or 0,
+                    is_confirmed,
+                    cause,
+                )
+            )
+        for name, own in check.metrics.items():
+            self._add_metric(variant, name, own)
+        for label, own in check.rows.items():
+            self._add_row(variant, point, metric, label, own)
 
-        for first, again in zip(cases_of(plan, run), cases_of(plan, run, Purpose.CONFIRMING), strict=True):
-            for name, check in suspects.check(run, first, again).items():
-                point = _add_point(session, run, first, name, check)
-                point.accepted_at = accepted.get(point.series_id)
-                if not run.recorded:
-                    continue
-                told = SeriesResult(point.series_id, first.case.label, name, "gap", check.nights)
-                told, tonight = settle(point, check, told, first.advice.variant(name).higher_is_better)
-                series.append(told)
-                if check.flip in (Finding.SUSPECT, Finding.STEP):
-                    now = first.advice.contest.comparisons[name]
-                    where = point.series_id, first.case.label, first.feasible[0], name
-                    flips.append(
-                        Flip(
-                            *where,
-                            now.verdict,
-                            now.change_pct or 0,
-                            check.flip == Finding.STEP,
-                            tonight.cause_of_flip(now.verdict),
-                        )
-                    )
-            for (name, metric), check in suspects.check_metrics(run, first, again).items() if run.recorded else ():
-                point = _add_point_of_metric(session, run, first, name, metric, check)
-                point.accepted_at = accepted.get(point.series_id)
-                told = SeriesResult(point.series_id, first.case.label, name, "gap", check.nights, metric=metric)
-                series.append(settle(point, check, told, plan.sweep.metrics[metric].higher_is_better)[0])
-    return {"series": [*map(asdict, series)], "flips": [*map(asdict, flips)]}
+    def _add_metric(self, variant: _Variant, name: str, check: Check) -> None:
+        case, declared = variant.trials.case, self._plan.sweep.metrics[name]
+        key = metric_series_id(self._plan, case, case.variants[variant.name], name)
+        metric = Metric(name, declared.unit_name, declared.higher_is_better)
+        point = self._add_point(variant, Series(id=key, is_side_metric=True), metric, check)
+        blank = replace(self._blank(variant, key, check), metric=name)
+        self.series.append(self._night(variant, point, metric, check).settle(blank))
 
+    def _add_row(self, variant: _Variant, whole: Point, metric: Metric, label: str, check: Check) -> None:
+        key = row_series_id(whole.series_id, label)
+        point = self._add_point(variant, Series(id=key, row_of=whole.series_id, row=label), metric, check)
+        told = self._night(variant, point, metric, check).settle(replace(self._blank(variant, key, check), row=label))
+        if whole.starts_level and check.judgement:
+            # Or a row that is noisier than the whole would announce the same change some nights later.
+            point.starts_level = True
+        if told.status in _NEWS or told.still_open or told.accepted:
+            self.series.append(told)
 
-def _add_point(session: Session, run: Run, trials: CaseTrials, name: str, check: Check) -> Point:
-    measured, judged = trials.advice.variant(name), check.judgement
-    key = series_id(trials.plan, trials.case, trials.case.variants[name])
-    point = _add(
-        session,
-        run,
-        trials,
-        name,
-        check,
-        Series(id=key),
-        Metric(measured.metric, measured.unit, measured.higher_is_better),
-    )
-    compared = trials.advice.comparisons.get(name) if judged else None
-    if compared and compared.interval_pct and check.flip in (None, Finding.STEP):
-        point.verdict = compared.verdict
-    if judged and len(trials.feasible) > 1 and (found := noise.of_contest(trials.advice.contest)):
-        point.noise_pct, point.noise_freedom = found.trial_pct, found.freedom
-    if (judged or name in trials.infeasible) and not run.cancelled_at:
-        point.gpu_hours = sum(
-            (block.job.gpu_hours or 0) / len(block.job.trials)
-            for block in trials.blocks
-            for each in block.trials
-            if each.variant == name
+    def _blank(self, variant: _Variant, key: str, check: Check) -> SeriesResult:
+        return SeriesResult(
+            key, variant.trials.case.label, variant.name, "gap", check.past.nights, self._plan.cluster.name
         )
-    return point
 
-
-def _add_point_of_metric(session: Session, run: Run, trials: CaseTrials, name: str, metric: str, check: Check) -> Point:
-    key, declared = (
-        metric_series_id(trials.plan, trials.case, trials.case.variants[name], metric),
-        trials.plan.sweep.metrics[metric],
-    )
-    series = Series(id=key, is_side_metric=True)
-    return _add(
-        session, run, trials, name, check, series, Metric(metric, declared.unit_name, declared.higher_is_better)
-    )
-
-
-def _add(
-    session: Session, run: Run, trials: CaseTrials, name: str, check: Check, series: Series, metric: Metric
-) -> Point:
-    plan, case, judged = trials.plan, trials.case, check.judgement
-    # A night without a value must not overwrite the series' metric, which may depend on the log's format.
-    if judged or not session.get(Series, series.id):
-        series.cluster, series.sweep, series.case_label, series.variant = (
-            plan.cluster.name,
-            plan.sweep.name,
-            case.label,
-            name,
+    def _night(self, variant: _Variant, point: Point, metric: Metric, check: Check) -> SeriesNight:
+        return SeriesNight(
+            self._session,
+            point,
+            check,
+            self._earlier.get(point.series_id, []),
+            self._open[point.series_id],
+            higher_is_better=metric.higher_is_better,
+            bisect=self._options_of_bisect(variant),
         )
-        series.params, series.margin_pct = declared_params(plan, case, case.variants[name]), plan.sweep.margin
-        series.metric, series.unit, series.higher_is_better = metric.name, metric.unit, metric.higher_is_better
-        session.merge(series)
-        session.flush()
-    point = Point(
-        series_id=series.id,
-        run_id=run.id,
-        at=run.created_at,
-        recorded=bool(run.recorded),
-        metric=metric.name,
-        value=judged and math.exp(judged.night.value),
-        variance=judged and judged.night.variance,
-        starts_level=bool(judged and judged.night.starts_level),
-        finding=judged and judged.finding,
-        baseline=trials.baseline,
-        flipped=check.flip == Finding.STEP,
-        trials=len(trials.last[name]),
-        facts=differences.facts_of(run, trials, name),
-    )
-    session.add(point)
-    return point
+
+    def _options_of_bisect(self, variant: _Variant) -> dict[str, str] | None:
+        """Those that choose it. None where its commits are not in a repository."""
+        case, workload = variant.trials.case, self._plan.sweep.workload
+        ref = case.variants[variant.name].params.get("ref", WORKING_TREE)
+        if not workload.repo or (workload.has_local_repo and ref == WORKING_TREE):
+            return None
+        options = {}
+        if self._run.parent_id:
+            options["cluster"] = self._plan.cluster.name
+        if case.label:
+            options["case"] = case.label
+        if len(case.variants) > 1:
+            options["variant"] = variant.name
+        return options
+
+    def _add_point(self, variant: _Variant, series: Series, metric: Metric, check: Check) -> Point:
+        plan, case, judged = self._plan, variant.trials.case, check.judgement
+        # A night without a value must not overwrite the series' metric, which may depend on the log's format.
+        if judged or not self._session.get(Series, series.id):
+            series.cluster, series.sweep, series.margin_pct = plan.cluster.name, plan.sweep.name, plan.sweep.margin
+            series.case_label, series.variant = case.label, variant.name
+            series.params = declared_params(plan, case, case.variants[variant.name])
+            series.metric, series.unit, series.higher_is_better = metric.name, metric.unit, metric.higher_is_better
+            self._session.merge(series)
+            self._session.flush()
+        accepted_at = self._accepted.get(series.id)
+        point = Point(
+            series_id=series.id,
+            run_id=self._run.id,
+            at=self._run.created_at,
+            recorded=bool(self._run.recorded),
+            metric=metric.name,
+            value=check.value,
+            factor=check.factor,
+            variance=judged.night.variance if judged else None,
+            starts_level=bool(judged and judged.night.starts_level),
+            finding=check.standing,
+            stalls=check.stalls,
+            is_faulty=bool(check.faults.seen) and not accepted_at,
+            baseline=variant.trials.baseline,
+            flipped=False,
+            trials=len(variant.trials.last[variant.name]),
+            accepted_at=accepted_at,
+            facts=asdict(variant.facts),
+        )
+        self._session.add(point)
+        return point
+
+    def _add_comparison(self, point: Point, variant: _Variant, check: VariantCheck) -> None:
+        """What later runs learn of its verdict, its noise and its cost."""
+        trials, name, has_value = variant.trials, variant.name, bool(variant.trials.counted(variant.name))
+        point.flipped = check.flip == Standing.STEP
+        found = trials.advice.findings.get(name) if has_value else None
+        if found and found.interval_pct and check.flip in (None, Standing.STEP):
+            point.verdict = found.verdict
+        has_rivals = has_value and name in trials.feasible and len(trials.feasible) > 1
+        if has_rivals and (own := noise.of_contest(trials.advice.contest)):
+            point.noise_pct, point.noise_freedom = own.trial_pct, own.freedom
+        if (has_value or name in trials.infeasible) and not self._run.cancelled_at:
+            jobs = (block.job for block in trials.blocks for each in block.trials if each.variant == name)
+            point.gpu_hours = sum((job.gpu_hours or 0) / len(job.trials) for job in jobs)

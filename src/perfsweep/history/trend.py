@@ -10,13 +10,16 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from perfsweep.history.past import PastRegression, cause_between, past
-from perfsweep.judge.model import Cause
+from perfsweep.judge.series import Cause
 from perfsweep.measure.csv_files.series import Measured
 from perfsweep.measure.observation import metric_in_words
 from perfsweep.stats import changes
 from perfsweep.store import history
 from perfsweep.store.database import Store
 from perfsweep.store.tables import Point, Regression, Series
+
+#: The rows of a table would crowd out all else, so only those are shown that have regressed.
+IS_SHOWN = Series.row.is_(None) | Series.id.in_(select(Regression.series_id))
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,6 @@ class Line:
     unit: str = ""
     higher_is_better: bool | None = None
     is_side_metric: bool = False
-    #: The size of its open regression.
-    open_pct: float | None = None
     regressions: Sequence[PastRegression] = ()
     shifts: list[Shift] = field(init=False)
 
@@ -65,6 +66,11 @@ class Line:
             at = places[each.index]
             where = self.dates[at] or None, self.run_ids[at] if self.run_ids else None, self.id
             self.shifts.append(Shift(self.name, at, each.change_pct, each.before, each.after, *where))
+
+    @property
+    def still_open(self) -> PastRegression | None:
+        """The oldest of its open regressions."""
+        return next((each for each in self.regressions if each.state == "open"), None)
 
     def tone(self, shift: Shift) -> str:
         if self.higher_is_better is None:
@@ -82,8 +88,11 @@ def of_store(
     store: Store, sweeps: Sequence[str] = (), cluster: str = "", smallest_pct: float | None = None
 ) -> list[Line]:
     """Those with an open regression come first. Without `smallest_pct`, each sweep's margin is the smallest change."""
-    wanted: list[ColumnElement[bool]] = [Series.sweep.in_(sweeps)] if sweeps else []
-    wanted += [Series.cluster == cluster] if cluster else []
+    wanted: list[ColumnElement[bool]] = [IS_SHOWN]
+    if sweeps:
+        wanted.append(Series.sweep.in_(sweeps))
+    if cluster:
+        wanted.append(Series.cluster == cluster)
     with store.session() as session:
         points = history.points(session, Point.recorded.is_(True), *wanted)
         order = Series.cluster, Series.sweep, Series.case_label, Series.variant
@@ -93,7 +102,7 @@ def of_store(
             regressions[regression.series_id].append(regression)
         dates = {at: f"{at.astimezone():%Y-%m-%d}" for at in {each.at for own in points.values() for each in own}}
         lines = [_line(session, each, points[each.id], regressions[each.id], dates, smallest_pct) for each in every]
-    return sorted(lines, key=lambda line: line.open_pct is None)
+    return sorted(lines, key=lambda line: not line.still_open)
 
 
 def _line(
@@ -104,7 +113,10 @@ def _line(
     dates: Mapping[datetime, str],
     smallest_pct: float | None,
 ) -> Line:
-    times, run_ids, values = zip(*((point.at, point.run_id, point.value) for point in nights), strict=True)
+    times, run_ids = [each.at for each in nights], [each.run_id for each in nights]
+    # As the latest night would have measured them.
+    factor = next((each.factor for each in reversed(nights) if each.value is not None), 1)
+    values = [None if each.value is None else each.value / factor for each in nights]
     pauses = [later - before for before, later in pairwise(times)]
     usual = max(sorted(pauses)[len(pauses) // 2] if pauses else timedelta(), timedelta(days=1))
     confirmed = [past(session, each, nights) for each in regressions]
@@ -121,16 +133,20 @@ def _line(
         unit=series.unit,
         higher_is_better=series.higher_is_better,
         is_side_metric=series.is_side_metric,
-        open_pct=next((each.change_pct for each in confirmed if each.state == "open"), None),
         regressions=confirmed,
     )
     for at, shift in enumerate(line.shifts):
-        before = next(each for each in reversed(nights[: shift.index]) if each.value)
+        before = next(each for each in reversed(nights[: shift.index]) if each.value is not None)
         line.shifts[at] = replace(shift, cause=cause_between(session, before, nights[shift.index]))
     return line
 
 
 def name_of(series: Series) -> str:
-    variant, metric = series.variant * (series.variant != "default"), series.metric * series.is_side_metric
-    own = ", ".join(filter(None, [series.case_label, variant, metric]))
-    return f"{series.sweep} on {series.cluster}{f': {own}' if own else ''}"
+    metric = series.metric if series.is_side_metric else None
+    own = own_name(series.case_label, series.variant, metric, series.row)
+    return f"{series.sweep} on {series.cluster}: {own}" if own else f"{series.sweep} on {series.cluster}"
+
+
+def own_name(case: str, variant: str, metric: str | None, row: str | None) -> str:
+    """What tells a series from the others of its sweep. Empty for the only one."""
+    return ", ".join(filter(None, [case, None if variant == "default" else variant, row, metric]))

@@ -6,6 +6,7 @@ from typing import Literal
 
 from perfsweep.errors import Exit
 from perfsweep.hints import Hint
+from perfsweep.judge.series import Flip, SeriesResult
 from perfsweep.measure.observation import Metric
 from perfsweep.measure.traces.model import Explanation
 from perfsweep.outcomes import Status
@@ -383,67 +384,6 @@ class NoiseResult:
     first_slot_pct: float | None
     smallest_effect_pct: float
     freedom: int = 0
-
-
-@dataclass(frozen=True)
-class Cause:
-    """The two nights between which a series moved, and what differs between them."""
-
-    last_good_run: str
-    last_good_at: str
-    first_bad_run: str
-    first_bad_at: str
-    #: A phrase each.
-    differences: list[str]
-    #: Whether the commit, the image or an output of `prepare` is among them.
-    new_build: bool
-    #: What perfsweep itself does otherwise since it was upgraded between the two nights. A phrase each.
-    upgrade: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class SeriesResult:
-    """How a recorded run stands against the earlier nights of one series."""
-
-    series: str
-    case: str
-    variant: str
-    #: `open` is a regression that an earlier night announced. `cleared` was a suspect until it was run again.
-    #: `upgraded` has moved on the night when perfsweep began to run or read it otherwise.
-    status: Literal[
-        "gap", "new", "steady", "cleared", "unconfirmed", "regression", "improvement", "open", "fixed", "upgraded"
-    ]
-    #: The earlier nights that had a value.
-    nights: int
-    value: float | None = None
-    level: float | None = None
-    change_pct: float | None = None
-    #: Whether it moved over several nights.
-    creep: bool = False
-    cause: Cause | None = None
-    #: Whether the commit, image and outputs of `prepare` are the night before's. None when there are none.
-    same_build: bool | None = None
-    #: Against the level before the oldest regression of an earlier night that is still open, whatever tonight's status.
-    open_pct: float | None = None
-    open_cause: Cause | None = None
-    #: Whether someone has accepted a change of it since the night before.
-    accepted: bool = False
-    #: Which of the sweep's `metrics` it follows. None for the measure.
-    metric: str | None = None
-
-
-@dataclass(frozen=True)
-class Flip:
-    """A variant that used to be faster than its baseline and is now slower, or the reverse."""
-
-    series: str
-    case: str
-    baseline: str
-    variant: str
-    verdict: str
-    change_pct: float
-    confirmed: bool
-    cause: Cause | None = None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
 
-from perfsweep.judge.model import Flip, SeriesResult
+from perfsweep.judge.series import Flip, SeriesResult
 from perfsweep.store.tables import Run
 
 #: How many jobs a run has, whether it is recorded, and whether it is cancelled.

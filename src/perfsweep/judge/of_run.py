@@ -32,8 +32,8 @@ from perfsweep.judge.profiles import artifacts_of, at_home, profile_result
 from perfsweep.judge.references import references
 from perfsweep.judge.scaling import scaling
 from perfsweep.judge.search import search_result
+from perfsweep.judge.series import SeriesResult
 from perfsweep.judge.side_metrics import declared_metrics
-from perfsweep.measure.logs.facts import figures, mean_and_steps
 from perfsweep.measure.observation import own_failure
 from perfsweep.outcomes import DROPPED, OUT_OF_MEMORY, Failure, Purpose, Status
 from perfsweep.plan import grid
@@ -89,7 +89,7 @@ def _of_one(run: Run) -> Results:
         run_id=run.id,
         name=run.name,
         cluster=run.cluster_name,
-        state=_state(run, cases, trials),
+        state=_state(run, cases, trials, news.series),
         started_at=run.created_at.isoformat(timespec="seconds"),
         metric=metric.name,
         unit=metric.unit,
@@ -176,7 +176,7 @@ def _job(job: Job, job_id: str) -> JobResult:
     return JobResult(*where, *cost, str(job), not any(trial.failure for trial in job.trials), submitted, started, ended)
 
 
-def _state(run: Run, cases: list[CaseTrials], trials: list[TrialResult]) -> State:
+def _state(run: Run, cases: list[CaseTrials], trials: list[TrialResult], series: list[SeriesResult]) -> State:
     if run.cancelled_at:
         return "cancelled"
     if not run.finished_at:
@@ -193,7 +193,8 @@ def _state(run: Run, cases: list[CaseTrials], trials: list[TrialResult]) -> Stat
         failed = [trial for trial in failed if is_broken or not own_failure(trial.failure)]
     else:
         failed = [trial for trial in failed if not trial.infeasible]
-    if failed:
+    # What ran on earlier nights has failed, whatever `infeasible` says.
+    if failed or any(each.failure for each in series):
         return "failed"
     if any(trial.status == Status.CANCELLED for trial in trials):
         return "cancelled"
@@ -257,7 +258,7 @@ def _attempted(run: Run, case: CaseTrials, trial: Trial) -> TrialResult:
     cancelled = run.cancelled_at and not block.is_collected
     if job.withdrawn and block.reopened and not (job.refused or run.finished_at or run.cancelled_at):
         return TrialResult(block.case_label, trial.variant, block.number, confirms=confirms, purpose=purpose)
-    mean, steps = mean_and_steps(trial.facts, case.plan.sweep.measure) if trial.value else (None, None)
+    mean, steps = (trial.facts.get("mean"), trial.facts.get("steps")) if trial.value else (None, None)
     log = home.run_folder(run.id) / "jobs" / trial.path / "log"
     is_there = job.slurm_id and not (run.imported_from or run.cleaned_at)
     return TrialResult(
@@ -284,7 +285,7 @@ def _attempted(run: Run, case: CaseTrials, trial: Trial) -> TrialResult:
         artifacts_left=artifacts_of(trial).on_the_cluster if is_there else [],
         mean=mean,
         steps=steps,
-        metrics=figures(trial.facts, case.case.variants[trial.variant].gpus),
+        metrics=trial.facts.get("metrics", {}),
         **{name: trial.facts[name] for name in _FACTS if name in trial.facts},
     )
 

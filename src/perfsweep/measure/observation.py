@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from perfsweep.measure.logs.facts import figures, mean_and_steps
 from perfsweep.measure.started import Started
 from perfsweep.outcomes import INFRASTRUCTURE, Failure
 from perfsweep.sweep.built_in import in_words
@@ -78,8 +77,8 @@ class Observation:
     def with_facts(self, facts: Mapping[str, Any], measure: Measure, gpus: int = 0) -> "Observation":
         """`facts` are those of its log. `gpus` is 0 when only the log knows them."""
         sizes = {name: facts.get("metrics", {}).get(name) for name in (BATCH, LENGTH)} | {GPUS: gpus or facts.get(GPUS)}
-        mean, steps = mean_and_steps(facts, measure) if self.value else (None, None)
         first, last = facts.get("window") or (0, -1)
+        mean, steps = (facts.get("mean"), facts.get("steps")) if self.value else (None, None)
         return replace(
             self,
             course=[value for step, value in facts.get("curve", ()) if first <= step <= last and value > 0],
@@ -95,7 +94,7 @@ class Observation:
             sizes={name: size for name, size in sizes.items() if size},
             log_format=facts.get("format"),
             losses=facts.get("losses", ()),
-            metrics={name: value for name, value in figures(facts, gpus).items() if value is not None},
+            metrics={name: value for name, value in facts.get("metrics", {}).items() if value is not None},
             table=facts.get("rows", {}),
             hot_gpus=facts.get("hot_gpus", ()),
         )

@@ -42,6 +42,11 @@ def _source(measure: Measure) -> dict[str, object]:
     return {key: value for key, value in source.items() if (key, value) != ("statistic", "median")}
 
 
+def row_series_id(whole: str, label: str) -> str:
+    """Of one row of a benchmark's table. `whole` is the id of its variant's series."""
+    return hashlib.sha256(json.dumps([whole, label]).encode()).hexdigest()[:12]
+
+
 def series_ids(plan: Plan) -> dict[tuple[str, str], str]:
     """By the case's label and the variant's name."""
     return {

@@ -18,7 +18,7 @@ from perfsweep.wording import listed, quantity
 
 
 def headline(found: Diff) -> str:
-    verdicts = Counter(each.verdict + " with a caveat" * bool(each.caveats) for each in found.changes)
+    verdicts = Counter(f"{each.verdict} with a caveat" if each.caveats else each.verdict for each in found.changes)
     told = ", ".join(f"{number} {verdict}" for verdict, number in verdicts.most_common())
     return f"In the new run: {told}." if told else "Nothing can be compared."
 
@@ -40,10 +40,13 @@ def remarks(found: Diff) -> list[str]:
 
 
 def render(found: Diff) -> RenderableType:
+    differences = [Text(f"  {each}") for each in found.differences]
+    if differences:
+        differences.insert(0, Text("What differs", "bold"))
     return spaced(
         [Text(f"{found.new} against {found.old}"), Text(headline(found), "bold")],
         *(part for sheet in sheets(found) for part in draw(sheet)),
-        [Text("What differs", "bold"), *(Text(f"  {each}") for each in found.differences)] * bool(found.differences),
+        differences,
         [Text(each, "dim") for each in remarks(found)],
     )
 

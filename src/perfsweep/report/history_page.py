@@ -58,7 +58,7 @@ def render(lines: Sequence[Line], links: Mapping[str, str], template: str = "his
 def as_markdown(lines: Sequence[Line]) -> str:
     """The series that regressed or changed last are drawn."""
     drawn = sorted(
-        lines, key=lambda line: (line.open_pct is not None, [each.date for each in line.shifts[-1:]]), reverse=True
+        lines, key=lambda line: (bool(line.still_open), [each.date for each in line.shifts[-1:]]), reverse=True
     )
     parts = [f"**{markdown.escape(trend.summary(lines))}**"]
     for line, each in trend.regressions(lines):

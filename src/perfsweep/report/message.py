@@ -38,7 +38,9 @@ def compose(
         if each.name not in errors or any(variant.n for variant in each.variants):
             lines += _lines(each, told[each.run_id], site)
     lines.append(f"{sum(each.gpu_hours for each in runs):,.1f} GPU-hours.")
-    return subject, "\n".join([*lines, *[f"History: {site.history()}"] * bool(site.address)])
+    if site.address:
+        lines.append(f"History: {site.history()}")
+    return subject, "\n".join(lines)
 
 
 def findings(runs: Sequence[Results]) -> list[str]:
@@ -57,14 +59,21 @@ def about_failure(trials: Sequence[TrialResult]) -> str:
 def _lines(results: Results, items: Sequence[news.Item], site: SiteLinks) -> Iterator[str]:
     state = "" if results.state == "done" else f" ({results.state})"
     fresh, choices = [item for item in items if item.kind != "open"], phrases.opening(results, _MOST_CASES)
-    yield f"{results.name} on {results.cluster}{state}:" + (" " if len(choices) == 1 else "\n  ") + "\n  ".join(choices)
+    if len(choices) == 1:
+        yield f"{results.name} on {results.cluster}{state}: {choices[0]}"
+    else:
+        yield f"{results.name} on {results.cluster}{state}:"
+        yield from (f"  {line}" for line in choices)
     for each in results.runs:
-        yield from ((f"  {each.cluster}: {line}" for line in _excerpt(each.error)[:3]) if each.error else ())
-    for place, item in enumerate(fresh[:_MOST_ITEMS]):
+        if each.error:
+            yield from (f"  {each.cluster}: {line}" for line in _excerpt(each.error)[:3])
+    for item in fresh[:_MOST_ITEMS]:
         yield f"  {item.headline}"
-        yield from (f"    {_brief(line)}" for line in item.details[: 2 + (item.kind == "upgraded")] if not place)
+        # The others mostly have the same cause.
+        if item is fresh[0]:
+            yield from (f"    {_brief(line)}" for line in item.evidence)
         yield from (f"    {_brief(line)}" for line in item.profile)
-    if fresh[_MOST_ITEMS:]:
+    if len(fresh) > _MOST_ITEMS:
         yield f"  And {len(fresh) - _MOST_ITEMS} more in the report."
     if still := [item.brief for item in items if item.kind == "open"]:
         yield f"  Still open: {listed(still, _MOST_CASES)}."
@@ -74,7 +83,7 @@ def _lines(results: Results, items: Sequence[news.Item], site: SiteLinks) -> Ite
         yield f"  Below the reference: {listed(names)}."
     failures = [trials for trials in failed_alike(results) if not (trials[0].infeasible or trials[0].retried)]
     yield from (f"  Failed: {about_failure(trials)}" for trials in failures[:3])
-    if failures[3:]:
+    if len(failures) > 3:
         yield f"  And {count(len(failures) - 3, 'more failure')} in the report."
     if skipped := [trial.detail for trial in results.trials if trial.status == "skipped" and trial.detail]:
         yield f"  {count(len(skipped), 'trial')} not run. {_brief(skipped[0])}"

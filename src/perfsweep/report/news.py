@@ -1,14 +1,19 @@
 """What a recorded run says of the history, in plain text."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 
-from perfsweep.judge.model import Cause, Results, SeriesResult
+from perfsweep.history.trend import own_name
+from perfsweep.judge.caveats import CAVEATS, MEAN_DISAGREES
+from perfsweep.judge.model import Results
+from perfsweep.judge.series import Cause, Departure, Flip, SeriesResult
+from perfsweep.measure.observation import Metric
 from perfsweep.report.phrases import about_profile
 from perfsweep.stats.night import FEWEST_NIGHTS
-from perfsweep.wording import count, percent
+from perfsweep.wording import count, listed, percent
 
 _HEADINGS = {
     "regression": ("Regression", "slower"),
@@ -16,7 +21,6 @@ _HEADINGS = {
     "unconfirmed": ("Unconfirmed", "warning"),
     "fixed": ("Fixed", "faster"),
     "improvement": ("Improvement", "faster"),
-    "upgraded": ("Moved by the upgrade", "warning"),
 }
 _MOST_ITEMS = 12
 
@@ -27,13 +31,19 @@ class Item:
     kind: str
     tone: str
     headline: str
-    details: list[str] = field(default_factory=list)
+    #: What was seen and what changed, and then what a person can do.
+    evidence: list[str] = field(default_factory=list)
+    next_steps: list[str] = field(default_factory=list)
     #: The ids of the runs that it speaks of, by what each is.
     runs: dict[str, str] = field(default_factory=dict)
     #: Its series and its change, in a few words.
     brief: str = ""
     #: What its profile found, and the profile's first warning. The report has it whole.
     profile: list[str] = field(default_factory=list)
+
+    @property
+    def details(self) -> list[str]:
+        return [*self.evidence, *self.next_steps]
 
 
 def items(results: Results) -> list[Item]:
@@ -43,56 +53,42 @@ def items(results: Results) -> list[Item]:
 
 def of_sweep(results: Results, zone: tzinfo | None = None) -> list[Item]:
     """Times are in `zone`, or else in this machine's."""
-    moved = sorted(results.series, key=lambda each: -abs(each.change_pct or 0))
+    moved = sorted(results.series, key=_how_pressing, reverse=True)
     told = [
-        _about_series(results, each, zone) for status in _HEADINGS for each in moved if each.status == status != "open"
-    ]
-    told += [
-        _about_series(
-            results, replace(each, status="open", change_pct=each.open_pct, cause=each.open_cause, creep=False), zone
-        )
+        _about_series(results, each, each, status, zone)
+        for status in ("regression", "unconfirmed", "fixed", "improvement")
         for each in moved
-        if each.open_pct is not None
+        if each.status == status
     ]
-    flips = [
-        Item(
-            "flip" if each.confirmed else "unconfirmed",
-            "slower" if each.confirmed else "warning",
-            f"{'Flipped' if each.confirmed else 'Unconfirmed'}: {f'{each.case}, ' if each.case else ''}{each.variant} "
-            f"used to be {'slower' if each.verdict == 'faster' else 'faster'} than {each.baseline}, "
-            f"and is now {percent(abs(each.change_pct))}% {each.verdict}.",
-            _about_cause(each.cause, zone) if each.cause else [],
-            _runs(each.cause),
-        )
-        for each in results.flips
-    ]
-    accepted = [
+    told += [_about_series(results, each, each.still_open, "open", zone) for each in moved if each.still_open]
+    told += [_about_flip(each, zone) for each in results.flips]
+    told += [
         Item("accepted", "baseline", f"Accepted as the new level: {_name(results, each)}.")
         for each in results.series
         if each.accepted
     ]
-    return sorted([*told, *flips, *accepted], key=lambda each: each.kind not in ("regression", "flip"))
+    return sorted(told, key=lambda each: each.kind not in ("regression", "flip"))
 
 
 def about_clusters(runs: Sequence[Results]) -> Iterator[Item]:
-    judged: dict[str, list[tuple[Results, SeriesResult]]] = defaultdict(list)
+    """Where every series of a cluster has moved the same way."""
+    judged: dict[str, list[tuple[SeriesResult, Metric]]] = defaultdict(list)
     for results in runs:
-        clusters = {each.label: each.cluster for each in results.runs}
         for each in results.series:
-            if each.value and each.level and not each.metric:
-                judged[clusters.get(each.case.partition(",")[0], results.cluster)].append((results, each))
-    for cluster, pairs in judged.items():
-        moved = [pair for pair in pairs if pair[1].status in ("regression", "improvement", "unconfirmed")]
-        if len(pairs) < 2 or moved != pairs or len({_direction(*pair) for pair in pairs}) > 1:
+            if each.value and each.level and each.is_of_the_measure:
+                judged[each.cluster].append((each, results.metric_of_series(each)))
+    for cluster, own in judged.items():
+        ways = {"faster" if _is_better(each, metric) else "slower" for each, metric in own}
+        if len(own) < 2 or len(ways) > 1 or not all(_has_only_moved(each) for each, _ in own):
             continue
-        causes = [each.cause for _, each in pairs if each.cause]
-        built = all(each.new_build for each in causes) and set.intersection(
-            *({*each.differences[:1]} for each in causes)
-        )
-        why = "They share a new build, so it is that or the cluster." if built else "It looks like the cluster."
-        yield Item(
-            "cluster", "warning", f"All {len(pairs)} series on {cluster} got {_direction(*pairs[0])} together. {why}"
-        )
+        causes = [each.cause for each, _ in own if each.cause]
+        if causes and all(each.upgrade for each in causes):
+            why = "perfsweep was upgraded in between, so look at what changed before you blame the cluster."
+        elif all(each.new_build for each in causes) and len({each.differences[0] for each in causes}) == 1:
+            why = "They share a new build, so it is that or the cluster."
+        else:
+            why = "It looks like the cluster."
+        yield Item("cluster", "warning", f"All {len(own)} series on {cluster} got {ways.pop()} together. {why}")
 
 
 def background(results: Results) -> list[str]:
@@ -109,26 +105,26 @@ def background(results: Results) -> list[str]:
     return lines
 
 
-def _about_series(results: Results, each: SeriesResult, zone: tzinfo | None) -> Item:
-    (heading, tone), name = _HEADINGS[each.status], _name(results, each)
-    change = f"{percent(abs(each.change_pct or 0))}% {_direction(results, each)}"
-    cause = None if each.status == "fixed" else each.cause
-    details = _about_cause(cause, zone) if cause else []
-    if each.status == "fixed":
-        words = "is back at its old level"
-    elif each.status == "unconfirmed":
-        words = f"seems {change}, and could not be run again"
-    elif each.status == "upgraded":
-        words = f"measures {change} since perfsweep was upgraded. That is its new level"
-    else:
-        how = f"has crept {change}" if each.creep else f"is {change}"
-        words = f"{how} than its level{'' if each.status == 'open' else ', also when run again'}"
-    profiles = [one for one in results.profiles if one.series == each.series and each.status == "regression"]
-    profile = [f"Where the time went: {about_profile(one)}" for one in profiles]
-    profile += [warning for one in profiles if one.explanation for warning in one.explanation.warnings[:1]]
-    if each.status in ("regression", "open"):
-        details.append(how_to_accept(each.series))
-    return Item(each.status, tone, f"{heading}: {name} {words}.", details, _runs(cause), f"{name} ({change})", profile)
+def in_brief(departure: Departure, metric: Metric, *, is_side_metric: bool = False) -> str:
+    """As in `3.4% slower`, `28.6% less throughput` or `loss differs`."""
+    if departure.failure:
+        return f"failing: {departure.failure}"
+    if departure.seems_fixed:
+        return "seems fixed"
+    if faults := _faults(departure):
+        return listed(faults)
+    size = _size(departure, metric, is_side_metric=is_side_metric)
+    return f"{size} by its mean step" if departure.caveats else size
+
+
+def qualifiers(departure: Departure) -> list[str]:
+    """The words that stand beside a status in a table."""
+    words = [departure.failure] if departure.failure else _faults(departure)
+    if MEAN_DISAGREES in departure.caveats:
+        words.append("by its mean step")
+    if departure.per_gpu:
+        words.append("by throughput")
+    return words
 
 
 def how_to_accept(series_id: str) -> str:
@@ -137,8 +133,107 @@ def how_to_accept(series_id: str) -> str:
     )
 
 
-def _name(results: Results, each: SeriesResult) -> str:
-    return ", ".join(filter(None, [each.case, each.variant * (each.variant != "default"), each.metric])) or results.name
+def _how_pressing(series: SeriesResult) -> tuple[bool, bool, float]:
+    return bool(series.failure), bool(series.caveats), abs(series.change_pct or 0)
+
+
+def _has_only_moved(series: SeriesResult) -> bool:
+    """What a cluster could do: stalls, but not a wrong loss or another batch."""
+    has_moved = series.status in ("regression", "improvement", "unconfirmed")
+    return has_moved and not (_faults(series) or series.per_gpu)
+
+
+def _about_series(
+    results: Results, series: SeriesResult, departure: Departure, status: str, zone: tzinfo | None
+) -> Item:
+    (heading, tone), name, metric = _HEADINGS[status], _name(results, series), results.metric_of_series(series)
+    brief = in_brief(departure, metric, is_side_metric=bool(series.metric))
+    words = _predicate(departure, status, metric, is_side_metric=bool(series.metric))
+    cause = None if status == "fixed" else departure.cause
+    evidence, next_steps, profile = [], [], []
+    if _faults(departure):
+        evidence += [each[0].upper() + each[1:] for each in departure.warnings]
+    if cause:
+        evidence += _about_cause(cause, zone)
+    if status in ("regression", "open"):
+        if cause and cause.bisect and not series.metric:
+            next_steps.append(_how_to_bisect(results.name, cause))
+        next_steps.append(how_to_accept(series.series))
+    for one in results.profiles:
+        if one.series == series.series and status == "regression":
+            profile.append(f"Where the time went: {about_profile(one)}")
+            profile += one.explanation.warnings[:1] if one.explanation else []
+    return Item(
+        status, tone, f"{heading}: {name} {words}.", evidence, next_steps, _runs(cause), f"{name} ({brief})", profile
+    )
+
+
+def _predicate(departure: Departure, status: str, metric: Metric, *, is_side_metric: bool) -> str:
+    """The words that follow a series' name."""
+    if status == "fixed":
+        return "is back at its old level"
+    if departure.seems_fixed:
+        return "seems to be back at its old level, which the next nights must confirm"
+    size = _size(departure, metric, is_side_metric=is_side_metric)
+    if departure.failure:
+        words = f"used to run, and now fails ({departure.failure})"
+    elif faults := _faults(departure):
+        words = f"is unlike its good nights ({listed(faults)})"
+    elif departure.caveats:
+        words = f"stalls, and by its mean step {'has' if departure.per_gpu else 'is'} {size} than its level"
+    elif departure.change_pct is None:
+        words = f"is {size}"
+    elif departure.per_gpu:
+        words = f"has {size} than its level"
+    else:
+        words = f"{'has crept' if departure.creep else 'is'} {size} than its level"
+    if status == "unconfirmed":
+        return f"{words}, but could not be run again"
+    return words if status == "open" or departure.failure else f"{words}, also when run again"
+
+
+def _faults(departure: Departure) -> list[str]:
+    """In words. Stalls are told by what they cost."""
+    return [CAVEATS.get(code, code) for code in departure.caveats if code != MEAN_DISAGREES]
+
+
+def _size(departure: Departure, metric: Metric, *, is_side_metric: bool) -> str:
+    if departure.change_pct is None:
+        return (
+            f"{departure.value:.4g} where it was {departure.level or 0:.4g}" if departure.value is not None else "worse"
+        )
+    if departure.per_gpu:
+        better, worse = "more throughput", "less throughput"
+    elif is_side_metric:
+        better, worse = "better", "worse"
+    else:
+        better, worse = "faster", "slower"
+    return f"{percent(abs(departure.change_pct))}% {better if _is_better(departure, metric) else worse}"
+
+
+def _is_better(departure: Departure, metric: Metric) -> bool:
+    return ((departure.change_pct or 0) > 0) == (metric.higher_is_better or departure.per_gpu)
+
+
+def _about_flip(flip: Flip, zone: tzinfo | None) -> Item:
+    name = ", ".join(filter(None, [flip.case, flip.variant]))
+    was = "slower" if flip.verdict == "faster" else "faster"
+    words = f"{name} used to be {was} than {flip.baseline}, and is now {percent(abs(flip.change_pct))}% {flip.verdict}."
+    evidence = _about_cause(flip.cause, zone) if flip.cause else []
+    if flip.confirmed:
+        return Item("flip", "slower", f"Flipped: {words}", evidence, runs=_runs(flip.cause))
+    return Item("unconfirmed", "warning", f"Unconfirmed: {words}", evidence, runs=_runs(flip.cause))
+
+
+def _how_to_bisect(sweep: str, cause: Cause) -> str:
+    options = [word for name, value in cause.bisect.items() for word in (f"--{name}", value)]
+    return (
+        f"To find the commit, run the deployment `bisect`, or `{shlex.join(['perfsweep', 'bisect', sweep, *options])}`."
+    )
+
+
+def _name(results: Results, series: SeriesResult) -> str:
+    return own_name(series.case, series.variant, series.metric, series.row) or results.name
 
 
 def _runs(cause: Cause | None) -> dict[str, str]:
@@ -150,14 +245,10 @@ def _about_cause(cause: Cause, zone: tzinfo | None) -> list[str]:
         f"{datetime.fromisoformat(each).astimezone(zone):%Y-%m-%d %H:%M %Z}"
         for each in (cause.last_good_at, cause.first_bad_at)
     )
-    changed = "; ".join(cause.differences) or "nothing that is recorded"
-    return [
-        *[f"perfsweep was upgraded in between: {'; '.join(cause.upgrade)}."] * bool(cause.upgrade),
+    lines = [
         f"Last as before: {before} ({cause.last_good_run}). First changed: {after} ({cause.first_bad_run}).",
-        f"What changed: {changed}.",
+        f"What changed: {'; '.join(cause.differences) or 'nothing that is recorded'}.",
     ]
-
-
-def _direction(results: Results, each: SeriesResult) -> str:
-    is_better = ((each.change_pct or 0) > 0) == results.metric_of_series(each).higher_is_better
-    return (("slower", "faster"), ("worse", "better"))[bool(each.metric)][is_better]
+    if cause.upgrade:
+        lines.append(f"perfsweep was upgraded in between: {'; '.join(cause.upgrade)}.")
+    return lines

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from perfsweep.judge.caveats import with_caveats
 from perfsweep.judge.model import ComparisonResult, Results, TrialResult, VariantResult
 from perfsweep.judge.overview import Overview
+from perfsweep.report import news
 from perfsweep.report.document import Cell, Sheet
 from perfsweep.report.phrases import change_and_interval, gain_of, is_in_doubt, metric_name
 from perfsweep.slurm.queue import fold_nodes
@@ -21,7 +22,6 @@ _STATUSES = {
     "open": ("still regressed", "alarm"),
     "improvement": ("improvement", "faster"),
     "fixed": ("fixed", "faster"),
-    "upgraded": ("moved by the upgrade", "warning"),
 }
 
 
@@ -80,10 +80,17 @@ def history(results: Results) -> Sheet | None:
     places = {each.case: at for at, each in reversed([*enumerate(results.series)])}
     for each in sorted(results.series, key=lambda each: places[each.case]):
         unit = results.metric_of_series(each).unit
-        values = (quantity(value, unit, each.level or 0) if value else "" for value in (each.value, each.level))
-        change = f"{percent(each.change_pct, '+')}%" if each.value and each.change_pct is not None else ""
-        texts = each.case, ", ".join(filter(None, [each.variant, each.metric])), *values, change, str(each.nights)
-        sheet.rows.append([*map(Cell, texts), Cell(*_STATUSES[each.status])])
+        values = ("" if value is None else quantity(value, unit, each.level or 0) for value in (each.value, each.level))
+        change = f"{percent(each.change_pct, '+')}%" if each.value is not None and each.change_pct is not None else ""
+        texts = (
+            each.case,
+            ", ".join(filter(None, [each.variant, each.row, each.metric])),
+            *values,
+            change,
+            str(each.nights),
+        )
+        words, tone = _STATUSES[each.status]
+        sheet.rows.append([*map(Cell, texts), Cell(", ".join([words, *news.qualifiers(each)]), tone)])
     return by_case(sheet)
 
 

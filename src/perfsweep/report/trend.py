@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from perfsweep.history.past import PastRegression
 from perfsweep.history.trend import Line
-from perfsweep.judge.model import Cause
+from perfsweep.judge.series import Cause
+from perfsweep.measure.observation import Metric
+from perfsweep.report import news
 from perfsweep.report.document import Cell, Sheet
 from perfsweep.report.phrases import moment
 from perfsweep.stats import changes
@@ -13,7 +15,7 @@ from perfsweep.wording import count, percent, quantity
 
 
 def summary(lines: Sequence[Line]) -> str:
-    found, still = sum(len(line.shifts) for line in lines), sum(line.open_pct is not None for line in lines)
+    found, still = sum(len(line.shifts) for line in lines), sum(bool(line.still_open) for line in lines)
     text = f"{count(found, 'change point') if found else 'No change point'} in {len(lines):,} series."
     if short := sum(sum(value is not None for value in line.values) < 2 * changes.SHORTEST for line in lines):
         text += f" Too short to judge, with fewer than {2 * changes.SHORTEST} points: {short:,}."
@@ -28,21 +30,21 @@ def regressions(lines: Sequence[Line]) -> list[tuple[Line, PastRegression]]:
     return sorted(every, key=lambda pair: (pair[1].state == "open", pair[1].at), reverse=True)
 
 
+def size(line: Line, regression: PastRegression) -> str:
+    metric = Metric(line.metric, line.unit, bool(line.higher_is_better))
+    return news.in_brief(regression, metric, is_side_metric=line.is_side_metric)
+
+
 def size_and_state(line: Line, regression: PastRegression) -> str:
-    fixed_at = regression.fix and regression.fix.first_bad_at
-    when = f" on {moment(at)}" if (at := fixed_at or regression.accepted_at) else ""
-    state = {"open": "still open", "upgraded": "closed by an upgrade of perfsweep"}.get(
-        regression.state, regression.state
-    )
-    way = "worse" if line.is_side_metric else "slower"
-    return f"{percent(abs(regression.change_pct))}% {way} on {moment(regression.at)}, {state}{when}"
+    state = "still open" if regression.state == "open" else regression.state
+    if closed_at := regression.fix.first_bad_at if regression.fix else regression.accepted_at:
+        state += f" on {moment(closed_at)}"
+    return f"{size(line, regression)} on {moment(regression.at)}, {state}"
 
 
 def what_differs(cause: Cause) -> str:
-    return (
-        "; ".join([*(f"perfsweep was upgraded: {each}" for each in cause.upgrade), *cause.differences])
-        or "nothing that is recorded"
-    )
+    upgrade = [f"perfsweep was upgraded: {each}" for each in cause.upgrade]
+    return "; ".join([*upgrade, *cause.differences]) or "nothing that is recorded"
 
 
 def sheet(lines: Sequence[Line]) -> Sheet | None:

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import or_, select
 
 from perfsweep.history import diff as diffs
-from perfsweep.history.trend import of_store
+from perfsweep.history.trend import IS_SHOWN, of_store
 from perfsweep.judge.of_run import results_of
 from perfsweep.judge.overview import Overview, overview_of
 from perfsweep.plan.grid import label
@@ -77,7 +77,7 @@ def runs(store: Store, words: str, page: int) -> tuple[str, bool]:
 def history(store: Store, sweep: str, cluster: str) -> str:
     recorded = select(Point).where(Point.series_id == Series.id, Point.recorded.is_(True)).exists()
     with store.session() as session:
-        series = list(session.scalars(select(Series).where(recorded).order_by(Series.sweep, Series.cluster)))
+        series = list(session.scalars(select(Series).where(recorded, IS_SHOWN).order_by(Series.sweep, Series.cluster)))
         regressed = {each.series_id for each in open_regressions(session)}
     sizes = Counter((each.sweep, each.cluster) for each in series)
     still_open = Counter((each.sweep, each.cluster) for each in series if each.id in regressed)

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from perfsweep.stats.scale import change_pct
+
 Array = NDArray[np.float64]
 
 #: The fewest points of a level. Anything shorter is an outlier.
@@ -30,13 +32,13 @@ class Change:
 
     @property
     def change_pct(self) -> float | None:
-        return 100 * (self.after - self.before) / abs(self.before) if self.before else None
+        return change_pct(self.before, self.after)
 
 
 def find(values: Sequence[float], smallest_pct: float = 1) -> list[Change]:
     """Penalised least squares (PELT: Killick, Fearnhead and Eckley, 2012), after a Hampel filter."""
     series = np.array(values, float)
-    if len(series) < 2 * SHORTEST or not np.ptp(series):
+    if len(series) < 2 * SHORTEST or np.ptp(series) <= smallest_pct / 100 * np.abs(series).min():
         return []
     scaled = np.log(series) if series.min() > 0 else series
     smooth = np.median(sliding_window_view(np.pad(scaled, SHORTEST - 1, "reflect"), 2 * SHORTEST - 1), axis=1)

@@ -1,4 +1,4 @@
-"""Has a series left its level tonight? Values are logarithms."""
+"""Has a series left its level tonight? Values are logarithms, or on another stats.scale.Scale."""
 
 import math
 import statistics
@@ -19,8 +19,10 @@ FEWEST_NIGHTS = 5
 MOST_NIGHTS = 28
 #: The nights, with tonight, that are held against the start of the level to find creep.
 RECENT_NIGHTS = 5
-#: Where nothing better is known: how far an allocation, and a whole night, is off. As standard deviations.
-ALLOCATION_NOISE, NIGHT_NOISE = 0.008, 0.005
+#: Where nothing better is known: how far an allocation is off, as a standard deviation.
+ALLOCATION_NOISE = 0.008
+#: So many short levels among the latest nights are taken for noise. So is one within so many deviations of the last.
+_FLAPPING, _WITHIN_REACH = 4, 8
 
 #: Two-sided chances that noise alone gives a suspect, a confirmed step, one that reruns cannot test, and a creep.
 _SUSPECT, _CONFIRMED, _ALONE, _SURE = 0.03, 0.0006, 0.00005, 0.0001
@@ -28,7 +30,7 @@ _SUSPECT, _CONFIRMED, _ALONE, _SURE = 0.03, 0.0006, 0.00005, 0.0001
 _LEAST_SHARED, _MOSTLY_SHARED = 0.45, 2.0
 
 
-class Finding(StrEnum):
+class Standing(StrEnum):
     #: Too little history.
     NEW = "new"
     STEADY = "steady"
@@ -48,13 +50,16 @@ class Night:
     starts_level: bool = False
 
     @classmethod
-    def of(cls, values: Sequence[float], *, starts_level: bool = False) -> "Night":
+    def of(cls, values: Sequence[float], *, may_be_a_count: bool = False) -> "Night":
         """The mean, without trials that are over 4% off and far from the others, as on a bad node."""
         middle = statistics.median(values)
         off = sorted(abs(each - middle) for each in values)
-        near = [each for each in values if len(off) < 3 or abs(each - middle) <= max(0.04, 2.5 * off[len(off) // 2])]
+        near, spread = values, off[len(off) // 2]
+        # Most trials of a count may be equal, and the rest are then its noise.
+        if len(values) > 2 and (spread or not may_be_a_count):
+            near = [each for each in values if abs(each - middle) <= max(0.04, 2.5 * spread)]
         variance = float(np.var(near, ddof=1)) / len(near) if len(near) > 1 else None
-        return cls(statistics.fmean(near), variance, starts_level)
+        return cls(statistics.fmean(near), variance)
 
 
 @dataclass(frozen=True)
@@ -67,31 +72,22 @@ class Expectation:
     origin: float | None = None
     recent: Sequence[float] = ()
     creep: float = 0
+    #: The level that it had before a regression which is still open. `expect` leaves it to its caller.
+    former: float | None = None
 
 
 @dataclass(frozen=True)
 class Judgement:
-    finding: Finding
+    standing: Standing
     night: Night
     #: The level that it was held against, and how far it is from that.
     level: float | None = None
     change: float = 0
 
 
-def shares(side_metrics: int) -> tuple[float, float]:
-    """Of a variant's chance of a false alarm: what its measure gets, and what each metric beside it gets."""
-    return (0.6, 0.2 / side_metrics) if side_metrics else (1, 0)
-
-
-def shared_variance(past: Sequence[Night]) -> tuple[float, int]:
-    """What the trials of a night have in common, from each night to the next, and its degrees of freedom."""
-    past = past[-MOST_NIGHTS:]
-    steps = [later.value - before.value for before, later in pairwise(past) if not later.starts_level]
-    if len(steps) < FEWEST_NIGHTS - 1:
-        return 0, 0
-    own = [night.variance for night in past if night.variance is not None]
-    # Neighbouring steps share a night, so three of them say as much as two nights.
-    return max(0, float((_usual(steps) ** 2).mean()) / 2 - statistics.fmean(own or [0])), 2 * len(steps) // 3
+def shares(beside: int) -> tuple[float, float]:
+    """Of a variant's chance of a false alarm: what its measure gets, and what each of so many series beside it gets."""
+    return (0.6, 0.2 / beside) if beside else (1, 0)
 
 
 def expect(past: Sequence[Night], margin_pct: float, share: float = 1) -> Expectation | None:
@@ -99,21 +95,17 @@ def expect(past: Sequence[Night], margin_pct: float, share: float = 1) -> Expect
 
     `share` is this series' part of the chance of a false alarm.
     """
-    # The first nights had too little history to be judged, so look for a change among them now.
-    early = changes.find([math.exp(night.value) for night in past[: 2 * FEWEST_NIGHTS]], max(3, margin_pct))
-    starts = [each.index for each in early if each.index < FEWEST_NIGHTS]
-    starts = [*sorted({0, *starts, *(at for at, night in enumerate(past) if night.starts_level)}), len(past)]
-    # A level that lasted a night or two was noise. Not counting it as such would make the next false step likelier.
-    starts = [a for a, b in pairwise(starts) if not a or b == len(past) or b - a >= changes.SHORTEST] + starts[-1:]
     first = max(0, len(past) - MOST_NIGHTS)
-    # The noise is also learnt from the levels before this one.
-    stretches = [_usual([each.value for each in past[max(first, a) : b]]) for a, b in pairwise(starts) if b > first]
-    if (freedom := sum(len(each) - 1 for each in stretches)) < FEWEST_NIGHTS - 1:
-        return None
-    between = sum(float(each.var()) * len(each) for each in stretches) / freedom
     own = [night.variance for night in past[first:] if night.variance is not None]
     within = statistics.fmean(own) if own else 0
-    floor, unsure = max(math.log1p(margin_pct / 100), TINY), max(between, within) / len(stretches[-1])
+    starts = _starts(past, margin_pct, within)
+    # The noise is also learnt from the levels before this one.
+    stretches = _stretches(past, starts)
+    between, freedom = _variance_within(stretches)
+    if freedom < FEWEST_NIGHTS - 1:
+        return None
+    present = _present_level(stretches, max(between, within))
+    floor, unsure = max(math.log1p(margin_pct / 100), TINY), max(between, within) / len(present)
     # What a whole night shares does not shrink with reruns. Few nights say little about it, so some is always assumed,
     # and where it is most of the noise, those few nights are all the freedom that there is.
     shared = max(0, between - within)
@@ -121,48 +113,105 @@ def expect(past: Sequence[Night], margin_pct: float, share: float = 1) -> Expect
     confirmed = max(
         floor,
         _t(share * _CONFIRMED, freedom + 2 * len(own)) * with_reruns,
-        _t(share * _CONFIRMED, freedom) * math.sqrt(shared + shared / len(stretches[-1])),
+        _t(share * _CONFIRMED, freedom) * math.sqrt(shared + shared / len(present)),
     )
     if own and shared > _MOSTLY_SHARED * within:
         # Reruns then confirm nearly every suspect, so the night must be sure by itself.
         confirmed = max(confirmed, _t(share * _ALONE, freedom) * math.sqrt(between + unsure))
     suspect = max(floor, _t(share * _SUSPECT, freedom) * math.sqrt(max(between, within) + unsure))
-    steps = Expectation(float(stretches[-1].mean()), suspect, confirmed)
+    steps = Expectation(float(present.mean()), suspect, confirmed)
     level = [night.value for night in past[starts[-2] :]]
     if len(level) < FEWEST_NIGHTS + RECENT_NIGHTS - 1:
         return steps
-    origin = _usual(level[: min(MOST_NIGHTS, max(FEWEST_NIGHTS, len(level) // 2))])
+    origin = without_outliers(level[: min(MOST_NIGHTS, max(FEWEST_NIGHTS, len(level) // 2))])
     # From each night to the next, which a creep hardly adds to.
-    jitter = _usual(np.diff(level[-2 * MOST_NIGHTS :]).tolist())
+    jitter = without_outliers(np.diff(level[-2 * MOST_NIGHTS :]).tolist())
     error = math.sqrt(max(float(jitter.var(ddof=1)) / 2, within) * (1 / RECENT_NIGHTS + 1 / len(origin)))
     creep = max(floor, _t(share * _SURE, len(jitter)) * error)
     return replace(steps, origin=float(origin.mean()), recent=level[1 - RECENT_NIGHTS :], creep=creep)
 
 
-def judge(expected: Expectation | None, values: Sequence[float], reruns: Sequence[float] = ()) -> Judgement:
+def _starts(past: Sequence[Night], margin_pct: float, within: float) -> list[int]:
+    """Where each level starts, and the last one's end. `within` is the variance that its trials give a night."""
+    # The first nights had too little history to be judged, so look for a change among them now.
+    early = changes.find([math.exp(night.value) for night in past[: 2 * FEWEST_NIGHTS]], max(3, margin_pct))
+    confirmed = [at for at, night in enumerate(past) if night.starts_level]
+    starts = sorted({0, *confirmed, *(each.index for each in early if each.index < FEWEST_NIGHTS)})
+    recent = [at for at in starts if at and at >= len(past) - MOST_NIGHTS]
+    short = [start for start, end in pairwise(recent) if end - start < changes.SHORTEST]
+    # A commit that is soon reverted makes a short level. Many of them mean that the nights have become noisier.
+    noise = short if len(short) >= _FLAPPING else []
+    if short and not noise:
+        between, _ = _variance_within(_stretches(past, [*starts, len(past)]))
+        # Where whole nights differ much, or more than their trials explain, the reruns that confirmed it proved little.
+        if between > min(2 * within, ALLOCATION_NOISE**2):
+            noise = [
+                at for at in short if abs(past[at].value - past[at - 1].value) < _WITHIN_REACH * math.sqrt(between)
+            ]
+    return [*(at for at in starts if at not in noise), len(past)]
+
+
+def _stretches(past: Sequence[Night], starts: Sequence[int]) -> list[NDArray[np.float64]]:
+    """Each level's values among the latest nights."""
+    first = max(0, len(past) - MOST_NIGHTS)
+    levels = (past[max(first, start) : end] for start, end in pairwise(starts) if end > first)
+    return [without_outliers([night.value for night in each]) for each in levels]
+
+
+def _variance_within(stretches: Sequence[NDArray[np.float64]]) -> tuple[float, int]:
+    """With its degrees of freedom."""
+    freedom = sum(len(each) - 1 for each in stretches)
+    return sum(float(each.var()) * len(each) for each in stretches) / max(1, freedom), freedom
+
+
+def _present_level(stretches: Sequence[NDArray[np.float64]], variance: float) -> NDArray[np.float64]:
+    """Its nights. A series that has come back to an earlier level is as sure of it as it was then."""
+    present = stretches[-1]
+    for earlier in reversed(stretches[:-2]):
+        error = math.sqrt(variance * (1 / len(earlier) + 1 / len(present)))
+        if abs(float(earlier.mean() - present.mean())) <= 2 * error:
+            present = np.concatenate([earlier, present])
+    return present
+
+
+def judge(
+    expected: Expectation | None, values: Sequence[float], reruns: Sequence[float] = (), *, may_be_a_count: bool = False
+) -> Judgement:
     """`reruns` are of the same night, on other nodes."""
-    night = Night.of(values)
+    night = Night.of(values, may_be_a_count=may_be_a_count)
     if not expected:
-        return Judgement(Finding.NEW, night)
+        return Judgement(Standing.NEW, night)
     step, creep = night.value - expected.level, _creep(expected, night.value)
     is_step = abs(step) > expected.suspect
     if not is_step and not creep:
-        return Judgement(Finding.STEADY, night, expected.level, step)
+        return Judgement(Standing.STEADY, night, expected.level, step)
     if not reruns:
         if is_step or expected.origin is None:
-            return Judgement(Finding.SUSPECT, night, expected.level, step)
-        return Judgement(Finding.SUSPECT, night, expected.origin, creep)
-    again, whole = Night.of(reruns), Night.of([*values, *reruns], starts_level=True)
+            return Judgement(Standing.SUSPECT, night, expected.level, step)
+        return Judgement(Standing.SUSPECT, night, expected.origin, creep)
+    again, whole = (Night.of(each, may_be_a_count=may_be_a_count) for each in (reruns, [*values, *reruns]))
     # The first trials may all have had one bad node: of two sets that disagree, the milder is believed.
     if abs(night.value - again.value) > 1.5 * expected.confirmed:
-        whole = replace(min(night, again, key=lambda each: abs(each.value - expected.level)), starts_level=True)
-    moved, kept = whole.value - expected.level, math.copysign(1, step) * (again.value - expected.level)
-    if is_step and abs(moved) > expected.confirmed and kept > expected.confirmed / 2:
-        return Judgement(Finding.STEP, whole, expected.level, moved)
+        whole = min(night, again, key=lambda each: abs(each.value - expected.level))
+    moved = whole.value - expected.level
+    # A count that is seldom above zero has not moved until every rerun says so.
+    kept = min(
+        math.copysign(1, step) * (each - expected.level) for each in (reruns if may_be_a_count else [again.value])
+    )
+    if is_step and (abs(moved) > expected.confirmed or has_returned(expected, whole)) and kept > expected.confirmed / 2:
+        return Judgement(Standing.STEP, replace(whole, starts_level=True), expected.level, moved)
     creep = _creep(expected, whole.value)
-    if creep and expected.origin is not None and (again.value - expected.origin) / creep > 0.5:
-        return Judgement(Finding.CREEP, replace(whole, starts_level=True), expected.origin, creep)
-    return Judgement(Finding.CLEARED, replace(whole, starts_level=False), expected.level, whole.value - expected.level)
+    is_kept = not may_be_a_count or all((each - (expected.origin or 0)) * creep > 0 for each in reruns)
+    if creep and is_kept and expected.origin is not None and (again.value - expected.origin) / creep > 0.5:
+        return Judgement(Standing.CREEP, replace(whole, starts_level=True), expected.origin, creep)
+    return Judgement(Standing.CLEARED, whole, expected.level, moved)
+
+
+def has_returned(expected: Expectation, tonight: Night) -> bool:
+    """That takes less evidence than a step to anywhere else, because its direction and size were known before."""
+    if expected.former is None:
+        return False
+    return abs(tonight.value - expected.former) < abs(expected.level - expected.former) / 3
 
 
 def _creep(expected: Expectation, tonight: float) -> float:
@@ -174,11 +223,11 @@ def _creep(expected: Expectation, tonight: float) -> float:
     return shift if abs(shift) > expected.creep and latest[-1] / shift > 0.5 else 0
 
 
-def _usual(values: Sequence[float]) -> NDArray[np.float64]:
+def without_outliers(values: Sequence[float]) -> NDArray[np.float64]:
     """Without the few that are far out, such as one lucky run."""
     every = np.array(values, float)
-    off = np.abs(every - np.median(every))
-    far = max(8 * float(np.median(off)), 0.04 if len(every) >= 10 else 0.05)
+    off = np.abs(every - statistics.median(values))
+    far = max(8 * statistics.median(off.tolist()), 0.04 if len(every) >= 10 else 0.05)
     kept: NDArray[np.float64] = every[off <= far] if len(every) > 3 else every
     return kept
 

@@ -31,10 +31,16 @@ def points(session: Session, *conditions: ColumnElement[bool]) -> dict[str, list
     return found
 
 
+def of_sweep(plan: Plan) -> list[ColumnElement[bool]]:
+    """For every series that this sweep has had on this cluster."""
+    return [Series.cluster == plan.cluster.name, Series.sweep == plan.sweep.name]
+
+
 def earlier(session: Session, plan: Plan, before: datetime | None = None) -> dict[str, list[PointRow]]:
-    """The points of every series that this sweep has had on this cluster."""
-    ours = Series.cluster == plan.cluster.name, Series.sweep == plan.sweep.name
-    return points(session, *ours, *([Point.at < before] if before else []))
+    conditions = of_sweep(plan)
+    if before:
+        conditions.append(Point.at < before)
+    return points(session, *conditions)
 
 
 def open_regressions(session: Session) -> list[Regression]:

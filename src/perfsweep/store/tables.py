@@ -359,6 +359,9 @@ class Series(Base):
     margin_pct: Mapped[float]
     #: Whether it follows one of the sweep's `metrics`, and not its measure.
     is_side_metric: Mapped[bool] = mapped_column(default=False, server_default=false())
+    #: Where it follows one row of a benchmark's table: the series of the whole, and the row's label.
+    row_of: Mapped[str | None]
+    row: Mapped[str | None]
 
 
 class Point(Base):
@@ -373,8 +376,14 @@ class Point(Base):
     recorded: Mapped[bool]
     #: Where the sweep names none, another log format may bring another metric. Those are never mixed.
     metric: Mapped[str]
-    #: In the metric's unit. None is a gap.
+    #: What was measured, times `factor`. None is a gap.
     value: Mapped[float | None]
+    #: It keeps a series' values comparable when a step's work changes, or a release reads the logs otherwise.
+    factor: Mapped[float] = mapped_column(default=1.0, server_default="1")
+    #: What its mean step adds to its value, on the logarithmic scale.
+    stalls: Mapped[float | None]
+    #: Whether the judge found a fault in it, and nobody has accepted that.
+    is_faulty: Mapped[bool] = mapped_column(default=False, server_default=false())
     #: These three are a stats.night.Judgement's.
     variance: Mapped[float | None]
     starts_level: Mapped[bool]
@@ -391,7 +400,7 @@ class Point(Base):
     noise_freedom: Mapped[int | None]
     #: When someone made its change the new level.
     accepted_at: Mapped[datetime | None]
-    #: What it ran on; see history.differences.
+    #: What it ran on: a history.differences.Facts.
     facts: Mapped[dict[str, Any]]
 
 
@@ -403,11 +412,13 @@ class Regression(Base):
     series_id: Mapped[str] = mapped_column(ForeignKey("series.id"), primary_key=True)
     run_id: Mapped[str] = mapped_column(primary_key=True)
     at: Mapped[datetime]
-    #: The two levels, in the metric's unit.
+    #: The two levels, as the points' values. They are equal where only `caveats` are wrong with it.
     before: Mapped[float]
     after: Mapped[float]
-    #: A results.model.Cause.
+    #: These three make up the judge.series.Departure that was announced.
     cause: Mapped[dict[str, Any]]
+    caveats: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
+    departure: Mapped[dict[str, Any]] = mapped_column(default=dict, server_default="{}")
     #: `fixed` or `accepted`, and the run that found it fixed.
     closed_as: Mapped[str | None]
     closed_by: Mapped[str | None]

@@ -51,13 +51,14 @@ class Confirming(Repeating):
     def _confirmations(self, own: CaseTrials, again: CaseTrials) -> Iterator[NextBlock]:
         if len({*again.repeats.values()}) == suspects.RERUNS or not (variants := suspects.to_run_again(self.run, own)):
             return
-        # Where too few nodes are left to keep off them all, those of the slowest trials come first.
+        # Where too few nodes are left to keep off them all, those of failed and of the slowest trials come first.
+        failed = [trial for name in variants for trial in own.last[name].values() if trial.failure]
         slowest = sorted(
             (trial for name in variants for trial in own.counted(name).values()),
             key=lambda trial: trial.value or 0,
             reverse=not own.advice.metric.higher_is_better,
         )
-        nodes = list(dict.fromkeys(node for trial in slowest for node in trial.nodes))
+        nodes = list(dict.fromkeys(node for trial in (*failed, *slowest) for node in trial.nodes))
         why = ": ".join(filter(None, [own.case.label, "Not as on earlier nights. Running it again to be sure"]))
         first = max(own.repeats.values()) + 1
         for block in owed(self.run, again, range(first, first + suspects.RERUNS), variants):

@@ -99,7 +99,9 @@ def of_regressions(store: Store, run_id: str) -> Iterator[str]:
     """The ids of a recorded run's profiles. Each is stored when its turn comes, with what the budget then has left."""
     if (run := store.find(run_id)).cancelled_at or stored_plan(run).is_extended:
         return
-    regressions = [each for each in results_of(run).series if each.status == "regression" and not each.metric]
+    regressions = [
+        each for each in results_of(run).series if each.status == "regression" and each.is_of_the_measure and each.value
+    ]
     causes = [(each, each.cause) for each in regressions if each.cause and each.cause.new_build]
     for series, cause in sorted(causes, key=lambda each: -abs(each[0].change_pct or 0))[:_MOST_A_NIGHT]:
         profile_id, run, good = f"{run_id}.profile-{series.series}", store.find(run_id), store.get(cause.last_good_run)

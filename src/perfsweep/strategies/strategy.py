@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 
 from perfsweep.history.points import record
 from perfsweep.judge.case import CaseTrials
@@ -53,7 +53,7 @@ class Strategy(ABC):
     def conclude(self, store: Store) -> None:
         """Keeps what the run has found, each time that it ends."""
         if news_of(self.run).as_of != (ending := ending_of(self.run)):
-            self.run.news = record(store, self.plan, self.run) | {"as_of": ending}
+            self.run.news = asdict(replace(record(store, self.plan, self.run), as_of=ending))
 
     @property
     def is_busy(self) -> bool:

@@ -1,14 +1,16 @@
 """What is kept of a log besides its number."""
 
+import hashlib
 import math
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
-from perfsweep.measure.logs.corrections import corrections
-from perfsweep.measure.logs.metrics import Setting, finite, llmb_figures, metrics, tokens_a_gpu
+from perfsweep.measure.logs.metrics import Setting, finite, llmb_figures, metrics
 from perfsweep.measure.logs.progress import progress
 from perfsweep.measure.logs.reader import Log
 from perfsweep.measure.logs.rows import rows_of
@@ -36,16 +38,34 @@ def of_log(log: Log, measure: Measure, setting: Setting, beside: Mapping[str, Me
         **progress(log, measure, setting),
         "mean": _mean([values[number] for number in window], measure, log.format),
         "steps": steps_counted(list(values), measure) or _requests(log),
-        "corrections": [*corrections(log, list(values), measure)],
+        "reader": reader_id(),
     } | ({"rows": rows} if (rows := _rows(log, measure, beside)) else {})
 
 
-def figures(facts: Mapping[str, Any], gpus: float = 0) -> dict[str, float | None]:
-    """A trial's `metrics`. 0.1.0 kept no tokens a GPU."""
-    found = dict(facts.get("metrics", {}))
-    if found and not found.get("tokens_per_s_per_gpu"):
-        found["tokens_per_s_per_gpu"] = tokens_a_gpu(found.get("tokens_per_s"), facts.get("format"), gpus)
-    return found
+def of_steps(facts: Mapping[str, Any], measure: Measure) -> tuple[float, dict[str, Any]] | None:
+    """A trial's value, and the facts that go with it, from its stored steps. None unless they were all kept."""
+    values = {int(number): value for number, value in facts.get("curve", ())}
+    numbers = counted(list(values), measure)
+    window = [values[number] for number in numbers]
+    if not window or 2 * len(values) > _MOST_POINTS or min(window) <= 0:
+        return None
+    # The stored steps are rounded, so the stored value is the better one while the same steps count.
+    if [numbers[0], numbers[-1]] == facts.get("window"):
+        return None
+    return measure.reduce(window), {
+        "window": [numbers[0], numbers[-1]],
+        "mean": _mean(window, measure, facts.get("format")),
+        "steps": steps_counted(list(values), measure),
+    }
+
+
+@cache
+def reader_id() -> str:
+    """It changes with the code that reads logs, so that nobody has to say which release reads one otherwise."""
+    digest = hashlib.sha256()
+    for file in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()[:8]
 
 
 def _rows(log: Log, measure: Measure, beside: Mapping[str, Measure]) -> dict[str, dict[str, float]]:
@@ -60,16 +80,6 @@ def _rows(log: Log, measure: Measure, beside: Mapping[str, Measure]) -> dict[str
             for label, value in rows_of(log, each, by).items():
                 found[label] |= {name: value} if math.isfinite(value) else {}
     return dict(found)
-
-
-def mean_and_steps(facts: Mapping[str, Any], measure: Measure) -> tuple[float | None, int | None]:
-    """The value by the mean step, and how many steps were measured. 0.1.0 kept only the curve."""
-    if "steps" in facts or not facts.get("window"):
-        return facts.get("mean"), facts.get("steps")
-    (first, last), points = facts["window"], facts["curve"]
-    # A thinned curve may hold every stall, or none.
-    window = [value for step, value in points if first <= step <= last and 2 * len(points) <= _MOST_POINTS]
-    return _mean(window, measure, facts.get("format")), last - first + 1
 
 
 def _requests(log: Log) -> int | None:

@@ -73,13 +73,6 @@ def _worked_out(step: Step, log: Log, setting: Setting) -> Step:
     return replace(step, step_time_s=seconds, mfu_pct=step.mfu_pct or mfu, **rates)  # type: ignore[arg-type]
 
 
-def tokens_a_gpu(tokens_per_s: float | None, log_format: str | None, gpus: float | None) -> float | None:
-    """For a stored trial that lacks them. Its tokens a second, if torchtitan printed them, are those of one GPU."""
-    if log_format == "torchtitan":
-        return tokens_per_s
-    return tokens_per_s / gpus if tokens_per_s and gpus else None
-
-
 def metrics(log: Log, measure: Measure, setting: Setting) -> dict[str, float | None]:
     """Rates are over the measured window. What the log lacks, or has only as NaN, is None."""
     steps, figures = full_steps(log, setting), figures_of(log, setting)
