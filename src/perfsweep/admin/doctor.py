@@ -11,11 +11,12 @@ from typing import Literal
 
 from perfsweep.admin import affinity
 from perfsweep.bash import exports, quote_path, write_file
+from perfsweep.credentials.blotting import blot
 from perfsweep.errors import ClusterError, InputError, PerfsweepError
 from perfsweep.measure.logs.causes import container_error
 from perfsweep.plan.allocation import allocate
 from perfsweep.plan.share import cpus_and_memory, environment
-from perfsweep.remote import privacy
+from perfsweep.remote import node_checks, privacy
 from perfsweep.slurm import nodes, partitions, queue, sbatch
 from perfsweep.slurm.options import directive, in_force
 from perfsweep.slurm.times import say_time, write_time
@@ -27,6 +28,7 @@ from perfsweep.wording import count
 from perfsweep.workloads.script.trial import trial_files
 
 _RUN = f"""|| exit
+[ ! -e health.sh ] || bash health.sh >health.log 2>&1 </dev/null
 bash trial.sh >log 2>&1
 echo "$? $SLURM_CPUS_ON_NODE $({affinity.NPROC})" >status.new && mv status.new status
 """
@@ -59,6 +61,8 @@ def examine(cluster: Cluster, wait_seconds: float, gpus: int | None = None) -> I
             "work folder": doctor.work_folder,
             "test job": doctor.test_job,
         }
+        if cluster.health_check:
+            links["health check"] = doctor.health_check
         try:
             for name, link in links.items():
                 try:
@@ -85,7 +89,7 @@ class _Doctor:
         self.gpus = cluster.gpus_per_node if gpus is None else gpus
         self.image = cluster.params.get("image")
         # An image may have to be pulled first.
-        self.seconds = 600 if self.image else 120
+        self.seconds = (600 if self.image else 120) + cluster.seconds_before_trials
         self.sizes: list[nodes.NodeSize] = []
         self.wrote = False
 
@@ -198,6 +202,17 @@ class _Doctor:
                 )
             time.sleep(min(self.cluster.poll_seconds, 5))
 
+    def health_check(self) -> str:
+        """The test job has run it."""
+        said = blot(self.shell.run(f"cd {self.folder} && : * && cat health.log").stdout)
+        if not said:
+            raise _Caveat("`health_check` was not tried, because the test job did not run.")
+        for node, how in node_checks.read_health(said, [], self.cluster.health_check_time).items():
+            raise ClusterError(
+                f"On {node}, `health_check` {how}. If that node is sound, mend the check in the cluster file."
+            )
+        return "the test job's node passes `health_check`"
+
     def clean_up(self) -> None:
         if self.wrote:
             with suppress(ClusterError):
@@ -252,4 +267,4 @@ class _Doctor:
             script += " && " + affinity.step("gpu", f"--ntasks-per-node={tasks}")
         params = {name: value for name, value in self.cluster.params.items() if name in ("image", "mounts")}
         files = trial_files(Workload(script=script), params, "doctor", 1, [], containers=self.cluster.containers)
-        return files | {"job.sh": self._job_script()}
+        return files | node_checks.health_files(self.cluster) | {"job.sh": self._job_script()}

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from perfsweep.cli import bisect, clean, compare, doctor, files, history, profile, project, read, run, sandbox, serve
+from perfsweep.cli.bad_nodes import bad_nodes
 from perfsweep.cli.output import report_error
 from perfsweep.cli.streams import BlottingStream
 from perfsweep.credentials.blotting import learn
@@ -20,6 +21,7 @@ for command in (
     *(files.parse, files.job, clean.clean, project.schema),
 ):
     app.command()(command)
+app.command("bad-nodes")(bad_nodes)
 app.command("import")(files.import_)
 app.add_typer(sandbox.app, name="sandbox")
 

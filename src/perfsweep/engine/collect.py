@@ -9,8 +9,9 @@ from typing import IO
 
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.lifecycle import Event, after_fetch, move
+from perfsweep.engine.placing import remember_bad_nodes
 from perfsweep.engine.review import review
-from perfsweep.engine.trials import gpu_samples, result_files
+from perfsweep.engine.trials import gpu_samples, result_files, unfit
 from perfsweep.engine.trials.ended import EndedJob
 from perfsweep.measure.logs.suggestions import suggest
 from perfsweep.outcomes import Failure, Status
@@ -39,6 +40,7 @@ def collect(driver: Driver, tokens: Sequence[str]) -> list[str]:
         for job in batch:
             _take(driver, job, marks[job.token], sizes)
         review(driver.plan, driver.run, {job.token for job in batch})
+        remember_bad_nodes(driver, batch)
         driver.save()
     return [job.token for job in jobs if job.phase == Phase.COLLECTED]
 
@@ -92,6 +94,7 @@ def _conclude(driver: Driver, ended: EndedJob) -> None:
     trials = ended.block.trials
     artifacts = [driver.patiently(partial(_artifacts, driver, ended, trial)) for trial in trials]
     ended.conclude(cancelled=driver.is_cancelled())
+    unfit.take_note(ended)
     for trial, each in zip(trials, artifacts, strict=True):
         _note(trial, each)
         _note_no_samples(ended, trial)

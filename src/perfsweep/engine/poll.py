@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from perfsweep.engine import answers
+from perfsweep.engine import answers, running_logs
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.lifecycle import Answer, Calling, Event, Sighting, after_poll, move, row_that_counts
 from perfsweep.engine.submit import sendable
@@ -54,6 +54,7 @@ def poll(driver: Driver) -> list[str]:
             driver.strays, driver.timers.looked_at = _strays(driver, look), now()
             if not driver.is_cancelled():
                 driver.kind.watch()
+                running_logs.follow(driver)
         is_idle = not run.jobs_in(Phase.PLANNED, *IN_FLIGHT)
         has_work = run.jobs_in(Phase.ENDED) or sendable(driver) or driver.strays
         if is_idle or has_work or driver.is_cancelled() or stuck(driver.strategy, driver.timers.looked_at):

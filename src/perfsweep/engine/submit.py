@@ -9,6 +9,7 @@ import time
 from perfsweep.engine import answers
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.lifecycle import Event, after_answer, move
+from perfsweep.engine.placing import placed
 from perfsweep.errors import Outage
 from perfsweep.remote.queue import cancel_rows, list_queue
 from perfsweep.slurm.sbatch import Unknown, one_line
@@ -28,7 +29,7 @@ def sendable(driver: Driver) -> list[Job]:
     # Two jobs in one folder would take each other's files.
     shares_files = sweep.workload.dir and (sweep.result_files or sweep.workload.log)
     room = (1 if shares_files else driver.plan.cluster.max_queued) - len(driver.run.jobs_in(*IN_FLIGHT))
-    return driver.kind.ready()[: max(0, room)]
+    return placed(driver, driver.kind.ready()[: max(0, room)])
 
 
 def submit(driver: Driver) -> int:

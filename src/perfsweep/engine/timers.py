@@ -29,7 +29,24 @@ class JobTimers:
 
 
 @dataclass
+class Placing:
+    """What engine.placing has asked and done already."""
+
+    #: The nodes of our small jobs, and the poll and submission after which that was asked.
+    taken: list[str] | None = None
+    asked_after: tuple[float, float] | None = None
+    #: By the command that asked.
+    has_room: dict[str, bool] = field(default_factory=dict)
+    #: The tokens of the jobs whose bad nodes are in the store.
+    bad_jobs: set[str] = field(default_factory=set)
+
+
+@dataclass
 class Timers:
+    placing: Placing = field(default_factory=Placing)
+    #: When the running trials' logs were last read, and their sizes then, by the trial's path.
+    last_followed: float = field(default_factory=time.monotonic)
+    log_sizes: dict[str, str] = field(default_factory=dict)
     full_disk: Stopwatch = field(default_factory=Stopwatch)
     full_queue: Stopwatch = field(default_factory=Stopwatch)
     #: Slurm refuses jobs as if its queue were full, though none of the run's is in it.

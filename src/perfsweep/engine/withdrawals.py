@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from perfsweep.engine.trials.unfit import why_no_node_passes
 from perfsweep.judge.case import CaseTrials
 from perfsweep.outcomes import DROPPED, INFRASTRUCTURE, Status
 from perfsweep.plan.plan import Plan
@@ -51,6 +52,8 @@ def for_a_pause(run: Run) -> Withdrawal:
 def hopeless(strategy: Strategy, fresh: Collection[str]) -> Withdrawal | None:
     """When the first trials all fail alike. First is by submission, because failures end sooner than healthy trials."""
     run, fewest = strategy.run, strategy.first_trials
+    if not run.stopped_at and (why := why_no_node_passes(strategy.plan, run, fresh)):
+        return Withdrawal(_unsettled(run.jobs), why, why, ends_run=True)
     first: list[Trial] = []
     for block in run.blocks:
         # Where the variants are compared, each gets its chance.

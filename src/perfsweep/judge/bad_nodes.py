@@ -6,19 +6,29 @@ from perfsweep.judge.advice import Advice
 from perfsweep.judge.model import BadNode
 from perfsweep.outcomes import Failure
 from perfsweep.slurm.queue import fold_nodes
-from perfsweep.store.tables import Run
+from perfsweep.store.tables import Job, Run
+
+#: Among the facts of a trial whose nodes failed `health_check`: why each did.
+UNHEALTHY = "unhealthy"
 
 
 def bad_nodes(run: Run | None, cases: Sequence[Advice]) -> list[BadNode]:
     """Each once, with the first thing that it did."""
     found = {node: each.sentence for case in cases for each in case.spoilt for node in each.nodes}
     for job in run.jobs if run else ():
-        for trial in (each for each in job.trials if each.failure == Failure.NODE_FAILURE):
-            nodes = job.blamed_nodes or job.nodes
-            among = f", on one of {len(nodes)} nodes" if len(nodes) > 1 else ""
-            for node in nodes:
-                found.setdefault(node, f"{trial.detail} (job {job.slurm_id}{among})")
+        found |= {node: why for node, why in of_job(job).items() if node not in found}
     return [BadNode(node, why) for node, why in found.items()]
+
+
+def of_job(job: Job) -> dict[str, str]:
+    """Why each is bad, by its name."""
+    if not (trial := next((each for each in job.trials if each.failure == Failure.NODE_FAILURE), None)):
+        return {}
+    if UNHEALTHY in trial.facts:
+        return {node: f"{why} (job {job.slurm_id})" for node, why in trial.facts[UNHEALTHY].items()}
+    nodes = job.blamed_nodes or job.nodes
+    among = f", on one of {len(nodes)} nodes" if len(nodes) > 1 else ""
+    return dict.fromkeys(nodes, f"{trial.detail} (job {job.slurm_id}{among})")
 
 
 def about_bad_nodes(nodes: Sequence[BadNode]) -> Iterator[str]:

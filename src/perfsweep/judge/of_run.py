@@ -279,7 +279,7 @@ def _attempted(run: Run, case: CaseTrials, trial: Trial) -> TrialResult:
         detail=trial.detail,
         evidence=trial.evidence,
         warnings=trial.warnings,
-        log=str(log) if block.is_collected and log.exists() else None,
+        log=str(log) if log.exists() else None,
         cluster_folder=f"{folders.of_run(case.plan.cluster, run)}/{trial.path}" if is_there else None,
         artifacts=[*map(str, at_home(run, trial).values())],
         artifacts_left=artifacts_of(trial).on_the_cluster if is_there else [],

@@ -219,7 +219,7 @@ class Plan:
             return "its variants need different allocations"
         if len(variants) == 1 or self.sweep.workload.submits_itself:
             return None
-        limit, needed = self._limit(longest_job), _job_seconds([variants[0], _longest(variants[1:])])
+        limit, needed = self._limit(longest_job), self._job_seconds([variants[0], _longest(variants[1:])])
         if limit and needed and needed > limit:
             return f"two trials take up to {say_time(needed)}, and a job may take {say_time(limit)}"
         return None
@@ -228,9 +228,13 @@ class Plan:
         """The paired blocks that run these variants once, none too long for a job. Each has the first of them."""
         first, *rest = (case.variants[name] for name in names)
         limit = min(filter(None, (self._limit(longest_job), self.sweep.longest_job)), default=0)
-        if not (rest and limit) or self.sweep.workload.submits_itself or (_job_seconds([first, *rest]) or 0) <= limit:
+        if (
+            not (rest and limit)
+            or self.sweep.workload.submits_itself
+            or (self._job_seconds([first, *rest]) or 0) <= limit
+        ):
             return [[*names]]
-        left = limit - limit % 60 - (first.seconds or 0) - CLEAN_UP_SECONDS
+        left = limit - limit % 60 - (first.seconds or 0) - CLEAN_UP_SECONDS - self.cluster.seconds_before_trials
         blocks = math.ceil(len(rest) / max(1, left // ((_longest(rest).seconds or 0) + CLEAN_UP_SECONDS)))
         return [[first.name, *(each.name for each in rest[at::blocks])] for at in range(blocks)]
 
@@ -247,7 +251,7 @@ class Plan:
             ]
         jobs = []
         for variants in [order] if paired else [[variant] for variant in order]:
-            seconds, limit = _job_seconds(variants), self._limit(longest_job)
+            seconds, limit = self._job_seconds(variants), self._limit(longest_job)
             # A trial may take all that the partition allows: only the time for cleaning up is given up.
             if seconds and limit and seconds > limit >= sum(variant.seconds or 0 for variant in variants):
                 seconds = limit
@@ -400,6 +404,13 @@ class Plan:
         every = self.every_params
         return {name for name in set().union(*every) if len({params.get(name) for params in every}) > 1}
 
+    def _job_seconds(self, variants: Sequence[Variant]) -> int | None:
+        """In whole minutes, as Slurm counts. None when a trial has no limit."""
+        if any(variant.seconds is None for variant in variants):
+            return None
+        trials = sum((variant.seconds or 0) + CLEAN_UP_SECONDS for variant in variants)
+        return 60 * math.ceil((self.cluster.seconds_before_trials + trials) / 60)
+
     def _limit(self, longest_job: int | None) -> int | None:
         return min(filter(None, (longest_job, self.cluster.max_time)), default=None)
 
@@ -482,10 +493,3 @@ def _dearest(case: Case, most: int) -> list[Variant]:
     return sorted(case.variants.values(), key=lambda each: -(each.allocation.gpus or 1) * (each.seconds or math.inf))[
         :most
     ]
-
-
-def _job_seconds(variants: Sequence[Variant]) -> int | None:
-    """In whole minutes, as Slurm counts. None when a trial has no limit."""
-    if any(variant.seconds is None for variant in variants):
-        return None
-    return 60 * math.ceil(sum((variant.seconds or 0) + CLEAN_UP_SECONDS for variant in variants) / 60)

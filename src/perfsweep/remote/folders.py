@@ -8,6 +8,7 @@ WORKDIR/RUN.NONCE/c1-b2-a1/    a job, and the block that it runs: case 1, block 
     claim                      a link to the id of the one job that counts, or to a word: then none may run
     done                       written when the last trial has its exit record
     restarted                  written when Slurm started the job a second time
+    shares-nodes  health.sh  health-check.sh  crowded  unhealthy       see node_checks.py
     scontrol-start.txt  scontrol-end.txt  gpus.txt
     1-graphs-on/               a trial: trial.sh, workload.sh, bin/, log, exit, gpu-samples.txt, and its result
                                files with their `.sizes`

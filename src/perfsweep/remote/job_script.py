@@ -7,7 +7,7 @@ from perfsweep.bash import exports, quote_path
 from perfsweep.plan import share
 from perfsweep.plan.allocation import Allocation
 from perfsweep.plan.plan import Plan
-from perfsweep.remote import folders
+from perfsweep.remote import folders, node_checks
 from perfsweep.remote.log_settings import log_settings
 from perfsweep.slurm.options import directive
 from perfsweep.slurm.queue import fold_nodes
@@ -54,6 +54,7 @@ def job_script(plan: Plan, run: Run, job: Job) -> str:
         RUNNER.rstrip(),
         f"token={job.token} {wanted}",
         log_settings(plan.sweep, is_profiled=bool(run.profile_of)),
+        node_checks.bash(plan.cluster, job),
         "",
     ]
     for trial in job.trials:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from perfsweep.bash import quote_path
 from perfsweep.plan.pins import ref_of
 from perfsweep.plan.plan import Plan
-from perfsweep.remote import folders
+from perfsweep.remote import folders, node_checks
 from perfsweep.remote.job_script import SAMPLER, job_script, sample_seconds
 from perfsweep.store.snapshot import variant_of
 from perfsweep.store.tables import Block, Job, Run, Trial
@@ -45,6 +45,7 @@ def variant_name(run: Run, trial: Trial) -> str:
 def job_files(plan: Plan, run: Run, job: Job) -> dict[str, str]:
     """Of a job that perfsweep submits itself, and of its one block, by their paths in its folder."""
     files = {"job.sh": job_script(plan, run, job)} | ({"sample.sh": SAMPLER} if sample_seconds(plan, job) else {})
+    files |= node_checks.files(plan.cluster, job)
     [block] = job.blocks
     return files | block_files(plan, run, block)
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
 
@@ -22,10 +23,12 @@ from perfsweep.judge.profiles import artifacts_of, at_home, withheld
 from perfsweep.remote.packed import begins_as_text
 from perfsweep.remote.secrets import hide_folders, shown_text
 from perfsweep.report import export, files
+from perfsweep.report.phrases import moment
 from perfsweep.report.run import as_html
 from perfsweep.site import views
 from perfsweep.site.password import RequirePassword
 from perfsweep.store.database import Store, open_store
+from perfsweep.store.lease import is_driven
 from perfsweep.store.tables import Run, Trial
 
 log = logging.getLogger(__name__)
@@ -136,18 +139,27 @@ def _json(store: Store, request: Request) -> Response:
 def _log(store: Store, request: Request) -> Response:
     """The path is put together from the store's names, and never from the request's."""
     run, trial = _trial(store, request)
-    if not trial.block.is_collected:
-        return _text(
-            "This log is still on the cluster. It appears here when its job has ended.", "text/plain", is_live=True
-        )
     folder = home.run_folder(run.id).resolve()
     file = Path(folder, "jobs", trial.path, "log").resolve()
-    if not (file.is_relative_to(folder) and file.is_file()):
+    is_here = file.is_relative_to(folder) and file.is_file()
+    if not trial.block.is_collected:
+        return _text(_so_far(run, file if is_here else None), "text/plain", is_live=True)
+    if not is_here:
         why = (
             "`perfsweep clean` has removed it" if run.cleaned_at else trial.detail or "it is not in this PERFSWEEP_HOME"
         )
         raise _Missing(f"This trial has no log: {why.rstrip('.')}.")
     return StreamingResponse(shown_text(file), headers=_HEADERS, media_type="text/plain")
+
+
+def _so_far(run: Run, file: Path | None) -> str:
+    """The process that drives the run keeps the end of a running trial's log in that file."""
+    if not file:
+        return "This log is still on the cluster. It appears here soon after its trial has started."
+    read_at = moment(datetime.fromtimestamp(file.stat().st_mtime, UTC))
+    news = "This page reloads itself" if is_driven(run) else "Nothing drives the run now, so there may be more"
+    text = b"".join(shown_text(file)).decode(errors="replace")
+    return f"The log so far, as of {read_at}. {news}.\n\n{text}"
 
 
 def _artifact(store: Store, request: Request) -> Response:

@@ -341,6 +341,19 @@ class Notice(Base):
     sent_at: Mapped[datetime]
 
 
+class BadNode(Base):
+    """Jobs keep away from it `until` then."""
+
+    __tablename__ = "bad_nodes"
+
+    cluster: Mapped[str] = mapped_column(primary_key=True)
+    node: Mapped[str] = mapped_column(primary_key=True)
+    why: Mapped[str]
+    #: The run that found it.
+    run_id: Mapped[str]
+    until: Mapped[datetime]
+
+
 class Series(Base):
     """One cluster, sweep, case and variant, over the nights. Its id comes from plan.series."""
 

@@ -18,6 +18,9 @@ class Cluster(Section):
     slurm: SlurmOptions = Field(default={}, description="sbatch options by their long names.")
     params: Params = Field(default={}, description="Parameters that differ by site.")
     setup: str = Field("", description="Shell lines to run before Slurm's commands.")
+    health_check: str = Field("", description="Bash that each node must pass before a job's first trial.")
+    health_check_time: TimeLimit = Field(120, description="How long the health check may take. Default: 2m.")
+    bad_node_memory: Wait = Field(86_400, description="How long jobs keep away from a bad node. Default: 24h.")
     transport: Literal["paramiko", "openssh", "local"] = Field("paramiko", description="How the login node is reached.")
     user: Line | None = Field(None, description="Default: the SSH config's, or your own.")
     port: int | None = Field(None, ge=1, le=65_535, description="Default: the SSH config's, or 22.")
@@ -39,6 +42,11 @@ class Cluster(Section):
     file_wait: Wait = Field(120, description="How long to wait for an ended job's files to appear. Default: 2m.")
     group: Line | None = Field(None, description="A Unix group that may read your runs in `workdir`. Default: none.")
     name: Line = Field("cluster", description="What results call it. Default: its file's or block's name.")
+
+    @property
+    def seconds_before_trials(self) -> int:
+        """The most that a job takes to check its nodes."""
+        return self.health_check_time if self.health_check else 0
 
     @field_validator("host", "user", "jump")
     @classmethod

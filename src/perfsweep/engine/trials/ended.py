@@ -19,6 +19,7 @@ from perfsweep.outcomes import Failure, Outcome, Status
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import folders, records
 from perfsweep.remote.folders import Marks
+from perfsweep.remote.node_checks import CROWDED, UNHEALTHY
 from perfsweep.slurm.queue import read_nodes
 from perfsweep.slurm.records import Record
 from perfsweep.store.tables import Block, Job, Run, Trial
@@ -43,7 +44,9 @@ class EndedJob(ABC):
     @classmethod
     def files_of(cls, job: Job) -> list[str]:
         """What to fetch, by the paths in the run's folder."""
-        of_slurm = [f"slurm-{job.slurm_id}.out", "gpus.txt", *records.FILES] if records.has_id(job) else []
+        of_slurm = (
+            [f"slurm-{job.slurm_id}.out", "gpus.txt", CROWDED, UNHEALTHY, *records.FILES] if records.has_id(job) else []
+        )
         of_trials = [f"{trial.path}/{name}" for trial in job.trials for name in ("log", gpu_samples.FILE)]
         return [*of_trials, *(f"{job.folder}/{name}" for name in of_slurm)]
 
