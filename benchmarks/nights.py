@@ -10,11 +10,10 @@ import numpy as np
 from perfsweep.history import expectations
 from perfsweep.history.expectations import VariantPast
 from perfsweep.history.faults import GoodNights
-from perfsweep.history.suspects import Check, VariantCheck, check_variant
+from perfsweep.history.suspects import Check, check_variant
 from perfsweep.measure.observation import BATCH, Metric, Observation
 from perfsweep.stats.compare import Rules
 from perfsweep.stats.night import shares
-from perfsweep.stats.scale import Scale
 from perfsweep.sweep.measure import Measure
 
 HISTORY, BLOCKS, STEPS = 14, 3, 12
@@ -99,20 +98,31 @@ class _Night:
 
 
 def announcements(random: np.random.Generator, usual: Workload, then: Sequence[Workload]) -> Iterator[Tonight]:
-    """For each night after a history of `usual` ones."""
+    """For each night after a history of `usual` ones. The end of a regression is `fixed`, and is left out."""
     watched = [] if usual.dropped is None else ["dropped"]
     points: dict[str, list[Any]] = defaultdict(list)
     trials: list[list[Observation]] = []
+    regressed: set[str] = set()
     for number, workload in enumerate([usual] * HISTORY + [*then]):
         night, past = _Night(random, workload), _recall(points, trials, watched, usual.sizes)
         trials.append(night.trials())
         found = check_variant(past, trials[-1], [], _MEASURE, _RULES, watched)
         if is_suspect := found.is_suspect:
             found = check_variant(past, trials[-1], night.trials(), _MEASURE, _RULES, watched)
-        for name, each in {"": found.measure, **found.metrics, **found.rows}.items():
-            points[name].append(_point(number, each))
+        kinds = [*found.measure.faults.confirmed]
+        for kind, checks in {"level": {"": found.measure}, "metric": found.metrics, "row": found.rows}.items():
+            for name, each in checks.items():
+                points[name].append(_point(number, each))
+                if not (each.judgement and each.has_moved) or each.is_quiet:
+                    continue
+                if each.judgement.change < 0 and name in regressed:
+                    regressed.remove(name)
+                    continue
+                kinds.append(kind)
+                if each.judgement.change > 0:
+                    regressed.add(name)
         if number >= HISTORY:
-            yield Tonight(_kinds(found), is_suspect)
+            yield Tonight(kinds, is_suspect)
 
 
 def _recall(
@@ -123,12 +133,9 @@ def _recall(
     good = expectations.good_points(points[""])
     rows = [row for each in good for row in trials[each.run_id]]
     return VariantPast(
-        measure=expectations.past_of(nights[""], Scale(), 1, own_share),
-        metrics={
-            name: expectations.past_of(nights[name], expectations.scale_of_a_metric(nights[name]), 1, beside)
-            for name in watched
-        },
-        rows={str(size): expectations.past_of(nights[str(size)], Scale(), 1, beside) for size in range(sizes)},
+        measure=expectations.past_of_the_measure(nights[""], 1, own_share),
+        metrics={name: expectations.past_of_a_metric(nights[name], 1, beside) for name in watched},
+        rows={str(size): expectations.past_of_a_row(nights[str(size)], 1, beside) for size in range(sizes)},
         good=GoodNights(rows, expectations.most_stalls(points[""], rows, len(good))) if good else GoodNights(),
     )
 
@@ -139,9 +146,3 @@ def _point(number: int, check: Check) -> _Point:
     return _Point(
         number, check.value, variance, starts_level, check.standing, check.factor, check.stalls, bool(check.faults.seen)
     )
-
-
-def _kinds(found: VariantCheck) -> list[str]:
-    checks = {"level": [found.measure], "metric": [*found.metrics.values()], "row": [*found.rows.values()]}
-    moved = [kind for kind, own in checks.items() if any(each.has_moved and not each.is_quiet for each in own)]
-    return [*moved, *found.measure.faults.confirmed]

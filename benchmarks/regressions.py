@@ -224,7 +224,7 @@ def rows(series: int, seed: int, *, with_peer: bool) -> dict[str, list[Callable[
         "all": [
             partial(in_all, "of a training job", usual, series // 2, seed),
             partial(in_all, "with a count beside it", counting, series // 4, seed),
-            partial(in_all, "of a table of 24 sizes", table, series // 20, seed),
+            partial(in_all, "of a table of 24 sizes", table, series // 10, seed),
         ],
         "faults": [
             partial(fault, "a 3% step, among all this", usual, replace(usual, seconds=1.03), series // 2, seed),

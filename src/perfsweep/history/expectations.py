@@ -128,16 +128,25 @@ def values_of(trials: Sequence[Observation], figure: Figure) -> list[float]:
     return [value for value in map(figure, trials) if value is not None]
 
 
-def past_of(
-    nights: Sequence[PointRow], scale: Scale | None, margin_pct: float, share: float, factor: float = 1
-) -> Past:
-    """`nights` are usable."""
-    expected = night.expect(as_nights(nights, scale or Scale(1)), margin_pct, share)
-    return Past(len(nights), nights[-1].metric if nights else None, expected, scale, factor)
+def past_of_the_measure(nights: Sequence[PointRow], margin_pct: float, share: float) -> Past:
+    """Here and below, `nights` are usable."""
+    return _past(nights, Scale(), night.expect(as_nights(nights, Scale()), margin_pct, share))
 
 
-def scale_of_a_metric(nights: Sequence[PointRow]) -> Scale | None:
-    return Scale.for_any_number([each.value for each in nights[-night.MOST_NIGHTS :]])
+def past_of_a_metric(nights: Sequence[PointRow], margin_pct: float, share: float) -> Past:
+    scale = Scale.for_any_number([each.value for each in nights[-night.MOST_NIGHTS :]])
+    return _past(nights, scale, night.expect(as_nights(nights, scale or Scale(1)), margin_pct, share))
+
+
+def past_of_a_row(nights: Sequence[PointRow], margin_pct: float, share: float) -> Past:
+    """Of many rows, some look calmer from night to night than they are. So all their noise is taken to be the night's,
+    which reruns do not lessen."""
+    whole = [replace(each, variance=None) for each in as_nights(nights, Scale())]
+    return _past(nights, Scale(), night.expect(whole, margin_pct, share))
+
+
+def _past(nights: Sequence[PointRow], scale: Scale | None, expected: Expectation | None) -> Past:
+    return Past(len(nights), nights[-1].metric if nights else None, expected, scale)
 
 
 def good_points(points: Sequence[PointRow]) -> list[PointRow]:
@@ -209,26 +218,26 @@ class _Earlier:
         good = [found for each in good_points(points) if (found := self._good_night(each.run_id, key))]
         own_share, share_beside = night.shares(len(watched) + len(self._rows[key]))
 
-        def past(series: str, figure: Figure, share: float, *, is_positive: bool = True) -> Past:
+        def past(series: str, figure: Figure, of: Callable[[list[PointRow], float, float], Past], share: float) -> Past:
             nights = usable(self._points[series])
-            scale = Scale() if is_positive else scale_of_a_metric(nights)
-            found = past_of(nights, scale, plan.sweep.margin, share, _factor(nights, good, figure))
+            found = replace(of(nights, plan.sweep.margin, share), factor=_factor(nights, good, figure))
             slower = [each for each in self._open[series] if each.before != each.after]
-            if slower and scale and found.expected:
-                return replace(found, expected=replace(found.expected, former=scale.of(slower[-1].before)))
+            if slower and found.scale and found.expected:
+                return replace(found, expected=replace(found.expected, former=found.scale.of(slower[-1].before)))
             return found
 
         compared = [each for each in usable(points)[-night.MOST_NIGHTS :] if each.verdict]
         compared = [each for each in compared if each.baseline == compared[-1].baseline]
         return VariantPast(
-            measure=past(key, of_the_measure, own_share),
+            measure=past(key, of_the_measure, past_of_the_measure, own_share),
             metrics={
-                each: past(
-                    metric_series_id(plan, case, variant, each), of_metric(each), share_beside, is_positive=False
-                )
+                each: past(metric_series_id(plan, case, variant, each), of_metric(each), past_of_a_metric, share_beside)
                 for each in watched
             },
-            rows={label: past(series, of_row(label), share_beside) for label, series in self._rows[key].items()},
+            rows={
+                label: past(series, of_row(label), past_of_a_row, share_beside)
+                for label, series in self._rows[key].items()
+            },
             good=_for_the_judge(good, points, self._open[key]),
             baseline=compared[-1].baseline if compared else None,
             verdict=_usual_verdict(compared),
