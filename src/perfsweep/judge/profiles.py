@@ -70,7 +70,7 @@ def profile_result(run: Run) -> ProfileResult:
         problem=found.problem,
         traces={name: _traces_to_link(run, each) for name, each in last.items()},
         on_the_cluster={
-            name: artifacts_of(trial).on_the_cluster * (not run.cleaned_at) for name, trial in last.items()
+            name: [] if run.cleaned_at else artifacts_of(trial).on_the_cluster for name, trial in last.items()
         },
         gpu_hours=sum(job.gpu_hours or 0 for job in run.jobs),
     )
@@ -94,8 +94,10 @@ def explain_run(plan: Plan, run: Run) -> Explained:
     warnings = [
         f"The profiled trial of {name} ended in {each.failure}: {each.detail}." for name, each in failed.items()
     ]
-    warnings += ["The two ran on different nodes."] * (len({frozenset(trial.nodes) for trial in last.values()}) > 1)
-    warnings += ["A step is not the same work in the two, so a longer one need not be slower."] * subject.is_unequal
+    if len({frozenset(trial.nodes) for trial in last.values()}) > 1:
+        warnings.append("The two ran on different nodes.")
+    if subject.is_unequal:
+        warnings.append("A step is not the same work in the two, so a longer one need not be slower.")
     return Explained(replace(found, warnings=[*found.warnings, *warnings]))
 
 

@@ -57,6 +57,11 @@ class Measure(Section):
         """Whether the user says where the number is, and not a log format."""
         return bool(self.pattern or self.file)
 
+    @property
+    def section(self) -> str:
+        """Where the sweep file has it."""
+        return "measure"
+
     def metric_for(self, log_format: str | None) -> str:
         if self.is_users_own:
             return self.metric or self.key or "value"
@@ -184,6 +189,10 @@ class SideMetric(Measure):
     statistic: Literal["median", "mean", "max", "min", "last", "sum"] | None = None  # type: ignore[assignment]
     max: float | None = None
     min: float | None = None
+
+    @property
+    def section(self) -> str:
+        return f"metrics.{self.name}"
 
     @property
     def limits_every_step(self) -> bool:

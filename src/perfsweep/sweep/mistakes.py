@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 from perfsweep.errors import InputError
 from perfsweep.sweep.measure import SideMetric
 from perfsweep.sweep.reference import Reference
-from perfsweep.sweep.values import Mistake, nearest
+from perfsweep.sweep.values import Mistake, closest, nearest
 from perfsweep.sweep.yamlfile import Document, Place
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -41,10 +41,10 @@ def validate(model: type[Model], document: Document) -> Model:
         return model.model_validate(document.data)
     except ValidationError as error:
         errors = error.errors()
-        found = [_explain(model, each) for each in errors[:_MOST_EXPLAINED]]
+        first = errors[:_MOST_EXPLAINED]
         # A misspelt key is reported once, as that, and not also as a missing one.
-        meant = {key for _, message in found for key in re.findall(r"Did you mean `(\w+)`", message)}
-        found = [each for each in found if not any(each[1].startswith(f"`{key}` is missing") for key in meant)]
+        meant = {_meant(model, each["loc"]) for each in first if each["type"] == "extra_forbidden"}
+        found = [_explain(model, each) for each in first if each["type"] != "missing" or each["loc"] not in meant]
         found.sort(key=lambda each: document.lines.get(document.locate(each[0]), 0))
         messages = list(dict.fromkeys(document.say(place, sentence(message)) for place, message in found))
         if more := len(messages[_MOST_SHOWN:]) + len(errors[_MOST_EXPLAINED:]):
@@ -78,6 +78,10 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> tuple[Place, str]:
         choices = re.findall(r"'([^']*)'", context["expected"])
         return place, f"`{error['input']}` is not known here. {nearest(str(error['input']), choices)}"
     return place, _CURES.get(kind) or error["msg"].replace("Input should", "should")
+
+
+def _meant(model: type[BaseModel], place: Place) -> Place:
+    return *place[:-1], closest(str(place[-1]), _keys_at(model, place[:-1])) or ""
 
 
 def _keys_at(model: type[BaseModel], place: Place) -> list[str]:

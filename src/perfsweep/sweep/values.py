@@ -29,13 +29,18 @@ class Mistake(ValueError):
         self.place: Place = place
 
 
+def closest(word: str, valid: Iterable[str]) -> str | None:
+    """The valid word of which this may be a misspelling."""
+    return next(iter(difflib.get_close_matches(word.lower(), list(valid), n=1)), None)
+
+
 def nearest(word: str, valid: Iterable[str]) -> str:
     """The cure for a wrong word: the valid one that is most like it, or else all of them."""
     choices = list(valid)
     if len(longer := [each for each in choices if word and each.startswith(f"{word.lower()}_")]) > 1:
         return f"Use one of: {', '.join(longer)}."
-    if close := difflib.get_close_matches(word.lower(), choices, n=1):
-        return f"Did you mean `{close[0]}`?"
+    if meant := closest(word, choices):
+        return f"Did you mean `{meant}`?"
     return f"Use one of: {', '.join(choices)}." if choices else "There is none to choose from."
 
 

@@ -42,7 +42,7 @@ def as_number(text: str) -> float:
     try:
         return float(text.replace(",", "") if grouped else text)
     except ValueError:
-        detail = f"`measure.pattern` captured {text[:80]!r}, which is not a number"
+        detail = f"the `pattern` captured {text[:80]!r}, which is not a number"
         raise NoValue(Failure.INCOMPLETE, detail) from None
 
 

@@ -32,7 +32,7 @@ def measure_beside(
             if told := [warning for warning in about_the_files(log, each) if warning not in measured.warnings]:
                 measured = replace(measured, warnings=(*measured.warnings, *told))
         except NoValue as reason:
-            why = reason.outcome.detail.replace("`measure.", f"`metrics.{name}.")
+            why = reason.outcome.detail
             if measured.failure:
                 continue
             if each.is_users_own or reason.outcome.failure == Failure.NAN:

@@ -60,7 +60,7 @@ def measure_log(log: Log, measure: Measure, setting: Setting | None = None, tole
         warnings += _about_the_format(log, measure, value)
     warnings += about_the_files(log, measure)
     return Outcome(
-        value=statistics.geometric_mean(values) if values[1:] and measure.by else value, warnings=(*warnings,)
+        value=statistics.geometric_mean(values) if len(values) > 1 and measure.by else value, warnings=(*warnings,)
     )
 
 
@@ -75,14 +75,18 @@ def values_of(log: Log, measure: Measure, setting: Setting) -> list[float]:
         return [figure]
     no_speed = deepspeed.NO_SPEED if measure.format == "deepspeed" and not log.format else log.found.no_speed
     if no_speed and metric in SPEEDS:
-        otherwise = "" if log.format else ". For other output, set `measure.pattern` or `measure.file`"
+        otherwise = "" if log.format else f". {_for_other_output(measure)}"
         raise NoValue(Failure.INCOMPLETE, no_speed + otherwise, *log.tail)
     if not log.format and metric not in (*MEMORY, "last_loss"):
         formats = IN_WORDS if measure.format == "auto" else measure.format
-        detail = f"the log has no lines of {formats}. For other output, set `measure.pattern` or `measure.file`"
+        detail = f"the log has no lines of {formats}. {_for_other_output(measure)}"
         raise NoValue(Failure.INCOMPLETE, detail, *log.tail)
-    cure = _CURES.get(metric, "Choose another `measure.metric`")
+    cure = _CURES.get(metric, f"Choose another `{measure.section}.metric`")
     raise NoValue(Failure.INCOMPLETE, f"the log's steps have no {metric}. {cure}")
+
+
+def _for_other_output(measure: Measure) -> str:
+    return f"For other output, set `{measure.section}.pattern` or `{measure.section}.file`"
 
 
 def curve(log: Log, measure: Measure, setting: Setting) -> dict[int, float]:
@@ -115,7 +119,7 @@ def _about_the_format(log: Log, measure: Measure, value: float) -> Iterator[str]
     if len(each_one := collectives(log)) > 1 and not measure.by:
         figures = ", ".join(f"{name} {average:g}" for name, average in each_one.items())
         yield f"The bus bandwidth is the geometric mean of several tests: {figures} GB/s."
-    if log.format == "serving" and log.found.table[1:] and not measure.by:
+    if log.format == "serving" and len(log.found.table) > 1 and not measure.by:
         yield (
             f"Only the last of the log's results counts: it has {len(log.found.table)}. "
             "To judge each load, set `measure: {by: concurrency}`."
@@ -199,7 +203,7 @@ def _users_own(log: Log, measure: Measure) -> dict[int, float]:
         # With no warm-up, no row is dropped, and they need not be steps.
         return log.files.steps(measure.file, measure.key, any_rows=measure.warmup == 0)
     if not (matches := log.side_matches.get(measure.pattern or "", log.matches)):
-        raise NoValue(Failure.INCOMPLETE, "`measure.pattern` matches nothing in the log", *log.tail)
+        raise NoValue(Failure.INCOMPLETE, f"`{measure.section}.pattern` matches nothing in the log", *log.tail)
     return dict(enumerate(map(_figure, matches), 1))
 
 
@@ -217,7 +221,7 @@ def _window(values: dict[int, float], measure: Measure) -> list[float]:
         return [values[number] for number in kept]
     if measure.steps:
         first, last = measure.steps
-        detail = f"`measure.steps` is {first}-{last}, and the log has steps {numbers[0]}-{numbers[-1]}"
+        detail = f"`{measure.section}.steps` is {first}-{last}, and the log has steps {numbers[0]}-{numbers[-1]}"
     else:
-        detail = f"nothing is left after {measure.warmup} warm-up steps. Lower `measure.warmup` or run longer"
+        detail = f"nothing is left after {measure.warmup} warm-up steps. Lower `{measure.section}.warmup` or run longer"
     raise NoValue(Failure.INCOMPLETE, detail)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from perfsweep.sweep.values import NOT_OF_THE_WORK, nearest
+from perfsweep.sweep.values import NOT_OF_THE_WORK, closest, nearest
 
 T = TypeVar("T")
 
@@ -182,12 +182,13 @@ def check_name(name: str, launcher: str) -> None:
         raise ValueError(f"only llmb's recipes read the variable {name}. Write `{meant}`")
     if "." in name:
         section = name.partition(".")[0]
-        if section not in _SECTIONS and (cure := nearest(section, _SECTIONS)).endswith("?"):
-            raise ValueError(f"Megatron-Bridge's config has no section `{section}`. {cure}")
+        if section not in _SECTIONS and closest(section, _SECTIONS):
+            raise ValueError(f"Megatron-Bridge's config has no section `{section}`. {nearest(section, _SECTIONS)}")
     elif name not in known and not is_variable(name):
-        cure = nearest(name, [*known, *(alias for alias in ALIASES if ALIASES[alias] in known)])
-        if not cure.endswith("?"):
-            cure = f"{nearest('', known)} An environment variable is in upper case, and a config override has a dot."
+        names = [*known, *(alias for alias in ALIASES if ALIASES[alias] in known)]
+        cure = f"{nearest('', known)} An environment variable is in upper case, and a config override has a dot."
+        if closest(name, names):
+            cure = nearest(name, names)
         raise ValueError(f"the {launcher} launcher has no parameter `{name}`. {cure}")
 
 

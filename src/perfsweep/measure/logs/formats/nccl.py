@@ -45,7 +45,7 @@ def read(text: str, found: Findings) -> None:
             (unended or found.collectives)[-1].bus_bandwidth = float(mark["average"])
     if averages := [each.bus_bandwidth for each in found.collectives if each.bus_bandwidth is not None]:
         # On one GPU a collective's bus bandwidth is 0.
-        whole = statistics.geometric_mean(averages) if averages[1:] and all(averages) else min(averages)
+        whole = statistics.geometric_mean(averages) if len(averages) > 1 and all(averages) else min(averages)
         found.figures["bus_bandwidth_gbps"] = whole
     if wrong := _WRONG.search(text):
         found.wrong = line_at(text, wrong.start())
