@@ -109,6 +109,7 @@ def one_sweep(
             drive(faults, chance, most)
         finally:
             faults.driver.kill()
+            faults.give_back()
     # A twin that is still on its way finds its folder claimed, and leaves.
     time.sleep(4)
     listed = sandbox.slurm("squeue", "--noheader", "--states=all", "--partition=gpu", "--format=%i/%j %T")

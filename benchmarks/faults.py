@@ -48,6 +48,7 @@ _COMMON = (*["cut-connection"] * 6, *["lost-reply", "late-twin", "submit-limit",
 _NVIDIA_SMI = "fires stuck-nvidia-smi && { trap '' TERM; exec sleep 30; }; exit 1"
 _RESUMED = (0, 3, 4, 128 + signal.SIGTERM, -signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT)
 _DISK_FULL = b"Free some space"
+_NO_ALLOCATION = b"Give another allocation"
 
 
 def _within(seconds: float, condition: Callable[[], object]) -> bool:
@@ -138,7 +139,7 @@ class Faults:
             return False
         if was_full := _DISK_FULL in self._said():
             self._free_own_disk()
-        if status not in _RESUMED and not (status == 2 and was_full):
+        if status not in _RESUMED and not (status == 2 and (was_full or _NO_ALLOCATION in self._said())):
             self.broken.append(f"a command ended with status {status}")
         elif command := self.scenario.next_command(self.folder):
             self.driver = self._start(command)
@@ -151,9 +152,14 @@ class Faults:
 
     def _start(self, command: list[str]) -> subprocess.Popen[bytes]:
         """Returns once the driver has the run, so that most faults meet a run and not Python's start."""
+        if self.scenario.borrows:
+            command = [*command, "--jobid", self._allocate()]
         self._log_at, driver = self._log.stat().st_size, self._perfsweep(*command)
         (self.folder / "pid").write_text(str(driver.pid))
-        _within(60, lambda: driver.poll() is not None or any(word in self._said() for word in (b"Resum", b"Jobs: ")))
+        # A resumed run's jobs are counted before it has the run. Only a new run never says that it resumes.
+        is_new = not self.ledger() or command[0] == "profile"
+        words = [b"Resuming", b"Jobs: " if is_new else b"Comparing"]
+        _within(60, lambda: driver.poll() is not None or any(word in self._said() for word in words))
         return driver
 
     def _perfsweep(self, *arguments: str) -> subprocess.Popen[bytes]:
@@ -163,6 +169,23 @@ class Faults:
     def _hold_a_job(self) -> str:
         """Someone else's, with the sweep's name."""
         return self.sandbox.slurm("sbatch", "--parsable", "--hold", "--job-name=chaos", "--wrap=true").strip()
+
+    def _allocate(self) -> str:
+        """The user's own allocation. When a fault has ended it, they make another."""
+
+        def running() -> list[str]:
+            return self.sandbox.slurm("squeue", "--noheader", "--states=R", "--name=mine", "--format=%i").split()
+
+        if not running():
+            self.give_back()
+            whole_node = "--job-name=mine", "--exclusive", "--mem=0", "--gres=gpu:8", "--output=/dev/null"
+            self.sandbox.slurm("sbatch", *whole_node, "--wrap=sleep 3600")
+            while not _within(10, running):
+                self.resume_drained_nodes()
+        return "".join(running()[:1]) or self._allocate()
+
+    def give_back(self) -> None:
+        self.sandbox.slurm("scancel", "--name=mine")
 
     def _signal(self, number: signal.Signals) -> bool:
         if self.driver.poll() is not None:

@@ -63,13 +63,17 @@ class Bench:
         assert api.auth_string
         self._server = {"PREFECT_API_URL": api.url, "PREFECT_API_AUTH_STRING": api.auth_string.get_secret_value()}
 
+    @property
+    def environment(self) -> dict[str, str]:
+        return {"PERFSWEEP_HOME": str(self.folder / "home")} | self._server
+
     def next_to_slurm(self, *command: str | Path) -> Timed:
         return timed(
             ["bash", "-c", '. "$0" && exec "$@"', self.sandbox.folder / "env.sh", *command], folder=self.folder
         )
 
     def ours(self, jobs: int, setup: str = "", *, with_server: bool = True) -> Timed:
-        """Two variants, a trial a job."""
+        """Two variants, a trial a block."""
         self._count += 1
         work = self.folder / f"work-{self._count}"
         cluster = yaml.safe_load(self.sandbox.cluster_file.read_text()) | {"workdir": str(work), "setup": setup}
@@ -78,7 +82,7 @@ class Bench:
         measure = {"measure": {"pattern": r"took (\S+)", "better": "lower"}}
         (self.folder / "cluster.yaml").write_text(yaml.safe_dump(cluster))
         (self.folder / "sweep.yaml").write_text(yaml.safe_dump(sweep | rest | measure))
-        env = {"PERFSWEEP_HOME": str(self.folder / "home")} | (self._server if with_server else {})
+        env = self.environment if with_server else {"PERFSWEEP_HOME": str(self.folder / "home")}
         run = timed([PERFSWEEP, "run", "sweep.yaml", "--json"], env, self.folder)
         [comparison] = json.loads(run.output)["comparisons"]
         assert (comparison["verdict"], comparison["n"]) == ("slower", jobs // 2)

@@ -23,9 +23,10 @@ FIRES = 'fires() { set -- "$CHAOS/armed/$1".*; [ -e "$1" ] && mv "$1" "$CHAOS/fi
 # `folder` is the trial's. `together` names the trials that are retried together, and `size` is their number.
 _OWN = f"""
 folder=$PWD together=${{PWD%/*}} size=$(ls -d ../[0-9]*-*/ | wc -l)
+leftover=$CHAOS/leftover-$SLURM_JOB_NAME
 pause() {{
-  [ ! -e ../leftover ] || ! grep -qs renamed "/proc/$(<../leftover)/cmdline" || note haunted
-  fires leftover-process && {{ setsid env -i bash -c 'exec -a renamed sleep 20' &>/dev/null & echo $! >../leftover; }}
+  [ ! -e "$leftover" ] || ! grep -qs renamed "/proc/$(<"$leftover")/cmdline" || note haunted
+  fires leftover-process && {{ setsid env -i bash -c 'exec -a renamed sleep 20' &>/dev/null & echo $! >"$leftover"; }}
   fires deleted-folder && {{ rm -rf "$together"; exit; }}
   [ -z "$PERFSWEEP_PROFILE_DIR" ] || {sys.executable} -S {_TESTS}/traces.py "$PERFSWEEP_PROFILE_DIR/0.json" "$took"
   srun sleep "$1"
@@ -55,6 +56,7 @@ _SWEEP = {
     "params": {"gpus": 8},
     "variants": {"a": {"chunk": 1}, "b": {"chunk": 2}},
     "retries": 10,
+    "hold": "15s",
     "slurm": {"time": "10:00"},
     "measure": {"pattern": r"took (\S+)", "better": "lower", "unit": "ms"},
 }
@@ -69,6 +71,8 @@ class Scenario:
     profiles: int = 0
     #: The arguments of `bisect`.
     bisect: tuple[str, ...] = ()
+    #: Whether it runs in the user's own allocation.
+    borrows: bool = False
     #: The faults that its workload cannot make.
     without: tuple[str, ...] = ()
 
@@ -152,4 +156,6 @@ SCENARIOS = (
         {"variants": {"a": {}}, "params": {"gpus": 8, "version": 1}},
         bisect=("--param", "version", "--good", "1", "--bad", "8", "--values", "1,2,3,4,5,6,7,8"),
     ),
+    Scenario("a job a block", 8, {"hold": "off"}),
+    Scenario("allocation", 8, borrows=True, without=("cancel-in-slow-sbatch",)),
 )

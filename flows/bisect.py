@@ -3,6 +3,7 @@
 from prefect import State, flow
 from prefect.states import Cancelled, Completed, Failed
 
+from perfsweep.engine.holding import dismiss
 from perfsweep.engine.run_ids import name_run, store_run
 from perfsweep.errors import InputError, PerfsweepError
 from perfsweep.flows.sweep import run_sweep
@@ -66,12 +67,16 @@ def bisect(
             )
             rename(f"bisect {param} from {good} to {bad}" if good else bisector.id)
             link = root.site.report(bisector.id)
+            plan = None
             for step in bisector.steps():
                 show_bisection(bisector.results, root.site, is_running=True)
+                plan = step.plan
                 try:
                     _take(root, store, bisector, step)
                 except InputError as error:
                     bisector.skip(step, error)
+            if plan and plan.sweep.hold:
+                dismiss(plan, bisector.id)
             show_bisection(results := bisector.results, root.site)
     except PerfsweepError as error:
         return Failed(data=error, message=state_message(str(error), link=link))
@@ -82,6 +87,7 @@ def bisect(
 def _take(root: RootFlowRun, store: Store, bisector: Bisector, step: NextStep) -> None:
     """As a child flow run. The commits are listed first, so that two ends in the wrong order cost no trial."""
     store_run(store, step.run_id, Plans.of(step.plan))
+    bisector.enrol(step)
     if bisector.lacks_values:
         with driving(root, step.plan, step.run_id) as driver:
             pin(step.run_id)

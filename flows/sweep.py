@@ -13,6 +13,7 @@ from perfsweep.credentials.blotting import blot, learn
 from perfsweep.engine.opening import DriveOptions
 from perfsweep.engine.run_ids import plans_for
 from perfsweep.errors import InputError, Interrupted, PerfsweepError
+from perfsweep.hints import Option
 from perfsweep.judge import gate
 from perfsweep.judge.model import Results
 from perfsweep.plan.load import RunFlags
@@ -20,7 +21,6 @@ from perfsweep.plan.several import Plans
 from perfsweep.report import message, news, phrases
 from perfsweep.report.problems import failed_alike
 from perfsweep.store.database import Store, open_store
-from perfsweep.store.tables import Phase
 from perfsweep.tasks import events
 from perfsweep.tasks.artifacts import show_plan
 from perfsweep.tasks.clusters import find_cluster
@@ -70,6 +70,7 @@ def run_sweep(
     configs: list[str] = [],  # noqa: B006
     args: list[str] = [],  # noqa: B006
     stop_after: int = 0,
+    jobid: int = 0,
 ) -> State[BaseException | None]:
     """Run a sweep on a Slurm cluster and compare its variants.
 
@@ -92,6 +93,7 @@ def run_sweep(
         configs: Config files whose keys are parameters, by their paths from the project's folder.
         args: The script's own arguments.
         stop_after: End each trial once its log has this step. 0: as the sweep says.
+        jobid: The id of an allocation that you already hold, to run in. It is never cancelled. 0: wait in the queue.
     """
     name = link = ""
     learn([sweep, overrides, slurm, vary, args])
@@ -99,12 +101,13 @@ def run_sweep(
     load = partial(plans_for, sweep, cluster, overrides, run_id, flags, find_cluster)
     with root_flow_run() as root:
         retry_failed = retry_failed or (root.by_a_person and flow_run.run_count > 1)
-        asked = DriveOptions(record=record, retry_failed=retry_failed, allowance=budget_gpu_hours or None)
+        asked = DriveOptions(record=record, retry_failed=retry_failed, allowance=budget_gpu_hours or None, jobid=jobid)
         try:
             plans, run_id = (root.plans[run_id], run_id) if run_id in root.plans else run_for(load, run_id)
             name, conditions = plans.sweep.name, gate.read_conditions([fail_on])
             gate.check_conditions(plans, conditions)
             _check_budget(plans, budget_gpu_hours)
+            _check_jobid(plans, jobid)
             marks = ["A/A" if aa else "", "dry run" if dry_run else ""]
             rename(f"{name} on {plans.cluster_names}", *variants, *cases, *vary, *overrides, *marks)
             if dry_run:
@@ -115,9 +118,9 @@ def run_sweep(
             else:
                 with driving(root, plans.first, run_id, asked) as driver:
                     link, had_ended = root.site.report(run_id), bool(driver.run.news or driver.run.explained)
-                    jobs_before = len(driver.run.jobs_in(Phase.COLLECTED))
+                    blocks_before = sum(block.is_collected for block in driver.run.blocks)
                     results = advance(run_id)
-                    is_idle = had_ended and len(driver.run.jobs) == jobs_before
+                    is_idle = had_ended and len(driver.run.blocks) == blocks_before
                 if results.recorded and plans.sweep.profile.regressions:
                     results = profile_regressions(root, run_sweep, results)
         except PerfsweepError as error:
@@ -159,6 +162,13 @@ def _check_budget(plans: Plans, gpu_hours: float) -> None:
         raise InputError(f"{gpu_hours:g} is not a budget. Give GPU-hours above zero, or 0 for none.")
     if gpu_hours and plans.max_gpu_hours is None:
         raise InputError("A budget needs a time limit. Add `slurm: {time: 20:00}` to the sweep.")
+
+
+def _check_jobid(plans: Plans, jobid: int) -> None:
+    if jobid < 0:
+        raise InputError(f"{jobid} is not the id of a job. `squeue --me` lists yours.")
+    if jobid and len(plans) > 1:
+        raise InputError(f"An allocation is on one cluster. Choose it with {Option.CLUSTER}, or omit {Option.JOBID}.")
 
 
 def _outcome(results: Results) -> str:

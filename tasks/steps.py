@@ -38,7 +38,9 @@ def judge(run_id: str) -> Decision | None:
 
 
 def name_round(run_id: str, decision: Decision) -> str:
-    first, *rest = blocks_of(open_run(run_id).driver, decision)
+    if not (numbers := blocks_of(open_run(run_id).driver, decision)):
+        return "ending jobs"
+    first, *rest = numbers
     if decision.blocks and decision.blocks[0].purpose == Purpose.SCREENING:
         return f"screening {first}"
     return f"blocks {first} to {rest[-1]}" if rest else f"block {first}"

@@ -81,7 +81,9 @@ def _as_a_value(value: object) -> str:
     return f'"{value}"' if "," in str(value) or value == "" else str(value)
 
 
-def run(plan: Plan | Plans, *, run_id: str = "", record: bool = False, retry_failed: bool = False) -> Results:
+def run(
+    plan: Plan | Plans, *, run_id: str = "", record: bool = False, retry_failed: bool = False, jobid: int = 0
+) -> Results:
     """Run it to its end. The same `run_id` again resumes it. A failed trial is in the results, and raises nothing."""
     quieten_prefect()
     from perfsweep.deployments.api import call
@@ -90,7 +92,7 @@ def run(plan: Plan | Plans, *, run_id: str = "", record: bool = False, retry_fai
     run_id = run_id or fresh_id(plan.sweep.name)
     with open_store() as store:
         store_run(store, run_id, plan if isinstance(plan, Plans) else Plans.of(plan))
-    call(run_sweep, run_id, record=record, retry_failed=retry_failed)
+    call(run_sweep, run_id, record=record, retry_failed=retry_failed, jobid=jobid)
     return results(run_id)
 
 

@@ -25,6 +25,7 @@ class Option(Enum):
     CLUSTER = "--cluster", "cluster"
     FAIL_ON = "--fail-on", "fail_on"
     GOOD = "--good", "good"
+    JOBID = "--jobid", "jobid"
     PARAM = "--param", "param"
     RETRY_FAILED = "--retry-failed", "retry_failed"
     RUN_ID = "--run-id", "run_id"

@@ -77,11 +77,11 @@ class Lab:
         self.sweep_file.write_text(yaml.safe_dump(sweep, sort_keys=False))
         self.cluster_file.write_text(yaml.safe_dump(self.cluster))
 
-    def run(self, script=None, *, meanwhile=lambda: None, retry_failed=False, **keys):
+    def run(self, script=None, *, meanwhile=lambda: None, retry_failed=False, jobid=0, **keys):
         """Runs, or with no arguments resumes, the run `r` in this process, with no flow round it."""
         if script is not None or keys:
             self.write(script or "", **keys)
-        options = DriveOptions(retry_failed=retry_failed)
+        options = DriveOptions(retry_failed=retry_failed, jobid=jobid)
         with ThreadPoolExecutor(1) as pool:
             side = pool.submit(copy_context().run, meanwhile)
             side.add_done_callback(lambda done: done.exception() and options.stop.set())

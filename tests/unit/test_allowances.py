@@ -7,12 +7,12 @@ from stored import finished, keep, plan_of
 
 from perfsweep.admin.cleaning import old_runs
 from perfsweep.engine.allowances import claim, open_night
-from perfsweep.engine.policy.budget import NOTHING_LEFT
 from perfsweep.plan.several import Plans
 from perfsweep.store.database import open_store
 from perfsweep.store.lease import Lease
 from perfsweep.store.snapshot import new_parent
 from perfsweep.store.tables import now
+from perfsweep.strategies.budget import NOTHING_LEFT
 
 
 def having_spent(run_id, gpu_hours, allowance):

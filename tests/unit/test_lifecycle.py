@@ -125,8 +125,8 @@ def test_of_twins_the_claimant_counts(rows, marks, job_id):
     assert getattr(lifecycle.row_that_counts(rows, marks), "job_id", None) == job_id
 
 
-def test_a_collected_job_stays_so():
-    for event in TRANSITIONS:
+def test_a_collected_job_stays_so_unless_it_had_another_block():
+    for event in TRANSITIONS.keys() - {"had more"}:
         with pytest.raises(AssertionError, match="cannot happen to a job that is collected"):
             lifecycle.move(Job(phase=Phase.COLLECTED), event)
 

@@ -44,6 +44,7 @@ def launch(
     *,
     record: bool = False,
     retry_failed: bool = False,
+    jobid: int = 0,
     conditions: Sequence[str] = (),
 ) -> Results:
     quieten_prefect()
@@ -62,7 +63,7 @@ def launch(
             from perfsweep.flows.sweep import run_sweep
 
             given = {"sweep": sweep, "cluster": cluster, "overrides": overrides, **vars(flags)}
-            call(run_sweep, run_id, record=record, retry_failed=retry_failed, **given)
+            call(run_sweep, run_id, record=record, retry_failed=retry_failed, jobid=jobid, **given)
         return results_of(store.find(run_id))
 
 

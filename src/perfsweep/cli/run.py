@@ -68,6 +68,10 @@ def run(
         typer.Option(metavar="ID", help="Name the run. The same id again resumes it.", show_default=False),
     ] = "",
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="On resuming, run failed trials again.")] = False,
+    jobid: Annotated[
+        int,
+        typer.Option(min=0, metavar="N", help="Run in this allocation, which you already hold.", show_default=False),
+    ] = 0,
     fail_on: options.FailOn = None,
     form: options.Format = "text",
     as_json: AsJson = False,
@@ -91,6 +95,7 @@ def run(
         flags,
         record=record,
         retry_failed=retry_failed,
+        jobid=jobid,
         conditions=conditions,
     )
     conclude(results, conditions, form, as_json=as_json)

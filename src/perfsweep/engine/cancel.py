@@ -49,7 +49,7 @@ def cancel(store: Store, run_id: str) -> Cancelled:
 
 def _cancel_jobs(run: Run) -> Cancelled:
     run_id = run.parent_id or run.id
-    plan, sent = stored_plan(run), [job for job in run.jobs if job.sent_at]
+    plan, sent = stored_plan(run), [job for job in run.jobs if job.is_on_cluster]
     cluster, workload = plan.cluster, plan.sweep.workload
     if not sent and not (workload.repo or workload.prepare):
         return Cancelled([], 0)

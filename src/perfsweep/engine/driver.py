@@ -54,6 +54,12 @@ class Driver:
         self.timers = Timers()
         #: The token and id of each row that the last poll found in the queue, and that should not be there.
         self.strays: set[tuple[str, str]] = set()
+        #: The tokens of the blocks that had ended at the last poll, in jobs that went on.
+        self.ran: set[str] = set()
+        #: The tokens of the jobs whose blocks this process has offered, and of those that it has given a --time-min.
+        self.offered, self.shortened = set[str](), set[str]()
+        #: The marks of idle jobs that it has seen.
+        self.heard: set[str] = set()
         self._stop, self._said = stop, set[str]()
         self.kind = kind(self)
 

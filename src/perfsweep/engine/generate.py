@@ -11,6 +11,8 @@ from perfsweep.remote import folders
 from perfsweep.store.tables import Block, Job, Phase, Run, Trial
 from perfsweep.strategies.blocks import NextBlock
 from perfsweep.strategies.budget import gpus_paid
+from perfsweep.strategies.choosing import strategy_of
+from perfsweep.strategies.holding import fit_of, possible_blocks
 
 log = logging.getLogger(__name__)
 
@@ -26,18 +28,19 @@ def generate(driver: Driver, blocks: Sequence[NextBlock]) -> int:
 
 
 def add_jobs(plan: Plan, run: Run, blocks: Sequence[NextBlock]) -> int:
-    """Each stored block gets a job of its own."""
+    """Each stored block gets a job of its own, which is not needed if another job takes the block."""
     known, jobs_before = {block.token: block for block in run.blocks}, len(run.jobs)
+    possible = possible_blocks(plan) if blocks and strategy_of(plan, run).holds else {}
     for wanted in blocks:
         before = [known[token] for token in wanted.after]
-        jobs = [
-            _new_job(plan, run, _new_block(plan, run, wanted, shape, before), shape)
-            for shape in wanted.shapes(plan, run)
-        ]
-        for job in jobs:
-            job.avoid = _nodes_to_avoid(plan, run, wanted, job, before)
+        shapes = wanted.shapes(plan, run)
+        jobs = [_new_job(plan, run, _new_block(plan, run, wanted, shape, before), shape) for shape in shapes]
+        for job, shape in zip(jobs, shapes, strict=True):
+            if len(possible.get(shape.allocation, ())) > 1:
+                job.fit = fit_of(plan, shape.allocation)
+            job.avoid = job.own_block.avoid = _nodes_to_avoid(plan, run, wanted, job, before)
             if job.token not in known:
-                job.number = len(run.jobs) + 1
+                job.number = len(known) + len(run.jobs) - jobs_before + 1
                 run.jobs.append(job)
         if fault := _fault_of(before):
             away = f", away from {', '.join(jobs[0].avoid)}" if jobs[0].avoid else ""
@@ -60,6 +63,7 @@ def _new_block(plan: Plan, run: Run, wanted: NextBlock, shape: JobShape, before:
         attempt=attempt,
         retries=_retries_after(before),
         paired=shape.paired,
+        limit_s=shape.seconds,
         trials=[
             Trial(
                 position=position,

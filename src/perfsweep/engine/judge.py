@@ -13,14 +13,13 @@ log = logging.getLogger(__name__)
 
 
 def judge(driver: Driver, collected: Sequence[str] = ()) -> Decision | None:
-    """`collected` are the tokens of the jobs that have just come in. None when nothing is left to do."""
+    """`collected` are the tokens of the blocks that have just come in. None when nothing is left to do."""
     run, strategy, tokens = driver.run, driver.strategy, set(collected)
-    cases, fresh = cases_of(driver.plan, run), [block for block in run.blocks if block.job.token in tokens]
+    cases, fresh = cases_of(driver.plan, run), [block for block in run.blocks if block.token in tokens]
     if strategy.gives_verdicts and not driver.plan.sweep.measure.by:
         for number in sorted({block.case_number for block in fresh}):
             _tell_verdicts(cases[number - 1])
-    fresh_tokens = {block.token for block in fresh}
-    decision = decide(strategy, cases, fresh_tokens, driver.timers.looked_at, cancelled=driver.is_cancelled())
+    decision = decide(strategy, cases, tokens, driver.timers.looked_at, cancelled=driver.is_cancelled())
     if any(each.ends_run for each in decision.withdrawals):
         run.stopped_at = now()
     if decision.over_budget:

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from perfsweep.engine.lifecycle import Answer
-from perfsweep.engine.trials.ended import EndedJob
+from perfsweep.engine.trials.ended import EndedBlock
 from perfsweep.remote.folders import Marks
 from perfsweep.ssh.shell import Reply
 from perfsweep.store.tables import Job
@@ -13,7 +13,7 @@ class JobKind(Protocol):
     """Commands are returned and not run, so that a step can send those of all its jobs in one round trip."""
 
     #: Reads the files of one of its blocks, once they are home.
-    ended: type[EndedJob]
+    ended: type[EndedBlock]
 
     def why_not(self) -> str | None:
         """Why the sweep cannot work on this cluster, and the cure. Asked before the first job."""
@@ -23,6 +23,9 @@ class JobKind(Protocol):
 
     def send(self, job: Job) -> str:
         """The command that writes the job's folder and submits it. It must be safe to repeat."""
+
+    def offer(self, job: Job) -> str:
+        """The command after which another job may take its block. It must be safe to repeat."""
 
     def read_send(self, job: Job, reply: Reply) -> Answer | None: ...
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from perfsweep.remote.folders import Marks
 from perfsweep.slurm.queue import WAITING, Row
 from perfsweep.slurm.sbatch import Accepted, QueueFull, Refused, Submission, Unknown
-from perfsweep.store.tables import IN_FLIGHT, Job, Phase
+from perfsweep.store.tables import IN_FLIGHT, OPEN, Job, Phase
 
 
 class Event(StrEnum):
@@ -25,6 +25,8 @@ class Event(StrEnum):
     TWIN_ENDED = "twin ended"
     FETCHED = "fetched"
     WITHDRAWN = "withdrawn"
+    TAKEN = "taken"
+    HAD_MORE = "had more"
 
 
 #: The phases in which each event can happen, and the phase that follows. docs/architecture.md explains each.
@@ -44,6 +46,8 @@ TRANSITIONS: dict[Event, tuple[tuple[Phase, ...], Phase]] = {
     Event.TWIN_ENDED: ((Phase.ENDED,), Phase.QUEUED),
     Event.FETCHED: ((Phase.ENDED,), Phase.COLLECTED),
     Event.WITHDRAWN: ((Phase.PLANNED, *IN_FLIGHT), Phase.COLLECTED),
+    Event.TAKEN: (OPEN, Phase.COLLECTED),
+    Event.HAD_MORE: ((Phase.COLLECTED,), Phase.ENDED),
 }
 
 

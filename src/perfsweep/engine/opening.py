@@ -13,6 +13,7 @@ from perfsweep import home, privacy
 from perfsweep.bash import quote_path
 from perfsweep.engine import allowances
 from perfsweep.engine.adopted.jobs import AdoptedJobs
+from perfsweep.engine.borrowing import choose_allocation
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.own import OwnJobs
 from perfsweep.engine.run_ids import store_run
@@ -56,6 +57,8 @@ class DriveOptions:
     allowance: float | None = None
     #: The id of the flow run that gave it that part.
     started_by: str | None = None
+    #: The id of an allocation that the user holds, to run in. 0 is none.
+    jobid: int = 0
 
 
 @contextmanager
@@ -78,6 +81,7 @@ def drive(plan: Plan, run_id: str, secrets: Mapping[str, str], options: DriveOpt
                 if not run.jobs or "partition" in driver.plan.latest_options:
                     run.partition = driver.patiently(lambda: ask_partition(shell, driver.plan.options))
                 _close_folders(driver)
+                choose_allocation(driver, options.jobid)
                 if options.retry_failed:
                     _retry_failed(driver)
                 elif "exclude" in driver.plan.latest_options:
@@ -140,7 +144,8 @@ def _reopen(driver: Driver, options: DriveOptions) -> None:
     if run.lease_epoch > 1 and options.by_a_person:
         for block in run.blocks:
             given_up = any(trial.status in (Status.CANCELLED, Status.SKIPPED) for trial in block.trials)
-            if given_up or (run.cancelled_at and block.job.phase != Phase.PLANNED and not block.is_collected):
+            was_sealed = run.cancelled_at and (block.job.phase != Phase.PLANNED or block.job.offered)
+            if given_up or (was_sealed and not block.is_collected):
                 block.reopened = True
     take_up(driver.held, options)
     driver.save()

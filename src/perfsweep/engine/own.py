@@ -1,26 +1,26 @@
 """Jobs whose script perfsweep writes and submits itself."""
 
 import shlex
-from pathlib import PurePosixPath
 
 from perfsweep.bash import exports, quote_path, write_file
+from perfsweep.engine.borrowing import lend
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.lifecycle import Answer, Unwritable
-from perfsweep.engine.trials.ended import EndedJob
-from perfsweep.engine.trials.own import EndedOwnJob
-from perfsweep.remote import folders, privacy
+from perfsweep.engine.trials.ended import EndedBlock
+from perfsweep.engine.trials.own import EndedOwnBlock
+from perfsweep.remote import borrowed, folders, offers, privacy
 from perfsweep.remote.folders import Marks
-from perfsweep.remote.scripts import job_files
+from perfsweep.remote.scripts import block_files, job_files
 from perfsweep.slurm import queue, sbatch
 from perfsweep.ssh.shell import Reply
-from perfsweep.store.tables import Job, Phase
+from perfsweep.store.tables import IN_FLIGHT, Job, Phase
 
 # Statuses that sbatch never has.
 _UNWRITABLE, _CLAIMED = 101, 102
 
 
 class OwnJobs:
-    ended: type[EndedJob] = EndedOwnJob
+    ended: type[EndedBlock] = EndedOwnBlock
 
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
@@ -29,30 +29,56 @@ class OwnJobs:
         """A script is not checked before it runs."""
 
     def ready(self) -> list[Job]:
-        return self._driver.run.jobs_in(Phase.PLANNED)
+        run = self._driver.run
+        if not run.jobid:
+            return run.jobs_in(Phase.PLANNED)
+        return (
+            [] if any(job.borrowed for job in run.jobs_in(*IN_FLIGHT, Phase.ENDED)) else run.jobs_in(Phase.PLANNED)[:1]
+        )
 
     def send(self, job: Job) -> str:
-        """The folder is written beside its place and renamed into it, so a job that runs there is not disturbed."""
         driver = self._driver
-        run_folder, files = quote_path(driver.cluster_folder), job_files(driver.plan, driver.run, job)
+        if driver.run.jobid and not job.sent_at:
+            lend(driver, job)
+        files = job_files(driver.plan, driver.run, job)
         driver.keep(job, files)
-        parents = sorted({str(PurePosixPath(name).parent) for name in files})
-        drafts = " ".join(f'"$draft"/{shlex.quote(each)}' for each in parents)
-        writes = [write_file(name, text) for name, text in files.items()]
+        writes = [write_file(name, text) for name, text in files.items() if name != "job.sh"]
         if secrets := driver.secrets.values:
             writes.append(f"(umask 077 && {write_file('secrets', exports(secrets))})")
         # An earlier send may have arrived late, and its claim have been deleted since. Slurm then still knows the job.
         lacks_it = f"listed=$({queue.squeue(job.slurm_cluster)}) && [[ $listed != *{shlex.quote(job.name + '|')}* ]]"
-        earlier = f"  {lacks_it} || exit {_CLAIMED}\n" if job.sent_at else ""
-        return f"""{privacy.make_folder(driver.cluster_folder)} && cd {run_folder} || exit {_UNWRITABLE}
-if [ ! -d {job.folder} ]; then
-{earlier}  draft=.{job.folder}.$BASHPID.$RANDOM
-  (mkdir -p {drafts} && cd "$draft" && {" && ".join(writes)} && cd .. && exec mv -T "$draft" {job.folder}) ||
-    rm -rf "$draft"
-fi
+        earlier = f"[ -d {job.folder} ] || {{ {lacks_it}; }} || exit {_CLAIMED}" if job.sent_at else ""
+        # Until job.sh is there, no job of this folder can be running, and so none is disturbed.
+        return f"""{self._enter()}
+{earlier}
+{self._write_block(job)}
 cd {job.folder} 2>/dev/null || exit {_UNWRITABLE}
+if [ ! -e job.sh ] && [ ! -L claim ]; then
+  {" && ".join([*writes, write_file(".job.sh", files["job.sh"])])} && mv .job.sh job.sh ||
+    {{ rm -f secrets; exit {_UNWRITABLE}; }}
+  [ ! -L claim ] || rm -f secrets
+fi
 [ ! -L claim ] || exit {_CLAIMED}
-{folders.send("claim", job.name, job.slurm_cluster)}"""
+{self._start(job)}"""
+
+    def offer(self, job: Job) -> str:
+        return f"{self._enter()}\n{self._write_block(job)}\n{offers.offer(job)}"
+
+    def _enter(self) -> str:
+        folder = self._driver.cluster_folder
+        return f"{privacy.make_folder(folder)} && cd {quote_path(folder)} || exit {_UNWRITABLE}"
+
+    def _write_block(self, job: Job) -> str:
+        files = block_files(self._driver.plan, self._driver.run, job.own_block)
+        self._driver.keep(job, files)
+        return offers.write_block(job, files)
+
+    def _start(self, job: Job) -> str:
+        if job.borrowed:
+            return borrowed.start(
+                job, self._driver.run.jobid or "0", asks_for_gpus=self._driver.plan.cluster.request_gpus
+            )
+        return folders.send("claim", job.name, job.slurm_cluster)
 
     def read_send(self, job: Job, reply: Reply) -> Answer | None:
         if reply.status == _UNWRITABLE:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from perfsweep.engine import answers, running_logs
 from perfsweep.engine.driver import Driver
+from perfsweep.engine.holding import note_takers, wait_for_holders
 from perfsweep.engine.lifecycle import Answer, Calling, Event, Sighting, after_poll, move, row_that_counts
 from perfsweep.engine.submit import sendable
 from perfsweep.engine.withdrawals import stuck
@@ -17,7 +18,8 @@ from perfsweep.remote.folders import Marks
 from perfsweep.remote.queue import Rows, ask_accounting, list_queue
 from perfsweep.slurm.queue import WAITING, Row, accounting_is_off, fold_nodes
 from perfsweep.slurm.sbatch import Accepted, Unknown
-from perfsweep.store.tables import IN_FLIGHT, Job, Phase, now
+from perfsweep.store.tables import IN_FLIGHT, Block, Job, Phase, now
+from perfsweep.strategies.holding import delayed_by_length, holding_of
 from perfsweep.wording import job_log
 
 log = logging.getLogger(__name__)
@@ -40,26 +42,46 @@ class _Look:
 
 
 def poll(driver: Driver) -> list[str]:
-    """Wait until there is something to collect, send or decide. Returns the tokens of the jobs that have ended."""
+    """Waits until there is something to collect, send or decide. Returns the tokens of the jobs to collect from."""
     run = driver.run
     while not run.refused_jobs:
-        driver.sleep(_pause(driver))
+        wait_for_holders(driver, _pause(driver))
         driver.timers.last_polled = time.monotonic()
         # Also with only planned jobs: strays may be what fills a submit limit.
         if run.jobs_in(Phase.PLANNED, *IN_FLIGHT):
             look = driver.patiently(lambda: _look(driver))
+            note_takers(driver, run.jobs_in(Phase.PLANNED, *IN_FLIGHT), look.marks)
             for job in run.jobs_in(*IN_FLIGHT):
                 _follow(driver, job, look)
+            driver.ran = _ran(driver, look)
             driver.save()
             driver.strays, driver.timers.looked_at = _strays(driver, look), now()
             if not driver.is_cancelled():
                 driver.kind.watch()
                 running_logs.follow(driver)
         is_idle = not run.jobs_in(Phase.PLANNED, *IN_FLIGHT)
-        has_work = run.jobs_in(Phase.ENDED) or sendable(driver) or driver.strays
-        if is_idle or has_work or driver.is_cancelled() or stuck(driver.strategy, driver.timers.looked_at):
+        if is_idle or _has_work(driver) or driver.is_cancelled() or stuck(driver.strategy, driver.timers.looked_at):
             break
-    return [job.token for job in run.jobs_in(Phase.ENDED)]
+    going_on = [job for job in run.jobs if any(block.token in driver.ran for block in job.open_blocks)]
+    return [job.token for job in (*run.jobs_in(Phase.ENDED), *going_on)]
+
+
+def _has_work(driver: Driver) -> bool:
+    run = driver.run
+    if run.jobs_in(Phase.ENDED) or driver.ran or driver.strays or holding_of(run).released:
+        return True
+    return bool(sendable(driver)) or any(job.token not in driver.shortened for job in delayed_by_length(run))
+
+
+def _ran(driver: Driver, look: _Look) -> set[str]:
+    """Slurm was asked after the folders were read. So it had not begun to end these jobs when their blocks ended."""
+    return {
+        block.token
+        for job in driver.run.jobs_in(Phase.QUEUED)
+        if any(row.job_id == job.slurm_id and row.state == "RUNNING" for row in look.queued.get(job.token, []))
+        for block in job.open_blocks
+        if look.marks[block.token].ran
+    }
 
 
 def _pause(driver: Driver) -> float:
@@ -80,9 +102,11 @@ def _look(driver: Driver) -> _Look:
     run, jobs = driver.run, driver.run.jobs_in(*IN_FLIGHT)
     looks = {job: command for job in jobs if (command := driver.kind.look(job))}
     # The folders are read before the queue: a job that had claimed its folder and is then seen waiting was requeued.
-    reads = [*looks.values(), folders.show_marks(driver.cluster_folder, jobs)]
+    offered = [job for job in run.jobs_in(Phase.PLANNED) if job.offered]
+    watched: list[Job | Block] = [*jobs, *offered, *(block for job in jobs for block in job.open_blocks)]
+    reads = [*looks.values(), folders.show_marks(driver.cluster_folder, watched)]
     (*replies, shown), queued = list_queue(driver.shell, run, reads)
-    marks = folders.read_marks(shown.stdout, jobs)
+    marks = folders.read_marks(shown.stdout, watched)
     found = {
         job.token: driver.kind.read_look(job, reply, marks[job.token])
         for job, reply in zip(looks, replies, strict=True)
@@ -90,6 +114,7 @@ def _look(driver: Driver) -> _Look:
     gone = [
         job
         for job in jobs
+        if not marks[job.token].taker
         if found.get(job.token) != Calling() and not row_that_counts(queued.get(job.token, []), marks[job.token])
     ]
     accounted, failed = ask_accounting(driver.shell, run, gone)
@@ -141,12 +166,17 @@ def _take_row(job: Job, row: Row) -> str:
     # Slurm drops nodes from the list as they finish.
     is_same_start = job.started_at == _instant(row.started)
     job.nodes = max(job.nodes, list(row.nodes), key=len) if is_same_start else list(row.nodes) or job.nodes
-    job.started_at, job.ended_at = _instant(row.started) or job.started_at, _instant(row.ended)
-    for trial in job.trials:
+    job.ended_at = _instant(row.ended)
+    if not job.inherited:
+        job.started_at = _instant(row.started) or job.started_at
+    if job.fit and job.limit_s and job.started_at and row.ends_by and row.state == "RUNNING":
+        # With --time-min, it may have been given less than it asked for.
+        job.limit_s = min(job.limit_s, max(1, row.ends_by - int(job.started_at.timestamp())))
+    for trial in (trial for block in job.open_blocks for trial in block.trials):
         trial.status = Status.PENDING if row.state in WAITING else Status.RUNNING
     if not is_news:
         return ""
-    detail = f" on {fold_nodes(row.nodes)}" if row.state == "RUNNING" else f" ({row.reason})" if row.reason else ""
+    detail = f" on {fold_nodes(job.nodes)}" if row.state == "RUNNING" else f" ({row.reason})" if row.reason else ""
     return f"Job {row.job_id} is {row.state.lower()}{detail}: {job}"
 
 

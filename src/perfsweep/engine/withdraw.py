@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from functools import partial
 
 from perfsweep.engine.driver import Driver
+from perfsweep.engine.holding import note_takers, release
 from perfsweep.engine.lifecycle import Event, after_seal, move
-from perfsweep.engine.withdrawals import Withdrawal, for_a_pause
+from perfsweep.engine.withdrawals import Withdrawal, could_ask_for_less, for_a_pause
 from perfsweep.errors import Outage
 from perfsweep.outcomes import Failure, Status
 from perfsweep.remote import folders
 from perfsweep.remote.folders import Marks
 from perfsweep.remote.queue import cancel_rows, list_queue
-from perfsweep.store.tables import IN_FLIGHT, Job, Phase
+from perfsweep.store.tables import IN_FLIGHT, OPEN, Job, Phase
 
 
 def withdraw(driver: Driver, withdrawals: Sequence[Withdrawal]) -> int:
@@ -23,7 +24,9 @@ def withdraw(driver: Driver, withdrawals: Sequence[Withdrawal]) -> int:
             driver.patiently(partial(driver.shell.run_each, [folders.drop(driver.cluster_folder, *each.drops)]))
         tokens = set(each.tokens)
         jobs = [job for job in driver.run.jobs_in(Phase.PLANNED, *IN_FLIGHT) if job.token in tokens]
-        marks = driver.patiently(partial(_seal, driver, [job for job in jobs if job.sent_at], each))
+        marks = driver.patiently(partial(_seal, driver, [job for job in jobs if job.is_on_cluster], each))
+        note_takers(driver, jobs, marks)
+        jobs = [job for job in jobs if job.phase != Phase.COLLECTED]
         gone = [job for job in jobs if _withdraw(driver, job, marks.get(job.token, Marks()), each)]
         if gone and each.message:
             (driver.note if each.ends_run else driver.warn_once)(each.message)
@@ -36,7 +39,8 @@ def pause(driver: Driver) -> int:
     """Takes the jobs that have not started out of the queue, and returns how many. A resume sends them again."""
     withdrawal = for_a_pause(driver.run)
     count = withdraw(driver, [withdrawal])
-    gone = {job.token for job in driver.run.jobs_in(Phase.COLLECTED) if job.token in withdrawal.tokens}
+    release(driver, [job for job in driver.run.jobs_in(*IN_FLIGHT) if job.fit])
+    gone = {*withdrawal.tokens} - {job.token for job in driver.run.jobs_in(*OPEN)}
     _, queued = list_queue(driver.shell, driver.run)
     cancel_rows(driver.shell, driver.run, [(token, row) for token in gone for row in queued.get(token, [])])
     return count
@@ -54,7 +58,9 @@ def _seal(driver: Driver, jobs: Sequence[Job], withdrawal: Withdrawal) -> dict[s
 
 
 def _withdraw(driver: Driver, job: Job, marks: Marks, withdrawal: Withdrawal) -> bool:
-    if event := after_seal(job.phase, has_started=driver.kind.has_started(job, marks)):
+    # One that has run a block has started, even if its folder has since been deleted.
+    has_started = driver.kind.has_started(job, marks) or any(block.fetched or block.place for block in job.blocks)
+    if event := after_seal(job.phase, has_started=has_started):
         move(job, event)
     if event == Event.FOUND:
         job.slurm_id, job.withdrawn = marks.claimant, None
@@ -63,8 +69,7 @@ def _withdraw(driver: Driver, job: Job, marks: Marks, withdrawal: Withdrawal) ->
         job.refused = job.refused or withdrawal.refused
         for block in job.blocks:
             if withdrawal.refused:
-                # It may be only the nodes left out after a fault that make it impossible. It then gets a try with them.
-                block.reopened = bool(job.avoid)
+                block.reopened = could_ask_for_less(job)
             elif withdrawal.postpones:
                 block.reopened = True
         for trial in job.trials:

@@ -12,6 +12,8 @@ from perfsweep.slurm.partitions import why_never
 from perfsweep.slurm.queue import WAITING
 from perfsweep.slurm.times import say_time
 from perfsweep.store.tables import IN_FLIGHT, Job, Phase, Run, Trial
+from perfsweep.strategies.budget import Budget
+from perfsweep.strategies.holding import can_take
 from perfsweep.strategies.strategy import Strategy
 
 
@@ -38,15 +40,22 @@ def everything(run: Run) -> list[Withdrawal]:
 
 
 def for_a_pause(run: Run) -> Withdrawal:
-    """The jobs that wait in Slurm's queue, unless their block has begun."""
+    """The jobs that wait in Slurm's queue or for another job's nodes, unless their block has begun."""
     waiting = [
         job
         for job in run.jobs_in(*IN_FLIGHT)
         if all(each.slurm_state in (None, *WAITING) and each.phase != Phase.COLLECTED for each in run.siblings_of(job))
     ]
+    waiting += [job for job in run.jobs_in(Phase.PLANNED) if job.offered]
     return Withdrawal(
         _unsettled(each for job in waiting for each in run.siblings_of(job)), "The run was paused.", postpones=True
     )
+
+
+def for_a_move(run: Run) -> Withdrawal:
+    """When a run moves into the user's own allocation or out of it, the blocks that wait for nodes go with it."""
+    waiting = [job for job in run.jobs if job.is_on_cluster and not job.started_at]
+    return Withdrawal(_unsettled(waiting), "The run moved to other nodes.", postpones=True)
 
 
 def hopeless(strategy: Strategy, fresh: Collection[str]) -> Withdrawal | None:
@@ -105,18 +114,38 @@ def stuck(strategy: Strategy, looked_at: datetime | None) -> list[Withdrawal]:
     found, limits = [_refusal(run, job, job.withdrawn or "") for job in run.refused_jobs], run.partition.limits
     if not looked_at:
         return found
+    found += _unaffordable(strategy)
+    holders = [job for job in run.jobs if job.is_holding]
     for job in run.jobs_in(Phase.PLANNED, Phase.QUEUED):
         if job.slurm_state == "PENDING" and (why := why_never(job.reason, job.limit_s, job.node_count, limits)):
             found.append(_refusal(run, job, f"It can never start: {why}."))
-        elif job.slurm_state in (None, *WAITING) and job.sent_at:
+        elif job.slurm_state in (None, *WAITING) and job.sent_at and not any(can_take(each, job) for each in holders):
             deadline = _deadline(strategy, job)
             if deadline and (looked_at - job.sent_at).total_seconds() > deadline:
                 found.append(_overdue(strategy, job, deadline))
     return found
 
 
+def _unaffordable(strategy: Strategy) -> list[Withdrawal]:
+    """Idle time has used up what these were planned with. The strategy is asked about them again."""
+    run = strategy.run
+    if run.jobs_in(*IN_FLIGHT, Phase.ENDED):
+        return []
+    budget = Budget(strategy.plan, run)
+    jobs = [job for job in run.jobs_in(Phase.PLANNED) if job.fit and not job.sent_at and not budget.reserve(job)]
+    return [Withdrawal(_unsettled(jobs), "The budget had no room left for it.", postpones=True)] if jobs else []
+
+
+def could_ask_for_less(job: Job) -> bool:
+    """It may be only the nodes left out after a fault, or the time for further blocks, that Slurm will not have."""
+    return bool(job.avoid) or job.is_stretched
+
+
 def _refusal(run: Run, job: Job, why: str) -> Withdrawal:
-    """Withdraws it and its case's unsent jobs of the same variants; only it, if its excluded nodes may be why."""
+    """Withdraws it and its case's unsent jobs of the same variants; only it, if another try could ask for less."""
+    if job.is_stretched:
+        told = "Slurm does not take a job that is long enough for several blocks, so each gets a job of its own."
+        return Withdrawal(_unsettled([job]), why, f"{told} {why}", refused=True)
     work, first = _work_of(job), job.blocks[0]
     alike = [] if job.avoid else [other for other in run.jobs if not other.slurm_id and _work_of(other) == work]
     what = ", ".join(filter(None, [first.case_label, "" if first.is_whole else first.trials[0].variant]))

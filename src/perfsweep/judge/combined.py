@@ -44,6 +44,7 @@ def combine(key: Literal["cluster", "run"], named: Mapping[str, Results], status
         cluster=", ".join(dict.fromkeys(each.cluster for each in every)),
         state=next(state for state in _STATES if any(each.state == state for each in every)),
         gpu_hours=sum(each.gpu_hours for each in every),
+        queue_waits=max(each.queue_waits for each in every),
         folder="",
         notes=[*by_whom({name: each.notes for name, each in named.items()})],
         commits={

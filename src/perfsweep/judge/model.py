@@ -405,6 +405,8 @@ class Results:
     comparisons: list[ComparisonResult]
     trials: list[TrialResult]
     jobs: list[JobResult] = field(default_factory=list)
+    #: How many times in a row it waited for nodes.
+    queue_waits: int = 0
     #: The commit of each ref.
     commits: dict[str, str] = field(default_factory=dict)
     #: Whether the run is part of the nightly series.

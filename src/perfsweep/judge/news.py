@@ -24,4 +24,4 @@ def news_of(run: Run) -> News:
 
 
 def ending_of(run: Run) -> Ending:
-    return len(run.jobs), bool(run.recorded), bool(run.cancelled_at)
+    return len(run.blocks), bool(run.recorded), bool(run.cancelled_at)

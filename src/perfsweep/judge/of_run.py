@@ -34,6 +34,7 @@ from perfsweep.judge.scaling import scaling
 from perfsweep.judge.search import search_result
 from perfsweep.judge.series import SeriesResult
 from perfsweep.judge.side_metrics import declared_metrics
+from perfsweep.judge.waits import queue_waits
 from perfsweep.measure.observation import own_failure
 from perfsweep.outcomes import DROPPED, OUT_OF_MEMORY, Failure, Purpose, Status
 from perfsweep.plan import grid
@@ -112,7 +113,8 @@ def _of_one(run: Run) -> Results:
         ],
         bad_nodes=bad,
         trials=trials,
-        jobs=[_job(job, job.slurm_id) for job in run.jobs if job.slurm_id],
+        jobs=[_job(job, job.slurm_id) for job in run.jobs if job.slurm_id and job.blocks],
+        queue_waits=queue_waits(run.jobs),
         commits=run.pins.commits,
         recorded=run.recorded,
         noise=verdicts.noises(advice, len(grid.chosen(plan.sweep)) - 1 if plan.sweep.aa else 0),
@@ -166,7 +168,8 @@ def _about_samples(run: Run) -> Iterator[str]:
 
 def _job(job: Job, job_id: str) -> JobResult:
     first = job.blocks[0]
-    where = job_id, first.case_label, first.number, first.attempt, job.slurm_state, job.nodes, job.gpus
+    case = first.case_label if all(block.case_label == first.case_label for block in job.blocks) else ""
+    where = job_id, case, first.number, first.attempt, job.slurm_state, job.nodes, job.gpus
     cost = job.queue_wait_s, job.elapsed_s, job.gpu_hours
     # By the cluster's clock where it is known, like the other two.
     sent = job.started_at - timedelta(seconds=job.queue_wait_s or 0) if job.started_at else job.sent_at

@@ -80,7 +80,7 @@ before_logging() {
   [[ ! $glob || $glob == /* ]] || glob=$(as_glob "$PWD")/$glob
   cd "$PERFSWEEP_TRIAL_DIR" || return
   # The trials of a job share its id, and so may share the files that are named by it.
-  note_srun_outputs ../*/srun-outputs
+  note_srun_outputs ../*/srun-outputs ../srun-output[s]
   [ -n "$glob" ] || return 0
   note_as_old $glob
   printf '%s\0' "$glob" >copied/named

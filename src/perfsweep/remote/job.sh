@@ -74,6 +74,11 @@ watch_trial() {
   signal_trial KILL
 }
 
+# Prints the ids of the job's steps that a trial may have left.
+list_steps() {
+  exec squeue --noheader --steps --jobs="$SLURM_JOB_ID" --format=%i
+}
+
 # Killing srun leaves its step running, and holding GPUs. So cancel the steps, and wait until Slurm has none.
 # After the job's last trial, Slurm sees to that itself.
 # Wait for the killed processes too: one may take seconds to give its GPU's memory back.
@@ -82,7 +87,7 @@ clear_trial() {
   until
     signal_trial KILL
     listed=
-    [ "$1" = last ] || listed=$(exec squeue --noheader --steps --jobs="$SLURM_JOB_ID" --format=%i)
+    [ "$1" = last ] || listed=$(list_steps)
     case $? in
       0 | 127) [ -z "$listed" ] || ! steps=$(grep -E "^$SLURM_JOB_ID\.[0-9]+$" <<<"$listed") ;;
       *) false ;;
@@ -132,6 +137,8 @@ run_trial() {
   [ ! -e "$folder/copied/log" ] || copied=" +$(exec wc -c <"$folder/copied/log")"
   ((!${#result_files[@]})) || note_sizes "$folder"
   [ ! -e "$folder/stopped" ] || read -r stopped <"$folder/stopped"
+  ((status == 0)) && [ -z "$stopped" ] || [ "$stopped" = reached ] || has_failed=yes
+  ((status != 137 && status != 143)) || [ -n "$stopped" ] || was_killed=yes
   # The log's size lets the collector tell a whole log from one that a shared filesystem is still delivering.
   # The record counts only with its final line break, so half of one is never read as whole.
   echo "$status $(exec wc -c <"$folder/log") $stopped$copied" >"$folder/exit"

@@ -7,16 +7,18 @@ from perfsweep.bash import exports, quote_path
 from perfsweep.plan import share
 from perfsweep.plan.allocation import Allocation
 from perfsweep.plan.plan import Plan
-from perfsweep.remote import folders, node_checks
+from perfsweep.remote import borrowed, folders, node_checks, offers
 from perfsweep.remote.log_settings import log_settings
 from perfsweep.slurm.options import directive
 from perfsweep.slurm.queue import fold_nodes
+from perfsweep.slurm.times import write_time
 from perfsweep.store.snapshot import variant_of
-from perfsweep.store.tables import Job, Run
+from perfsweep.store.tables import Block, Job, Run
 
 _HERE = resources.files(__package__)
-_PARTS = ("job.sh", "sampler.sh", "result_files.sh", "find_logs.sh", "follow_logs.sh", "stop_after.sh")
+_PARTS = ("job.sh", "sampler.sh", "result_files.sh", "find_logs.sh", "follow_logs.sh", "stop_after.sh", "hold.sh")
 RUNNER = "".join(_HERE.joinpath(name).read_text() for name in _PARTS)
+BORROWED = _HERE.joinpath("borrowed.sh").read_text()
 SAMPLER = _HERE.joinpath("sample.sh").read_text()
 
 
@@ -29,11 +31,14 @@ def sbatch_options(plan: Plan, job: Job) -> dict[str, str]:
     options = plan.sbatch_options(_allocation(plan, job), job.limit_s)
     if job.avoid:
         options["exclude"] = ",".join(filter(None, [options.get("exclude"), fold_nodes(job.avoid)]))
+    if job.is_stretched and not job.firm:
+        # Slurm may then start it in any gap that its own block fits, so the longer limit never delays it.
+        options.setdefault("time-min", write_time(job.own_block.limit_s or 0))
     return options | {"job-name": job.name}
 
 
 def _allocation(plan: Plan, job: Job) -> Allocation:
-    return variant_of(plan, job.trials[0]).allocation
+    return variant_of(plan, job.own_block.trials[0]).allocation
 
 
 def job_script(plan: Plan, run: Run, job: Job) -> str:
@@ -49,16 +54,30 @@ def job_script(plan: Plan, run: Run, job: Job) -> str:
     lines += [
         "",
         exports(share.environment(asked, added)),
-        open_mode,
+        borrowed.batch_environment(options, job) if job.borrowed else open_mode,
         f"cd {quote_path(folder)} || exit 1",
         RUNNER.rstrip(),
-        f"token={job.token} {wanted}",
+        wanted,
         log_settings(plan.sweep, is_profiled=bool(run.profile_of)),
         node_checks.bash(plan.cluster, job),
         "",
     ]
-    for trial in job.trials:
-        mark = folders.drop_mark(trial.block.case_number, variant_of(plan, trial).number)
+    if job.borrowed:
+        lines += [BORROWED, block_script(plan, job.own_block).rstrip()]
+    elif job.fit:
+        if run.bisection_id:
+            lines.append(f"steps={run.bisection_id} between_steps={offers.between_steps(run.bisection_id)}")
+        lines.append(f"fit={job.fit} hold={plan.sweep.hold}\nrun_blocks")
+    else:
+        lines.append(f"{block_script(plan, job.own_block).rstrip()} last")
+    return "\n".join(lines) + "\n: >done\n"
+
+
+def block_script(plan: Plan, block: Block) -> str:
+    """The lines that run its trials, in its folder."""
+    lines = [f"token={block.token}"]
+    for trial in block.trials:
+        mark = folders.drop_mark(block.case_number, variant_of(plan, trial).number)
         limits = f"{trial.limit_s or 0} {plan.sweep.stall_after}"
         lines.append(f"skip_trial {trial.folder} {mark} || run_trial {trial.folder} {limits}")
-    return "\n".join(lines) + " last\n: >done\n"
+    return "\n".join(lines) + "\n"

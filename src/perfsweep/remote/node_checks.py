@@ -32,7 +32,7 @@ _MOST_CHARACTERS = 400
 
 def shares_nodes(cluster: Cluster, job: Job) -> bool:
     """Whether it leaves GPUs on its nodes for another job."""
-    return not job.calls and 0 < job.gpus < job.node_count * cluster.gpus_per_node
+    return not (job.calls or job.borrowed) and 0 < job.gpus < job.node_count * cluster.gpus_per_node
 
 
 def files(cluster: Cluster, job: Job) -> dict[str, str]:

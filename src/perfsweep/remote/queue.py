@@ -28,7 +28,8 @@ def clusters_of(run: Run) -> list[str]:
 
 def list_queue(shell: Shell, run: Run, first: Sequence[str] = ()) -> tuple[list[Reply], Rows]:
     """One squeue for all jobs, after the commands in `first` and in the same round trip."""
-    replies = shell.run_each([*first, *map(queue.squeue, clusters_of(run))])
+    borrowed = sorted({job.slurm_cluster for job in run.jobs if job.borrowed})
+    replies = shell.run_each([*first, *map(queue.squeue, clusters_of(run)), *map(queue.squeue_steps, borrowed)])
     rows: Rows = defaultdict(list)
     for reply in replies[len(first) :]:
         if reply.status or (not reply.stdout.strip() and NO_ANSWER.search(reply.stderr)):
@@ -60,11 +61,13 @@ def ask_accounting(shell: Shell, run: Run, jobs: Sequence[Job]) -> tuple[Rows, R
 def cancel_rows(shell: Shell, run: Run, rows: Sequence[tuple[str, Row]]) -> None:
     """Each row with its token. Whether it worked shows in the next listing."""
     cluster_of = {job.token: job.slurm_cluster for job in run.jobs}
-    ids = defaultdict(list)
+    ids, of_steps = defaultdict(list), []
     for token, row in rows:
-        if row.state != "COMPLETING":
+        if row.step:
+            of_steps.append(queue.scancel_step(row.step, cluster_of.get(token, "")))
+        elif row.state != "COMPLETING":
             ids[cluster_of[token] if token in cluster_of else clusters_of(run)[0]].append(row.job_id)
-    shell.run_each([queue.scancel(chunk, cluster) for cluster in ids for chunk in _chunks(ids[cluster])])
+    shell.run_each([*of_steps, *(queue.scancel(chunk, cluster) for cluster in ids for chunk in _chunks(ids[cluster]))])
 
 
 def clear_queue(shell: Shell, run: Run, seconds: float = 90) -> tuple[list[str], list[str]]:
@@ -73,16 +76,16 @@ def clear_queue(shell: Shell, run: Run, seconds: float = 90) -> tuple[list[str],
     found: dict[str, None] = {}
     while True:
         live = [(token, row) for token, rows in list_queue(shell, run)[1].items() for row in rows if not row.final]
-        found |= dict.fromkeys(row.job_id for _, row in live)
+        found |= dict.fromkeys(row.step or row.job_id for _, row in live)
         if not live or time.monotonic() > deadline:
-            return list(found), [row.job_id for _, row in live]
+            return list(found), [row.step or row.job_id for _, row in live]
         cancel_rows(shell, run, live)
         time.sleep(pause)
         pause = min(2 * pause, 5)
 
 
 def _sort(run: Run, text: str, into: Rows) -> None:
-    for row in queue.read_rows(text):
+    for row in (*queue.read_rows(text), *queue.read_steps(text)):
         if (token := row.name.rpartition(".")[2]).startswith(f"{run.nonce}-"):
             into[token].append(row)
 

@@ -6,7 +6,7 @@ from perfsweep.bash import quote_path
 from perfsweep.plan.pins import ref_of
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import folders, node_checks
-from perfsweep.remote.job_script import SAMPLER, job_script, sample_seconds
+from perfsweep.remote.job_script import SAMPLER, block_script, job_script, sample_seconds
 from perfsweep.store.snapshot import variant_of
 from perfsweep.store.tables import Block, Job, Run, Trial
 from perfsweep.workloads.script.trial import Source, trial_files
@@ -43,16 +43,17 @@ def variant_name(run: Run, trial: Trial) -> str:
 
 
 def job_files(plan: Plan, run: Run, job: Job) -> dict[str, str]:
-    """Of a job that perfsweep submits itself, and of its one block, by their paths in its folder."""
+    """Of a job that perfsweep submits itself, by their paths in its folder. Its own block's files lie beside them."""
     files = {"job.sh": job_script(plan, run, job)} | ({"sample.sh": SAMPLER} if sample_seconds(plan, job) else {})
     files |= node_checks.files(plan.cluster, job)
-    [block] = job.blocks
-    return files | block_files(plan, run, block)
+    if run.bisection_id and job.fit:
+        files["heir"] = f"{job.name} {job.limit_s or 0}\n"
+    return files
 
 
 def block_files(plan: Plan, run: Run, block: Block) -> dict[str, str]:
     """Those of its trials, by their paths in its folder."""
-    files: dict[str, str] = {}
+    files = {"block.sh": block_script(plan, block)} if block.job.fit else {}
     for trial in block.trials:
         params = trial_params(plan, run, trial)
         source = source_of(plan, run, params)

@@ -3,10 +3,11 @@
 Every column is named and times are asked for as epoch seconds, so neither a site's defaults nor its time zone matter.
 """
 
+import math
 import re
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ClusterShell.NodeSet import NodeSet, NodeSetException
 
@@ -41,6 +42,10 @@ class Row:
     nodes: tuple[str, ...] = ()
     started: int | None = None
     ended: int | None = None
+    #: When its time limit will end a job that is running.
+    ends_by: int | None = field(default=None, compare=False)
+    #: Its whole id, as in 812.3, when it is only a step of that job.
+    step: str = ""
 
     @property
     def final(self) -> bool:
@@ -54,6 +59,15 @@ def squeue(cluster: str = "") -> str:
         f'SLURM_TIME_FORMAT=%s squeue{on_cluster(cluster)} --noheader --all --states=all --user="$(id -u)"'
         " --format='%A|%T|%S|%e|%N|%j|%r'"
     )
+
+
+def squeue_steps(cluster: str = "") -> str:
+    return f'SLURM_TIME_FORMAT=%s squeue{on_cluster(cluster)} --noheader --all --steps --user="$(id -u)" -o "%i|%S|%j"'
+
+
+def read_steps(text: str) -> list[Row]:
+    found = re.findall(r"(?m)^((\d{1,10})\.\d{1,10})\|([^|\n]*)\|(.*)$", text, re.ASCII)
+    return [Row(job_id, name, "RUNNING", started=_epoch(start), step=step) for step, job_id, start, name in found]
 
 
 def sacct(*, ids: Iterable[str] = (), names: Iterable[str] = (), age: float, cluster: str = "") -> str:
@@ -73,8 +87,17 @@ def scancel(ids: Iterable[str], cluster: str = "") -> str:
     return f"scancel{on_cluster(cluster)} --quiet {shlex.join(ids)}"
 
 
+def scancel_step(step: str, cluster: str = "") -> str:
+    """Without a signal, scancel would use KILL, and the step could not end the steps that it has started."""
+    return f"scancel{on_cluster(cluster)} --quiet --signal=TERM {shlex.quote(step)}"
+
+
 def scancel_named(name: str, cluster: str = "") -> str:
     return f'scancel{on_cluster(cluster)} --user="$(id -u)" {shlex.quote(f"--name={name}")}'
+
+
+def set_time_min(job_id: str, seconds: int, cluster: str = "") -> str:
+    return f"scontrol{on_cluster(cluster)} update JobId={int(job_id)} TimeMin={math.ceil(seconds / 60)}"
 
 
 def on_cluster(cluster: str) -> str:
@@ -94,7 +117,7 @@ def read_rows(text: str) -> list[Row]:
             # Only squeue's rows have a reason, and only sacct says who cancelled a job, unless it cuts that to "+".
             is_unexplained = found[8] is None and line.split("|")[1] == "CANCELLED"
             reason = by_whom or (BY_NOBODY if is_unexplained else reason.removeprefix("None"))
-            rows.append(Row(job_id, name, state, reason, names, started, ended))
+            rows.append(Row(job_id, name, state, reason, names, started, ended, _epoch(end)))
     return rows
 
 

@@ -121,7 +121,12 @@ class Run(Base):
     profile: Mapped[Subject | None] = mapped_column(Typed(Subject | None))
     explained: Mapped[dict[str, Any] | None]
 
-    jobs: Mapped[list["Job"]] = relationship(order_by="Job.number")
+    #: The id of the user's own allocation, while its new jobs are to run in that.
+    jobid: Mapped[str | None]
+    #: Of a step of a bisection, which hands its nodes on to the next.
+    bisection_id: Mapped[str | None]
+
+    jobs: Mapped[list["Job"]] = relationship(order_by="Job.number", cascade="save-update, merge, delete, delete-orphan")
     children: Mapped[list["Run"]] = relationship(
         primaryjoin="Run.id == remote(foreign(Run.parent_id))", order_by="Run.place", lazy="selectin", join_depth=1
     )
@@ -141,7 +146,9 @@ class Run(Base):
 
     @property
     def blocks(self) -> list["Block"]:
-        return [block for job in self.jobs for block in job.blocks]
+        """In the order in which they were planned, whichever job ran them."""
+        placed = [(block.place or job.number, block) for job in self.jobs for block in job.blocks]
+        return [block for _, block in sorted(placed, key=lambda each: each[0])]
 
     @property
     def trials(self) -> list["Trial"]:
@@ -167,7 +174,7 @@ class Run(Base):
 
 
 class Job(Base):
-    """One allocation that is asked of Slurm, for some blocks."""
+    """One allocation that is asked of Slurm. It is made for one block, and may take those of jobs that still wait."""
 
     __tablename__ = "jobs"
 
@@ -191,6 +198,19 @@ class Job(Base):
     calls: Mapped[int] = mapped_column(default=0)
     #: Whether perfsweep cancelled it because its log was silent. A job of its own sees to that itself.
     stalled: Mapped[bool] = mapped_column(default=False)
+    #: Jobs with the same fit can run each other's blocks. None when it runs only its own, and no other job may.
+    fit: Mapped[str | None]
+    #: Whether it asked for all of its time limit. Any other may be started with the time of its own block.
+    firm: Mapped[bool] = mapped_column(default=False, server_default=false())
+    #: Whether other jobs may have been offered its block.
+    offered: Mapped[bool] = mapped_column(default=False, server_default=false())
+    #: Whether it has been told to take no further block.
+    released: Mapped[bool] = mapped_column(default=False, server_default=false())
+    #: In a bisection: whether its allocation went on to the next step, and whether it came from the step before.
+    handed_on: Mapped[bool] = mapped_column(default=False, server_default=false())
+    inherited: Mapped[bool] = mapped_column(default=False, server_default=false())
+    #: Whether it is a step in the user's own allocation. `slurm_id` is then that allocation's.
+    borrowed: Mapped[bool] = mapped_column(default=False, server_default=false())
     phase: Mapped[str]
     slurm_id: Mapped[str | None]
     slurm_cluster: Mapped[str] = mapped_column(default="")
@@ -213,7 +233,33 @@ class Job(Base):
     )
 
     def __str__(self) -> str:
-        return "; ".join(map(str, self.blocks))
+        """What it is running, or else all that it ran."""
+        first, *rest = [*map(str, self.open_blocks or self.blocks)] or [self.folder]
+        return f"{first} and {len(rest)} more" if rest else first
+
+    @property
+    def own_block(self) -> "Block":
+        """The one that it was made for, which has its token and its folder."""
+        return next(block for block in self.blocks if block.token == self.token)
+
+    @property
+    def open_blocks(self) -> list["Block"]:
+        return [block for block in self.blocks if not block.is_collected]
+
+    @property
+    def is_on_cluster(self) -> bool:
+        """Whether its folder may have been written, so that a job may claim it."""
+        return bool(self.sent_at or self.offered)
+
+    @property
+    def is_holding(self) -> bool:
+        """Whether it has its nodes, and may go on with another block."""
+        return bool(self.fit) and self.phase == Phase.QUEUED and self.slurm_state == "RUNNING" and not self.released
+
+    @property
+    def is_stretched(self) -> bool:
+        """Whether it asks for more time than its own block needs."""
+        return bool(self.fit) and (self.limit_s or 0) > (self.own_block.limit_s or 0)
 
     @property
     def trials(self) -> list["Trial"]:
@@ -252,6 +298,14 @@ class Block(Base):
     reopened: Mapped[bool] = mapped_column(default=False)
     #: Whether a person has asked for its failed trials to be run again.
     retry_failed: Mapped[bool] = mapped_column(default=False)
+    #: The most time that it needs of a job.
+    limit_s: Mapped[int | None]
+    #: The nodes of jobs that may not take it.
+    avoid: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
+    #: The number of the job that was made for it, if another has taken it.
+    place: Mapped[int | None]
+    #: Whether its files have been read, which may be before its job has ended.
+    fetched: Mapped[bool] = mapped_column(default=False, server_default=false())
 
     job: Mapped[Job] = relationship(lazy="immediate", back_populates="blocks")
     trials: Mapped[list["Trial"]] = relationship(order_by="Trial.position", lazy="selectin", back_populates="block")
@@ -280,7 +334,7 @@ class Block(Base):
     @property
     def is_collected(self) -> bool:
         """Whether its trials have their last status."""
-        return self.job.phase == Phase.COLLECTED
+        return self.fetched or self.job.phase == Phase.COLLECTED
 
 
 class Trial(Base):

@@ -1,12 +1,18 @@
-"""Keeps a run under `budget_gpu_hours`: a job reserves its worst case, and settles with what it used."""
+"""Keeps a run under `budget_gpu_hours`: a job reserves its worst case, and settles with what it used.
 
+A job that holds its nodes asks for the time of blocks that may never be wanted. So there are two sums. Blocks are
+chosen by what is `committed` to blocks, and jobs are sent by what is `reserved`, which Slurm's time limits enforce.
+"""
+
+import math
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from perfsweep.outcomes import Failure
 from perfsweep.plan.allocation import Allocation
 from perfsweep.plan.plan import JobShape, Plan
 from perfsweep.store.snapshot import stored_plan
-from perfsweep.store.tables import Job, Phase, Run
+from perfsweep.store.tables import Job, Phase, Run, now
 from perfsweep.strategies.blocks import NextBlock
 
 #: An allowance with which no job fits. Zero would mean that there is none.
@@ -27,7 +33,8 @@ def gpus_paid(plan: Plan, run: Run, allocation: Allocation) -> int:
 
 def committed(run: Run) -> float:
     """What it has spent, and the most that its open jobs can."""
-    return sum(Budget(stored_plan(each), each).committed for each in run.parts)
+    budgets = (Budget(stored_plan(each), each) for each in run.parts)
+    return sum(max(each.committed, each.reserved) for each in budgets)
 
 
 def shares(cap: float, spent: Sequence[float], most: Sequence[float]) -> list[float]:
@@ -50,10 +57,31 @@ class Budget:
         self._plan, self._run, self._charges = plan, run, run.partition.charges
         self._paid: dict[Allocation, int] = {}
         self.cap = cap_of(plan, run)
-        jobs = (job for each in (run, *run.profiles) for job in each.jobs)
-        self.committed = run.pins.gpu_hours + sum(map(self._cost, jobs))
+        self._jobs = [job for each in (run, *run.profiles) for job in each.jobs]
+        self.committed = run.pins.gpu_hours + sum(map(self._cost_of_blocks, self._jobs))
         #: By case, the worst case of the first block that did not fit.
         self.denied: dict[int, float] = {}
+
+    @cached_property
+    def reserved(self) -> float:
+        """The most that the jobs which have been sent can cost."""
+        return self._run.pins.gpu_hours + sum(self._cost(job) for job in self._jobs if job.sent_at)
+
+    def reserve(self, job: Job) -> bool:
+        """Whether a job that has never been sent may be. If so, its worst case counts from now on."""
+        if not self.cap:
+            return True
+        if self.reserved + self._cost(job) > self.cap + NOTHING_LEFT:
+            return False
+        self.reserved += self._cost(job)
+        return True
+
+    def spare_seconds(self, job: Job) -> float:
+        """How much longer it could be, if the other planned jobs are to be sent too."""
+        if not (self.cap and job.gpus):
+            return math.inf
+        open_to_all = self.cap - self._run.pins.gpu_hours - sum(map(self._cost, self._jobs))
+        return max(0, 3_600 * open_to_all / job.gpus)
 
     def worst(self, shapes: Iterable[JobShape]) -> float:
         return sum(self._worst(self._gpus_paid(each.allocation), each.seconds) for each in shapes)
@@ -79,13 +107,22 @@ class Budget:
         whose = f"The budget of {self.cap:g} GPU-hours" if self.cap == self._plan.budget_gpu_hours else share
         return f"{whose} ended the run: {self.committed:.2f} are spent, and {what} could cost {worst:.2f}."
 
+    def _cost_of_blocks(self, job: Job) -> float:
+        """Of a job that may hold its nodes: its time so far, idle or not, and the most that its open blocks add."""
+        if not job.fit or job.phase == Phase.COLLECTED:
+            return self._cost(job)
+        so_far = ((job.ended_at or now()) - job.started_at).total_seconds() if job.started_at else 0
+        to_come = sum(self._worst(job.gpus, block.limit_s) for block in job.open_blocks)
+        return min(self._cost(job), job.gpus * max(0, so_far) / 3_600 + to_come)
+
     def _cost(self, job: Job) -> float:
         """What a job is known to have used, and otherwise the most that it can."""
         worst = self._worst(job.gpus, job.limit_s)
         if job.phase != Phase.COLLECTED:
             return worst
         if job.gpu_hours is not None:
-            return job.gpu_hours
+            # No run sees how long it then waits, unless the bisection's next step takes it.
+            return job.gpu_hours + (job.gpus * self._plan.sweep.hold / 3_600 if job.handed_on else 0)
         return worst if job.nodes or any(trial.failure == Failure.LOST for trial in job.trials) else 0
 
     def _gpus_paid(self, allocation: Allocation) -> int:

@@ -46,6 +46,12 @@ class Strategy(ABC):
         """How many seconds it may wait for nodes. 0 is no limit."""
         return self.plan.sweep.queue_deadline
 
+    @property
+    def holds(self) -> bool:
+        """Whether its jobs go on with each other's blocks. A night's level needs a sample of nodes."""
+        sweep, run = self.plan.sweep, self.run
+        return bool(sweep.hold) and not (run.recorded or run.profile_of or run.jobid or sweep.workload.submits_itself)
+
     def take_back(self) -> bool:
         """When a checkout or `prepare` has failed: puts the run back as it last ended, if that can be done."""
         return False
@@ -57,10 +63,10 @@ class Strategy(ABC):
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.run.jobs_in(*OPEN))
+        return not all(block.is_collected for block in self.run.blocks)
 
     def unless_over_budget(self, due: Sequence[NextBlock], budget: Budget) -> Next:
         """While jobs are open, they may yet leave enough for what did not fit."""
-        if budget.denied and not due and not self.is_busy:
+        if budget.denied and not due and not self.run.jobs_in(*OPEN):
             return Next(over_budget=budget.ending("one more round of blocks", sum(budget.denied.values())))
         return Next(due)

@@ -33,8 +33,11 @@ from perfsweep.sweep.values import (
     check_param,
     check_variable,
     nearest,
+    read_switch,
 )
 from perfsweep.sweep.workload import Workload
+
+HOLD_SECONDS = 60
 
 Values = Annotated[list[str], Listed, Field(min_length=1)]
 #: A variant's parameters, or in the short form a parameter's values.
@@ -59,6 +62,10 @@ def _check_axes(axes: dict[str, list[str]]) -> None:
             if value in seen:
                 raise Mistake(f"`{value}` is listed twice. Keep one, and use `repeats` to run it again", name, index)
             seen.add(value)
+
+
+def _hold_as_a_switch(value: object) -> object:
+    return {True: HOLD_SECONDS, False: 0, None: value}[read_switch(str(value))]
 
 
 class Matrix(Section):
@@ -146,6 +153,8 @@ class Sweep(Section):
     """Whether a block's trials share their nodes."""
     longest_job: Wait = 14_400
     """A longer block is cut into shorter ones, each with the baseline. Write it as 4h, or `off`."""
+    hold: Annotated[Wait, BeforeValidator(_hold_as_a_switch)] = 0
+    """How long a job keeps its nodes for the next block, such as 1m. With `off`, each block has a job of its own."""
     margin: Percent = 1.0
     """A smaller change is `equivalent`. Write it as 1%."""
     loss_tolerance: Percent = 5.0

@@ -15,8 +15,8 @@ from perfsweep.engine.adopted.tools import Tools
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.lifecycle import Answer, Calling, Unwritable
 from perfsweep.engine.timers import Stopwatch
-from perfsweep.engine.trials.adopted import EndedAdoptedJob
-from perfsweep.engine.trials.ended import EndedJob
+from perfsweep.engine.trials.adopted import EndedAdoptedBlock
+from perfsweep.engine.trials.ended import EndedBlock
 from perfsweep.remote import once
 from perfsweep.remote.folders import Marks
 from perfsweep.remote.scripts import trial_params
@@ -40,7 +40,7 @@ class _Watched:
 
 
 class AdoptedJobs:
-    ended: type[EndedJob] = EndedAdoptedJob
+    ended: type[EndedBlock] = EndedAdoptedBlock
 
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
@@ -63,6 +63,9 @@ class AdoptedJobs:
         kept = {f"call-{job.calls}/{name}": files[name] for name in ("run.sh", "sbatch.sh", "srun.sh")}
         self._driver.keep(job, kept)
         return once.start(self._folder(job), files, self._driver.secrets.values, _CALL_SECONDS)
+
+    def offer(self, job: Job) -> str:
+        raise AssertionError("a tool's job has no fit")
 
     def read_send(self, job: Job, reply: Reply) -> Answer:
         return Unwritable(reply.words) if reply.status else Calling()

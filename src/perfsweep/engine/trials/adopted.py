@@ -7,14 +7,14 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from perfsweep.engine.trials import endings
-from perfsweep.engine.trials.ended import EndedJob
+from perfsweep.engine.trials.ended import EndedBlock
 from perfsweep.engine.trials.endings import Exit
 from perfsweep.engine.trials.facts import Circumstances
 from perfsweep.measure.logs.reader import Log
 from perfsweep.measure.logs.value import measure_log
 from perfsweep.measure.logs.window import reached_last_step
 from perfsweep.outcomes import INFRASTRUCTURE, Failure, Outcome
-from perfsweep.store.tables import Job, Trial
+from perfsweep.store.tables import Block, Trial
 from perfsweep.sweep.measure import Measure
 from perfsweep.workloads.nvidia import knobs, resolved
 from perfsweep.workloads.nvidia.resolved import Resolved
@@ -55,14 +55,15 @@ class ToolCircumstances(Circumstances):
         return knobs.is_variable(name)
 
 
-class EndedAdoptedJob(EndedJob):
+class EndedAdoptedBlock(EndedBlock):
     has_tools_files = True
 
     @classmethod
-    def files_of(cls, job: Job) -> list[str]:
+    def files_of(cls, block: Block) -> list[str]:
+        job = block.job
         of_tool = [f"{job.trials[0].path}/tool/{name}" for name in ("config.yaml", "llmb-config.yaml", "step.txt")]
         of_call = [f"{job.folder}/{name}" for name in ("job.sh", f"call-{job.calls}/out", f"call-{job.calls}/err")]
-        return [*super().files_of(job), *of_call, *of_tool]
+        return [*super().files_of(block), *of_call, *of_tool]
 
     def artifacts_folder(self, trial: Trial) -> str:
         """A link to the tool's experiment."""

@@ -1,4 +1,4 @@
-"""One block of a job that has ended, with its files at home. The two kinds of job leave different evidence."""
+"""A block that has ended, with its files at home. The two kinds of job leave different evidence."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -19,14 +19,13 @@ from perfsweep.outcomes import Failure, Outcome, Status
 from perfsweep.plan.plan import Plan
 from perfsweep.remote import folders, records
 from perfsweep.remote.folders import Marks
-from perfsweep.remote.node_checks import CROWDED, UNHEALTHY
 from perfsweep.slurm.queue import read_nodes
 from perfsweep.slurm.records import Record
-from perfsweep.store.tables import Block, Job, Run, Trial
+from perfsweep.store.tables import Block, Run, Trial
 from perfsweep.sweep.measure import Measure
 
 
-class EndedJob(ABC):
+class EndedBlock(ABC):
     #: Whether it has files that a tool wrote, which may hold secrets of the tool's own config.
     has_tools_files: ClassVar = False
 
@@ -42,13 +41,9 @@ class EndedJob(ABC):
         self.output = Log()
 
     @classmethod
-    def files_of(cls, job: Job) -> list[str]:
+    def files_of(cls, block: Block) -> list[str]:
         """What to fetch, by the paths in the run's folder."""
-        of_slurm = (
-            [f"slurm-{job.slurm_id}.out", "gpus.txt", CROWDED, UNHEALTHY, *records.FILES] if records.has_id(job) else []
-        )
-        of_trials = [f"{trial.path}/{name}" for trial in job.trials for name in ("log", gpu_samples.FILE)]
-        return [*of_trials, *(f"{job.folder}/{name}" for name in of_slurm)]
+        return [f"{trial.path}/{name}" for trial in block.trials for name in ("log", gpu_samples.FILE)]
 
     def artifacts_folder(self, trial: Trial) -> str:
         """Where the workload writes its files, from the block's folder."""

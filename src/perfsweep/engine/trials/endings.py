@@ -49,6 +49,8 @@ def own_fault(log: Log) -> Outcome | None:
 
 def of_job(run: Run, job: Job, marks: Marks, output: Log, *, cancelled: bool) -> Failure | None:
     """How the job was cut short, if it was. When Slurm no longer remembers, its note in the job's output serves."""
+    if job.borrowed and cancelled and not marks.done:
+        return Failure.CANCELLED
     if marks.restarted:
         return Failure.PREEMPTED
     if marks.seal == "cancelled":

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from perfsweep.engine.trials import endings, hidden, long_scripts, result_files, started
-from perfsweep.engine.trials.ended import EndedJob
+from perfsweep.engine.trials.ended import EndedBlock
 from perfsweep.engine.trials.endings import Exit
 from perfsweep.engine.trials.written import Written, read_written
 from perfsweep.measure.logs.reader import Log, as_text
 from perfsweep.measure.logs.stretches import COPY
 from perfsweep.outcomes import DROPPED, Failure, Outcome
-from perfsweep.store.tables import Job, Trial
+from perfsweep.store.tables import Block, Trial
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,16 @@ def read_exit_record(text: str) -> ExitRecord | None:
     return ExitRecord(Exit(int(status), stopped, word == "dropped"), word == "reached", sizes)
 
 
-class EndedOwnJob(EndedJob):
+class EndedOwnBlock(EndedBlock):
     @classmethod
-    def files_of(cls, job: Job) -> list[str]:
+    def files_of(cls, block: Block) -> list[str]:
         """A trial's exit record is read before its log, whose size it gives."""
         notes = [
             f"{trial.path}/{name}"
-            for trial in job.trials
+            for trial in block.trials
             for name in ("exit", started.FILE, *hidden.FILES, *result_files.FILES)
         ]
-        return [*notes, *(f"{trial.path}/{COPY}" for trial in job.trials), *super().files_of(job)]
+        return [*notes, *(f"{trial.path}/{COPY}" for trial in block.trials), *super().files_of(block)]
 
     def is_late(self) -> bool:
         return super().is_late() or any(
@@ -51,6 +51,13 @@ class EndedOwnJob(EndedJob):
         )
 
     def _outcome(self, trial: Trial, log: Log, measured: Outcome) -> Outcome:
+        outcome, record = self._by_its_files(trial, log, measured), self._exit_record(trial)
+        is_cut_short = outcome.failure == Failure.TIME_LIMIT and not (record and record.exit.stopped)
+        if is_cut_short and (self.block.place or self.job.borrowed):
+            return Outcome(None, Failure.LOST, "the allocation ended before the trial had had its time")
+        return outcome
+
+    def _by_its_files(self, trial: Trial, log: Log, measured: Outcome) -> Outcome:
         sweep, written = self.plan.sweep, self._written[trial.folder]
         if not (record := self._exit_record(trial)):
             return endings.unfinished(self.job, self.marks, log, self.ending, self.output, "log and exit record")

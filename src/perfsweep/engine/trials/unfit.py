@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection
 
 from perfsweep.credentials.blotting import blot
-from perfsweep.engine.trials.ended import EndedJob
+from perfsweep.engine.trials.ended import EndedBlock
 from perfsweep.judge import bad_nodes
 from perfsweep.measure.logs.reader import as_text
 from perfsweep.outcomes import Failure, Outcome, Status
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 _ENOUGH_NODES = 3
 
 
-def take_note(ended: EndedJob) -> None:
+def take_note(ended: EndedBlock) -> None:
     """For a block that has just been concluded."""
     if (file := ended.job_folder / UNHEALTHY).exists():
         _blame(ended, blot(as_text(file.read_bytes())))
@@ -57,7 +57,7 @@ def _failed_the_check(block: Block) -> bool:
     return any(bad_nodes.UNHEALTHY in trial.facts for trial in block.trials)
 
 
-def _blame(ended: EndedJob, text: str) -> None:
+def _blame(ended: EndedBlock, text: str) -> None:
     job = ended.job
     found = read_health(text, job.nodes, ended.plan.cluster.health_check_time)
     whys = {node: f"`health_check` {how}" for node, how in found.items() if node in job.nodes}

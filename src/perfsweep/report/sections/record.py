@@ -103,13 +103,19 @@ def _cost(results: Results) -> Sheet | None:
     numeric = ["jobs", "GPU-hours", _REPEATED]
     sheet = Sheet(["case", *numeric], numeric)
     counted = {(trial.case, trial.job_id) for trial in results.trials}
+    counted |= {("", job_id) for _, job_id in counted}
     by_case = defaultdict(list)
     for job in results.jobs:
         by_case[job.case].append(job)
     for label, own in by_case.items():
         spent = sum(job.gpu_hours or 0 for job in own)
         repeated = [job.gpu_hours or 0 for job in own if (job.case, job.job_id) not in counted]
-        texts = label or "all", str(len(own)), f"{spent:,.2f}", f"{sum(repeated):,.2f}" if repeated else ""
+        texts = (
+            label or ("several" if len(by_case) > 1 else "all"),
+            str(len(own)),
+            f"{spent:,.2f}",
+            f"{sum(repeated):,.2f}" if repeated else "",
+        )
         sheet.rows.append([*map(Cell, texts)])
     profiled = 0 if results.is_a_profile else sum(each.gpu_hours for each in results.profiles)
     prepared = results.gpu_hours - profiled - sum(job.gpu_hours or 0 for job in results.jobs)

@@ -3,16 +3,17 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
 from perfsweep.judge.advice import Advice
 from perfsweep.judge.case import cases_of
 from perfsweep.judge.of_run import results_of
+from perfsweep.judge.waits import queue_waits
 from perfsweep.store.database import Store
 from perfsweep.store.snapshot import stored_plan
-from perfsweep.store.tables import Bisection, Run
+from perfsweep.store.tables import Bisection, Job, Run
 from perfsweep.strategies.bisect.search import Search
 
 Outcome = Literal["good", "bad", "skipped", "over budget", "unfinished"]
@@ -53,10 +54,12 @@ class BisectionResults:
     next: str | None
     steps: list[Step]
     gpu_hours: float
+    #: How many times in a row it waited for nodes.
+    queue_waits: int = 0
 
 
 def bisection_results(store: Store, bisection: Bisection) -> BisectionResults:
-    search, steps = Search.model_validate(bisection.search), list[Step]()
+    search, steps, jobs = Search.model_validate(bisection.search), list[Step](), list[Job]()
     for number, value in enumerate(bisection.tried, 1):
         run_id = bisection.step_id(number)
         run, ends = store.get(run_id), next((each for each in steps if each.outcome == "bad"), None)
@@ -65,7 +68,9 @@ def bisection_results(store: Store, bisection: Bisection) -> BisectionResults:
             steps.append(Step(run_id, value, "skipped" if why else "unfinished", detail=why))
         else:
             steps.append(_step(run, value, ends))
-    return _results(bisection, search.param, bisection.values or [search.good, search.bad], steps)
+        jobs += run.jobs if run else []
+    found = _results(bisection, search.param, bisection.values or [search.good, search.bad], steps)
+    return replace(found, queue_waits=queue_waits(jobs))
 
 
 def _results(bisection: Bisection, param: str, values: Sequence[str], steps: list[Step]) -> BisectionResults:

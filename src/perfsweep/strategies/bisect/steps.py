@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from sqlalchemy import update
+
 from perfsweep.bash import quote_path
 from perfsweep.errors import InputError, LeaseError, PinError
 from perfsweep.hints import Option
@@ -93,6 +95,11 @@ class Bisector:
             log.info("Comparing %s with %s", short(value), short(good))
             driven = self._row.step_id(len(self._row.tried))
             yield NextStep(driven, plan, not ends)
+
+    def enrol(self, step: NextStep) -> None:
+        """Marks the step's run, which must be stored, as part of this bisection."""
+        with self._store.alone() as session:
+            session.execute(update(Run).filter_by(id=step.run_id).values(bisection_id=self.id))
 
     def list_commits(self, run: Run, run_each: Callable[[list[str]], list[Reply]]) -> None:
         """From the clone that the first step made. Only first parents count, so a merge is one value."""

@@ -109,7 +109,8 @@ add_part() {
 }
 
 add_the_scripts_variables
-arguments=() part=()
+# The user's own allocation may have more nodes than the trial is to use.
+arguments=(${now[PERFSWEEP_OTHER_NODES]:+"--exclude=${now[PERFSWEEP_OTHER_NODES]}"}) part=()
 for word; do
   if [ "$word" = : ]; then
     add_part "${part[@]}"
@@ -129,6 +130,8 @@ others=${others#:}
 # A site's own srun may be a bash script, which the trial's exported functions would lead back here.
 printf 'exec env'
 printf ' -u BASH_FUNC_%s%%%%' srun kill
+# srun takes --exclude out of this list, and must know the whole allocation for that.
+[ -z "${now[PERFSWEEP_OTHER_NODES]-}" ] || printf ' -u SLURM_JOB_NODELIST'
 # This bash has changed these for itself.
 for name in SHELLOPTS BASHOPTS IFS PS1 PS4 OPTIND; do
   [ -z "${now[$name]+set}" ] || printf ' %q' "$name=${now[$name]}"

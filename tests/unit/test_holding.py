@@ -1,0 +1,67 @@
+"""Which idle jobs stay, how long a job asks for, and how waits are counted."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from perfsweep.judge.waits import queue_waits
+from perfsweep.remote.borrowed import read_held
+from perfsweep.slurm.queue import read_steps
+from perfsweep.store.tables import Block, Job, Run, Trial
+from perfsweep.strategies.holding import holding_of
+
+
+def job(token, state, *, fit="x", limit=600, node="n1", avoid=(), failure=None):
+    """`state` is idle, busy, pending or planned."""
+    block = Block(token=token, fetched=state == "idle", avoid=[*avoid], trials=[Trial(failure=failure)])
+    slurm_state = {"planned": None, "pending": "PENDING"}.get(state, "RUNNING")
+    where = {"nodes": [node] if slurm_state == "RUNNING" else [], "slurm_state": slurm_state}
+    phase = "planned" if state == "planned" else "queued"
+    return Job(token=token, phase=phase, fit=fit, limit_s=limit, blocks=[block], **where)
+
+
+@pytest.mark.parametrize(
+    ("jobs", "spoken_for", "released"),
+    [
+        ([job("a", "idle")], "", "a"),
+        ([job("a", "idle"), job("b", "planned"), job("c", "planned")], "b", ""),
+        ([job("a", "idle"), job("b", "idle", limit=900), job("c", "planned")], "c", "a"),
+        ([job("a", "idle"), job("b", "busy")], "", "a"),
+        ([job("a", "idle"), job("b", "busy", limit=300)], "", ""),
+        ([job("a", "idle"), job("b", "pending", fit="y")], "", ""),
+        ([job("a", "idle"), job("b", "planned", avoid=["n1"])], "", ""),
+        ([job("a", "idle", failure="nccl_timeout"), job("b", "planned")], "", "a"),
+        ([job("a", "busy", failure="node_failure")], "", "a"),
+    ],
+)
+def test_which_jobs_stay(jobs, spoken_for, released):
+    found = holding_of(Run(jobs=jobs))
+    assert (found.spoken_for, [each.token for each in found.released]) == ({*spoken_for}, [*released])
+
+
+@pytest.mark.parametrize(
+    ("spans", "waits"),
+    [
+        ([], 0),
+        ([(0, 10, 20), (0, 30, 40), (0, 50, 60)], 1),
+        ([(0, 10, 20), (0, 10, 20), (21, 30, 40), (41, 50, 60)], 3),
+        ([(0, 10, 90), (21, 30, 40), (41, 50, 60)], 1),
+        ([(0, 0, 0), (0, 0, 0)], 1),
+    ],
+)
+def test_waits_in_a_row(spans, waits):
+    def at(seconds):
+        return datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
+
+    jobs = [Job(queue_wait_s=start - sent, started_at=at(start), ended_at=at(end)) for sent, start, end in spans]
+    assert queue_waits(jobs) == waits
+
+
+def test_only_numbered_steps_are_rows():
+    rows = read_steps("Welcome|to|us\n12.batch|1767225600|batch\n12.3|1767225600|a|b.token\n13|RUNNING|x\n")
+    assert [(row.job_id, row.step, row.name, row.started) for row in rows] == [("12", "12.3", "a|b.token", 1767225600)]
+
+
+@pytest.mark.parametrize("text", ["", "user 5\n", "user 5\nheld 5 10:00\n", "held 5 10:00\nJobId=7 JobName=x"])
+def test_half_a_reply_is_no_allocation(text):
+    assert read_held(text) is None
