@@ -9,6 +9,12 @@ from released.frozen import RELEASES, changes, working_in
 from released.program import answer, perfsweep
 from sqlalchemy import create_engine, text
 
+#: The frozen stores lack the results.json of a sweep's clusters and of some steps, so those are judged by today's
+#: rules. Their intervals then allow for sets of nodes. Their changes and verdicts must stay.
+JUDGED_AGAIN = re.compile(
+    r"show (clusters|bisection)\.json\.\S+\.(interval_pct\[\d]|allocation_pct|smallest_effect_pct) was"
+)
+
 
 @pytest.fixture(params=RELEASES)
 def place(tmp_path, database, request):
@@ -17,7 +23,8 @@ def place(tmp_path, database, request):
 
 
 def test_every_run_gives_the_answer_that_it_gave(place):
-    assert [change for line, then in place.answers().items() for change in changes(then, answer(line), line)] == []
+    found = [change for line, then in place.answers().items() for change in changes(then, answer(line), line)]
+    assert [change for change in found if not JUDGED_AGAIN.match(change)] == []
 
 
 def test_what_0_1_0_left_out_and_what_an_upgrade_closed_are_restated(tmp_path):

@@ -226,7 +226,13 @@ class Advice:
 
     def _contest(self, scale: Callable[[Observation], float]) -> Contest:
         readings = [
-            Reading(row.variant, row.block or 0, (row.throughput_per_gpu or row.value or 0) * scale(row), row.position)
+            Reading(
+                row.variant,
+                row.block or 0,
+                (row.throughput_per_gpu or row.value or 0) * scale(row),
+                row.position,
+                row.nodes,
+            )
             for row in (*(row for name in self.feasible for row in self.sides[name].measured), *self._links)
             if work.are_comparable(self._samples[0], row)
         ]
@@ -268,6 +274,7 @@ class Advice:
             per_gpu=self.per_gpu,
             loss_differs="loss_differs" in codes,
             more_blocks=found.more_blocks,
+            node_sets=found.node_sets,
             caveats=[code for code in CAVEATS if code in codes],
             same_as_baseline=SAME_AS_BASELINE in codes,
             metrics=self._metric_changes[name],

@@ -170,6 +170,8 @@ class ComparisonResult:
     by_mean: MetricChange | None = None
     #: Those of `caveats` that say that this variant, and not the baseline, fails or trains wrongly.
     harms: list[str] = field(default_factory=list)
+    #: On how many different sets of nodes it was measured. None where that is not known.
+    node_sets: int | None = None
     #: How to get a verdict, where more blocks would bring one.
     hint: Hint | None = None
 

@@ -5,14 +5,16 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from perfsweep.judge.case import CaseTrials
 from perfsweep.judge.caveats import SMALLEST_STALLS
 from perfsweep.judge.curves import as_number
 from perfsweep.judge.model import ReferenceResult
 from perfsweep.measure.observation import Observation
-from perfsweep.stats.model import Estimate, Side
+from perfsweep.stats.model import TINY, Estimate, Side
 from perfsweep.stats.night import ALLOCATION_NOISE
+from perfsweep.stats.node_sets import allowance, sameness
 from perfsweep.sweep.built_in import BUILT_IN, SPEEDS
 from perfsweep.sweep.reference import Reference
 
@@ -31,20 +33,21 @@ def _of_variant(trials: CaseTrials, name: str, reference: Reference) -> Referenc
     blank = ReferenceResult(
         trials.case.label, name, metric, reference.value, reference.at_least, None, None, None, "no data"
     )
+    held = partial(_held, blank, sign, sameness([row.nodes for row in side.measured]))
     last_rows = _last_rows(side.measured, metric, reference.at)
     if reference.at:
-        found = [_held(blank, values, sign, label) for label, values in last_rows.items()]
+        found = [held(values, label) for label, values in last_rows.items()]
         return min(found, key=lambda each: each.reached_pct or 0, default=blank)
     values = [*trials.values(name).values()] if metric == own.metric else trials.values_of(name, metric)
     if not values:
         return blank
-    usual, others = _held(blank, values, sign), []
+    usual, others = held(values), []
     is_a_speed = metric == own.metric or metric in SPEEDS
     if is_a_speed and len(values) == len(side.stalls) and statistics.median(side.stalls) > SMALLEST_STALLS:
         paid = [value * math.exp(-sign * stall) for value, stall in zip(values, side.stalls, strict=True)]
-        others.append(_held(blank, paid, sign, "the mean step"))
+        others.append(held(paid, "the mean step"))
     if declared.higher_is_better:
-        others += [_held(blank, values, sign, label) for label, values in last_rows.items()]
+        others += [held(values, label) for label, values in last_rows.items()]
     misses = [each for each in others if each.verdict == "missed" != usual.verdict]
     return min(misses, key=lambda each: each.reached_pct or 0, default=usual)
 
@@ -65,13 +68,18 @@ def _last_rows(trials: Sequence[Observation], metric: str, at: str | None) -> di
     return {label: values[label] for label in (rows[max(rows, key=as_number)] for rows in ordered)}
 
 
-def _held(blank: ReferenceResult, values: Sequence[float], sign: int, by: str | None = None) -> ReferenceResult:
+def _held(
+    blank: ReferenceResult, sign: int, alike: float, values: Sequence[float], by: str | None = None
+) -> ReferenceResult:
+    """`alike` is how far the trials ran on the same nodes."""
     side = Side.of(values)
     reached = sign * (side.mean - math.log(blank.reference))
     found = Estimate(reached, math.sqrt(side.variance), side.freedom)
     # One or two trials say too little of their own noise, so the usual difference between allocations is added.
     if side.freedom < 2:
         found = Estimate(reached, math.sqrt(side.variance + ALLOCATION_NOISE**2 / len(values)), 2)
+    elif found.error > TINY:
+        found = replace(found, allowance=allowance(ALLOCATION_NOISE**2 * alike, 0.05))
     low, high = (100 + end for end in found.interval_pct(0.05))
     verdict = "met" if low >= blank.at_least_pct else "missed" if high < blank.at_least_pct else "too close to tell"
     figures = math.exp(side.mean), 100 * math.exp(reached)

@@ -39,7 +39,7 @@ def changes(
     found: dict[str, dict[str, MetricChange]] = {side.name: {} for side in sides[1:]}
     for name in dict.fromkeys([*declared, *(each for each in _UNASKED if each != measure)]):
         readings = [
-            Reading(side.name, row.block or 0, row.metrics[name], row.position)
+            Reading(side.name, row.block or 0, row.metrics[name], row.position, row.nodes)
             for side in sides
             for row in side.measured
             if name in row.metrics

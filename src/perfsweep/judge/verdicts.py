@@ -57,8 +57,11 @@ def noises(cases: Sequence[Advice], rivals: int = 0) -> list[NoiseResult]:
     """`rivals` is how many variants the real sweep compares with its baseline, when that is not these."""
     return [
         NoiseResult(
-            each.case,
-            **asdict(found),
+            case=each.case,
+            trial_pct=found.trial_pct,
+            allocation_pct=found.allocation_pct,
+            first_slot_pct=found.first_slot_pct,
+            freedom=found.freedom,
             smallest_effect_pct=noise.smallest_effect_pct(found, each.rules, rivals or each.contest.rivals),
         )
         for each in cases

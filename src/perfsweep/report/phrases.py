@@ -34,6 +34,16 @@ def answers(results: Results) -> list[tuple[str, str]]:
     return [*reasons.items()]
 
 
+def about_node_sets(results: Results) -> str:
+    """On how many sets of nodes the verdicts rest. Empty where there are none, or the nodes are not known."""
+    judged = [each for each in results.comparisons if each.node_sets and each.interval_pct]
+    if not (counts := sorted({each.node_sets or 0 for each in judged})):
+        return ""
+    sets = count(counts[0], "set") if len(counts) == 1 else f"{counts[0]:,} to {counts[-1]:,} sets"
+    said = f"{'This rests' if len(results.choices) == 1 else 'Each case rests'} on {sets} of nodes."
+    return f"{said} Other nodes may favour a variant differently." if counts[0] == 1 else said
+
+
 def in_case(case: str, sentence: str) -> str:
     return f"{case}: {sentence}" if case else sentence
 

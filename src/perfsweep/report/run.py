@@ -16,6 +16,7 @@ SECTIONS = (
     answer.heading,
     answer.choices,
     search.to_paste,
+    answer.node_sets,
     answer.state,
     answer.news,
     answer.remarks,

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import fdtrc
 
-from perfsweep.stats import stalls
+from perfsweep.stats import node_sets, stalls
 from perfsweep.stats.looks import level_of_a_look
 from perfsweep.stats.model import TINY, Blocks, Estimate, Reading, Side, percent, welch
 from perfsweep.wording import count
@@ -96,6 +96,8 @@ class Comparison:
     warnings: tuple[str, ...] = ()
     #: When inconclusive: how many more blocks a verdict would likely take. None when that cannot be said.
     more_blocks: int | None = None
+    #: On how many sets of nodes it rests. None where the nodes are not known.
+    node_sets: int | None = None
 
 
 class Look:
@@ -163,6 +165,22 @@ class Look:
 
     def difference(self, variant: str, baseline: str) -> Estimate | None:
         """Its `freedom` is 0 when there are too few trials for an interval."""
+        found = self._as_seen(variant, baseline)
+        return found and self.for_any_nodes(found, variant, baseline)
+
+    def for_any_nodes(self, found: Estimate, *pair: str) -> Estimate:
+        """A figure that never moves is not the nodes' doing. Between two runs, `unseen` allows for them."""
+        if found.error < TINY or self._rules.unseen:
+            return found
+        variance = node_sets.unseen_variance(*map(self.nodes, pair), paired=self._rules.paired)
+        chance = self._rules.alpha / max(1, len(self._own) - 1)
+        return replace(found, allowance=node_sets.allowance(variance, chance))
+
+    def nodes(self, name: str) -> list[Sequence[str]]:
+        """Of each of its trials."""
+        return [each.nodes for each in self._own.get(name, [])]
+
+    def _as_seen(self, variant: str, baseline: str) -> Estimate | None:
         if not (n := self.size(variant, baseline)):
             return None
         if self.blocks:
@@ -202,7 +220,12 @@ class Contest:
 
     @cached_property
     def comparisons(self) -> dict[str, Comparison]:
-        return {name: self._compare(name) for name in self.variants[1:]}
+        return {name: replace(self._compare(name), node_sets=self._count_sets(name)) for name in self.variants[1:]}
+
+    def _count_sets(self, name: str) -> int | None:
+        """Of the side that has fewer."""
+        look = self.look(name, self.variants[0])
+        return min(node_sets.count_sets(look.nodes(each)) for each in (name, self.variants[0])) or None
 
     def outlook(self, name: str, undecided: Collection[str], ruled_out: Collection[str] = ()) -> str | None:
         """For an inconclusive variant that has an interval: what more blocks would bring."""
@@ -215,6 +238,9 @@ class Contest:
         unit = "block" if self.rules.paired else "repeat"
         if each.more_blocks:
             return f"A verdict would likely take {count(each.more_blocks, f'more {unit}')}."
+        found = self.look(name).difference(name, self.variants[0])
+        if found and found.allowance >= self._room(found):
+            return f"More {unit}s on the same nodes would bring no verdict. Run it on others, or widen the margin."
         return f"A verdict would likely take over {_MOST_FORESEEN} more {unit}s. A wider margin would bring one sooner."
 
     @cached_property
@@ -291,7 +317,7 @@ class Contest:
                 continue
             # With the pooled noise: the pair's own stops improving when one of the two is decided.
             pooled = look.blocks and n >= self.rules.fewest and look.blocks.contrast({worse: 1, better: -1})
-            found = pooled or look.difference(worse, better)
+            found = look.for_any_nodes(pooled, worse, better) if pooled else look.difference(worse, better)
             level = self._one_sided_level(look, n)
             if found and found.freedom and self.rules.sign * found.effect > found.half_width(level) + TINY:
                 return True
@@ -350,9 +376,13 @@ class Contest:
         fate = "It is left out, as a stall." if stall.set_aside else "It counts, and widens the interval."
         yield f"{which} is {abs(stall.change_pct):.1f}% slower than the other trials predict{more}. {fate}"
 
+    def _room(self, found: Estimate) -> float:
+        """The widest half of an interval that gives a verdict."""
+        return max(abs(found.effect), math.log1p(self.rules.margin_pct / 100) - abs(found.effect))
+
     def _more_blocks(self, found: Estimate, n: int) -> int | None:
         """Until the interval would exclude zero or fit the margin, if the effect and the noise are as they seem."""
-        room = max(abs(found.effect), math.log1p(self.rules.margin_pct / 100) - abs(found.effect))
+        room = self._room(found)
         level, spare = self.rules.level(self.rivals), 0.0
         if self.rules.later is not None:
             last = max([*self._last.values(), *(each.after for each in self.rules.later)])
@@ -360,7 +390,7 @@ class Contest:
             spare = _SPARE_ERRORS
 
         def is_enough(more: int) -> bool:
-            then = Estimate(0, found.error * math.sqrt(n / (n + more)), found.freedom + more)
+            then = Estimate(0, found.error * math.sqrt(n / (n + more)), found.freedom + more, found.allowance)
             return then.half_width(level) + spare * then.error < room
 
         more = bisect_left(range(1, _MOST_FORESEEN + 1), True, key=is_enough) + 1

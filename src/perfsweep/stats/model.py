@@ -27,6 +27,8 @@ class Reading:
     value: float
     #: Its place in its block, from 1, when that is known.
     position: int | None = None
+    #: Where it ran, when that is known.
+    nodes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,11 @@ class Estimate:
     effect: float
     error: float
     freedom: float
+    #: What its interval allows for nodes on which it did not run; see stats.node_sets.
+    allowance: float = 0
 
     def half_width(self, level: float) -> float:
-        return self.error * float(stdtrit(self.freedom, 1 - level / 2))
+        return math.hypot(self.error * float(stdtrit(self.freedom, 1 - level / 2)), self.allowance)
 
     def interval_pct(self, level: float) -> tuple[float, float]:
         half_width = self.half_width(level)

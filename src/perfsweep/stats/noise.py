@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from scipy.special import stdtrit
 
+from perfsweep.stats import node_sets
 from perfsweep.stats.compare import Contest, KnownNoise, Rules
-from perfsweep.stats.model import percent
+from perfsweep.stats.model import TINY, Estimate, percent
 
 FEWEST_RUNS, MOST_RUNS = 5, 10
 _POWER = 0.9
@@ -24,11 +25,13 @@ class Noise:
 
     #: Of a trial, on the same nodes when paired.
     trial_pct: float
-    #: What a block's nodes and hour add. None when unpaired.
+    #: What a block's nodes and hour add. None when unpaired, or when all blocks ran on the same nodes.
     allocation_pct: float | None
     #: Against the second trial of a block. None before four blocks.
     first_slot_pct: float | None
     freedom: int
+    #: Of a difference: the variance that these nodes cannot show.
+    unseen: float = 0
 
 
 def of_contest(contest: Contest) -> Noise | None:
@@ -49,17 +52,21 @@ def of_contest(contest: Contest) -> Noise | None:
         return None
     between = statistics.variance(map(statistics.fmean, blocks.values())) - model.variance / len(means)
     slot = model.first_slot()
-    return Noise(
-        100 * math.sqrt(model.variance), 100 * math.sqrt(max(0, between)), slot and percent(slot), model.freedom
-    )
+    # Blocks on the same nodes differ by less than allocations do.
+    alike = node_sets.sameness([*{each.block: each.nodes for each in model.readings}.values()])
+    allocation = 100 * math.sqrt(max(0, between) / (1 - alike)) if alike < 1 else None
+    unseen = node_sets.FAVOUR_NOISE**2 * alike if model.variance > TINY**2 else 0
+    return Noise(100 * math.sqrt(model.variance), allocation, slot and percent(slot), model.freedom, unseen)
 
 
 def smallest_effect_pct(noise: Noise, rules: Rules, rivals: int) -> float:
     """The smallest effect that a sweep with the most repeats would detect nine times in ten."""
     n = max(rules.looks[1], rules.fewest)
     freedom = max(2, (n - 1) * max(1, rivals) - 1 if rules.paired else 2 * (n - 1))
-    errors = stdtrit(freedom, 1 - rules.level(rivals) / 2) + stdtrit(freedom, _POWER)
-    return percent(float(errors) * noise.trial_pct / 100 * math.sqrt(2 / n))
+    error = noise.trial_pct / 100 * math.sqrt(2 / n)
+    allowance = node_sets.allowance(noise.unseen, rules.alpha / max(1, rivals))
+    half_width = Estimate(0, error, freedom, allowance).half_width(rules.level(rivals))
+    return percent(half_width + error * float(stdtrit(freedom, _POWER)))
 
 
 def known_from(earlier: Sequence[tuple[float, int]]) -> KnownNoise | None:

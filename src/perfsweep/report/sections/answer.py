@@ -53,6 +53,11 @@ def choices(report: Report) -> Blocks:
             yield Paragraph(phrases.in_case(case, sentence))
 
 
+def node_sets(report: Report) -> Blocks:
+    if said := phrases.about_node_sets(report.results):
+        yield Paragraph(said, "quiet")
+
+
 def state(report: Report) -> Blocks:
     results = report.results
     if results.state == "done":

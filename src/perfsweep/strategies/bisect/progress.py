@@ -9,8 +9,11 @@ from typing import Literal
 
 from perfsweep.judge.advice import Advice
 from perfsweep.judge.case import cases_of
+from perfsweep.judge.finding import Finding
+from perfsweep.judge.model import Results
 from perfsweep.judge.of_run import results_of
 from perfsweep.judge.waits import queue_waits
+from perfsweep.stats.compare import Verdict
 from perfsweep.store.database import Store
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Bisection, Job, Run
@@ -104,10 +107,8 @@ def _results(bisection: Bisection, param: str, values: Sequence[str], steps: lis
 def _step(run: Run, value: str, ends: Step | None) -> Step:
     """`ends` compared the bad end with the good one. A bad value has that end's fault, or half of its loss."""
     results, [case] = results_of(run), cases_of(stored_plan(run), run)
-    [found] = case.advice.findings.values()
     row = ends.row if ends else _slowest_row(case.advice)
-    if row in case.advice.by_row:
-        [found] = case.advice.by_row[row].findings.values()
+    found = _as_told(case.advice.by_row.get(row or "", case.advice), results)
     # A value that crashes says nothing of a slowdown, and is skipped.
     harms = [code for code in found.harms if not ends or code in ends.harms]
     half = 0.0 if not ends else math.inf if ends.harms else abs(ends.change_pct or 0) / 2
@@ -130,6 +131,14 @@ def _step(run: Run, value: str, ends: Step | None) -> Step:
         outcome, detail = "skipped", next(troubles, "too noisy to tell")
     figures = found.change_pct, found.interval_pct, found.paid.n
     return Step(results.run_id, value, outcome, *figures, results.gpu_hours, detail, harms, row)
+
+
+def _as_told(advice: Advice, results: Results) -> Finding:
+    """With the interval that its run ended with, so that a change to the statistics moves no step."""
+    [found] = advice.findings.values()
+    if not (told := next((each for each in results.comparisons if each.case == advice.case), None)):
+        return found
+    return replace(found, usual=replace(found.usual, interval_pct=told.interval_pct, verdict=Verdict(told.verdict)))
 
 
 def _slowest_row(advice: Advice) -> str | None:
