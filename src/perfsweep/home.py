@@ -26,6 +26,11 @@ def prefect_folder() -> Path:
     return home() / "prefect"
 
 
+def serving_file() -> Path:
+    """It is there while `serve` takes runs."""
+    return home() / "serving.json"
+
+
 def group_file() -> Path:
     """It names the group with which the home folder is shared."""
     return home() / "group"

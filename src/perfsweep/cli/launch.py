@@ -23,6 +23,7 @@ from perfsweep.judge.model import Results
 from perfsweep.judge.of_run import results_of
 from perfsweep.plan import trees
 from perfsweep.plan.load import RunFlags
+from perfsweep.plan.several import Plans
 from perfsweep.report import progress, terminal
 from perfsweep.starting import file_or_block, fresh_id, quieten_prefect
 from perfsweep.store.database import Store, open_store
@@ -47,13 +48,9 @@ def launch(
     jobid: int = 0,
     conditions: Sequence[str] = (),
 ) -> Results:
-    quieten_prefect()
     flags = flags or RunFlags()
-    plans = plans_for(sweep, cluster, overrides, run_id, flags, file_or_block)
+    plans = checked_plans(sweep, cluster, overrides, run_id, flags)
     gate.check_conditions(plans, conditions)
-    if sweep:
-        for plan in plans:
-            trees.sizes(plan)
     run_id = run_id or fresh_id(plans.sweep.name)
     with open_store() as store:
         check_run_id(store, run_id, plans)
@@ -65,6 +62,15 @@ def launch(
             given = {"sweep": sweep, "cluster": cluster, "overrides": overrides, **vars(flags)}
             call(run_sweep, run_id, record=record, retry_failed=retry_failed, jobid=jobid, **given)
         return results_of(store.find(run_id))
+
+
+def checked_plans(sweep: str, cluster: str, overrides: list[str], run_id: str, flags: RunFlags) -> Plans:
+    quieten_prefect()
+    plans = plans_for(sweep, cluster, overrides, run_id, flags, file_or_block)
+    if sweep:
+        for plan in plans:
+            trees.sizes(plan)
+    return plans
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import typer
 from perfsweep.cli import options
 from perfsweep.cli.options import AsJson, RunName
 from perfsweep.cli.output import print_answer, print_json
+from perfsweep.errors import InputError
 from perfsweep.hints import to_resume
 
 
@@ -72,6 +73,7 @@ def run(
         int,
         typer.Option(min=0, metavar="N", help="Run in this allocation, which you already hold.", show_default=False),
     ] = 0,
+    detach: Annotated[bool, typer.Option("--detach", help="Print the run's id, and leave it running.")] = False,
     fail_on: options.FailOn = None,
     form: options.Format = "text",
     as_json: AsJson = False,
@@ -87,6 +89,16 @@ def run(
         variants or [], repeats, aa, cases or [], slurm or [], vary or [], configs or [], args or [], stop_after
     )
     cluster = "\n".join(clusters or [])
+    if detach:
+        from perfsweep.cli import detach as detaching
+
+        if conditions or form != "text":
+            raise InputError("--detach does not wait for the results. Leave it out, or --fail-on and --format.")
+        found = detaching.detach(
+            sweep, cluster, overrides or [], run_id, flags, record=record, retry_failed=retry_failed, jobid=jobid
+        )
+        detaching.tell(found, as_json=as_json)
+        return
     results = launch(
         sweep,
         cluster,

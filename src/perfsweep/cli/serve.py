@@ -45,6 +45,7 @@ def _project(*, sandbox: bool) -> Path:
 
 
 def _serve(project: Path, port: int, sign_in: str, *, sandbox: bool) -> None:
+    from perfsweep.cli.handing_over import announced
     from perfsweep.deployments.serve import serving
     from perfsweep.sandbox import kept
 
@@ -53,6 +54,7 @@ def _serve(project: Path, port: int, sign_in: str, *, sandbox: bool) -> None:
         err.print(f"Starting Prefect{' and the sandbox' if sandbox else ''}")
         cluster_file = stack.enter_context(kept.borrowed()).cluster_file if sandbox else None
         services = stack.enter_context(serving(project, port, site_url, cluster_file))
+        stack.enter_context(announced(port))
         first = "The form is filled in for the demo." if sandbox else ""
         print(
             f"""perfsweep is serving {project}

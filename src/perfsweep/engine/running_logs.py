@@ -23,7 +23,8 @@ def follow(driver: Driver) -> None:
     if time.monotonic() - timers.last_followed < _OFTENEST_SECONDS:
         return
     timers.last_followed = time.monotonic()
-    if not (trials := [each for each in driver.run.trials if each.status == Status.RUNNING]):
+    trials = [each for each in driver.run.trials if each.status == Status.RUNNING and not each.block.is_collected]
+    if not trials:
         return
     commands = [_show_ends(driver.cluster_folder, each, timers.log_sizes.get(each.path, "")) for each in trials]
     # The run must not stop for this, also on a full disk.

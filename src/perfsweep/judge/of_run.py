@@ -43,7 +43,7 @@ from perfsweep.remote import folders
 from perfsweep.remote.secrets import hide_folders
 from perfsweep.slurm.options import as_argument
 from perfsweep.stats.compare import FEWEST_TRIALS
-from perfsweep.store.lease import is_held
+from perfsweep.store.lease import has_driver
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Job, Run, Trial
 from perfsweep.wording import count
@@ -144,9 +144,7 @@ def _of_children(parent: Run) -> Results:
             results = replace(results, error=errors[child.id].words)
         children[child.cluster_name] = results
     whole = combine("cluster", children, {run_id: each.exit_status for run_id, each in errors.items()})
-    is_running = is_held(parent.lease_holder, parent.lease_expires_at) and not (
-        parent.finished_at or parent.cancelled_at
-    )
+    is_running = has_driver(parent) and not (parent.finished_at or parent.cancelled_at)
     return replace(
         whole, run_id=parent.id, state="running" if is_running else whole.state, folder=str(home.run_folder(parent.id))
     )
@@ -183,7 +181,7 @@ def _state(run: Run, cases: list[CaseTrials], trials: list[TrialResult], series:
     if run.cancelled_at:
         return "cancelled"
     if not run.finished_at:
-        return "running" if is_held(run.lease_holder, run.lease_expires_at) else "interrupted"
+        return "running" if has_driver(run) else "interrupted"
     if any(block.job.refused and not block.reopened for block in run.blocks):
         return "refused"
     failed = [trial for trial in trials if trial.status == Status.FAILED and not trial.retried]

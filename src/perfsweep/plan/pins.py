@@ -13,6 +13,8 @@ from perfsweep.sweep.workload import Prepare
 class Pins:
     #: By `ref`.
     commits: dict[str, str] = field(default_factory=dict)
+    #: Of a detached run, by `ref`: what a repository on this machine had when the command was given.
+    chosen: dict[str, str] = field(default_factory=dict)
     #: The outputs of `workload.prepare`, by the label of its inputs.
     prepared: dict[str, dict[str, str]] = field(default_factory=dict)
     #: How many checkouts and preparations have failed: each try has a folder of its own.

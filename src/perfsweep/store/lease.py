@@ -23,6 +23,8 @@ from perfsweep.store.tables import Run, now
 log = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=20)
+#: How long a detached run's process may take to start.
+_STARTING = timedelta(minutes=3)
 _RENEW_SECONDS = 3
 _MOST_RESTARTS = 20
 
@@ -143,8 +145,29 @@ def is_held(holder: str | None, expires: datetime | None) -> bool:
 
 
 def is_driven(run: Run) -> bool:
-    """Whether some process holds it, or one of its children."""
-    return any(is_held(each.lease_holder, each.lease_expires_at) for each in (run, *run.parts))
+    """Whether some process holds it or one of its children, or is about to."""
+    return any(map(has_driver, (run, *run.parts)))
+
+
+def has_driver(run: Run) -> bool:
+    """A lease with no holder is kept for a process that is starting, and any process may take it."""
+    if not run.lease_holder:
+        return bool(run.lease_expires_at and run.lease_expires_at > now())
+    return is_held(run.lease_holder, run.lease_expires_at)
+
+
+def expect_a_driver(store: Store, run: Run) -> None:
+    """For a run that nothing drives. It then shows as running."""
+    unchanged = update(Run).where(Run.id == run.id, Run.lease_epoch == run.lease_epoch)
+    with store.engine.begin() as connection:
+        connection.execute(unchanged.values(lease_holder=None, lease_expires_at=now() + _STARTING, error=None))
+
+
+def expect_no_driver(store: Store, run_id: str, why: str) -> None:
+    """Nothing changes if the run was taken up."""
+    waiting = update(Run).where(Run.id == run_id, Run.lease_holder.is_(None), Run.lease_expires_at.is_not(None))
+    with store.engine.begin() as connection:
+        connection.execute(waiting.values(lease_expires_at=None, error=why))
 
 
 def is_ours(holder: str | None) -> bool:

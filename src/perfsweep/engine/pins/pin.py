@@ -122,7 +122,7 @@ def _pin_refs(driver: Driver, repo: str, refs: list[str]) -> None:
 
 def _agree(driver: Driver, found: dict[str, str]) -> dict[str, str]:
     """Returns the commits that count: those that the sweep gives, those of another cluster, or else these."""
-    given = driver.plan.sweep.workload.pins.commits
+    given = driver.run.pins.chosen | driver.plan.sweep.workload.pins.commits
     if not driver.run.parent_id:
         return found | given
     with driver.held.store.alone() as session:
