@@ -9,6 +9,7 @@ from perfsweep.history import expectations, suspects
 from perfsweep.history.points import record
 from perfsweep.judge.case import cases_of
 from perfsweep.judge.of_run import results_of
+from perfsweep.judge.overview import overview_of
 from perfsweep.measure.logs.facts import of_log
 from perfsweep.measure.logs.metrics import Setting
 from perfsweep.measure.logs.reader import read_log
@@ -106,16 +107,16 @@ def large(run_id="large", at=None):
 
 
 class Nights:
-    """Made-up nights, recorded as a run records them. The first is a day after `start`."""
+    """Made-up nights, recorded as a run records them. The first is a day after `start`, and has the id n1."""
 
-    def __init__(self, store, start=None):
-        self.store, self._numbers, self._start = store, count(1), start or now()
+    def __init__(self, store, start=None, prefix="n"):
+        self.store, self._numbers, self._start, self._prefix = store, count(1), start or now(), prefix
 
     def begin(self, values, plan=None, commit="a", recorded=True, image=None):
         plan, number = plan or plan_of(), next(self._numbers)
         facts = {"commit": commit * 40, "driver": "570", "image": image}
         at = self._start + timedelta(days=number)
-        run = finished(plan, self._measure(values, number), run_id=f"n{number}", at=at, facts=facts)
+        run = finished(plan, self._measure(values, number), run_id=f"{self._prefix}{number}", at=at, facts=facts)
         run.recorded = recorded
         run.history = expectations.recall(self.store, plan, run)
         return plan, run
@@ -134,7 +135,9 @@ class Nights:
         def printing(own):
             return lambda case, variant, block: own(variant, number * 100 + block)
 
-        run = from_logs(plan, printing(text), folder, run_id=f"n{number}", at=self._start + timedelta(days=number))
+        run = from_logs(
+            plan, printing(text), folder, run_id=f"{self._prefix}{number}", at=self._start + timedelta(days=number)
+        )
         run.recorded = True
         run.history = expectations.recall(self.store, plan, run)
         if again and any(suspects.to_run_again(run, each) for each in cases_of(plan, run)):
@@ -145,11 +148,12 @@ class Nights:
 
     def _keep(self, plan, run):
         run.news = asdict(record(self.store, plan, run))
+        run.overview = asdict(overview_of(results := results_of(run)))
         with self.store.session() as session:
             if not session.get(Run, run.id):
                 session.merge(run)
                 session.commit()
-        return results_of(run)
+        return results
 
     def __call__(self, values, again=..., **options):
         """A value, or one for each variant. `again` is what reruns measure: by default the same."""

@@ -153,7 +153,7 @@ def test_a_regression_is_accepted_from_the_history(served, lab, page):
     with open_store() as store:
         Nights(store, now() - timedelta(days=10)).statuses(*[1] * 8, 1.2, plan=plan_of(name="llama"))
     page.goto(f"{served.address}/perfsweep/")
-    page.get_by_role("link", name="1 series has an open regression").click()
+    page.get_by_role("link", name="The history of llama on c").click()
     series = page.get_by_text("perfsweep accept").last.inner_text().split()[-1]
     with get_client(sync_client=True) as client:
         page.goto(

@@ -187,7 +187,7 @@ def test_the_history_keeps_a_regression_that_was_soon_fixed_with_what_fixed_it(n
     page = history_page.render([line], {run_id: f"runs/{run_id}/" for run_id in line.run_ids})
     told = page.partition("Each series")[0]
     assert re.findall(r'href="runs/(\w+)/', told) == ["n10", "n11", "n12", "n13"]
-    assert trend.summary([line]).endswith("1 fixed regression.")
+    assert trend.summary([line]).startswith("No open regression, 1 fixed.")
 
 
 def test_the_next_night_and_no_later_one_tells_that_a_regression_was_accepted():

@@ -151,3 +151,32 @@ def test_a_parent_is_listed_once_links_to_its_childrens_logs_and_can_be_compared
     assert site.get("/runs/p/export.csv").text.count("\n") == 13
     assert "cluster eos → lyris" in site.get("/diff?old=p.eos&new=p.lyris").text
     assert site.get("/diff?old=p&new=absent").status_code == 404
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_a_run_leads_to_its_diff_which_takes_the_start_of_an_id_and_shows_the_script(site):
+    def run(run_id, flag, days):
+        plan = plan_of(workload={"script": f"cd /w\ntrain {flag}\n"})
+        return finished(plan, lambda *_: 1, run_id=run_id, at=now() - timedelta(days=days))
+
+    keep(run("first-1", "--fast --token abc123DEF456", 2), run("second-2", MARKUP, 1))
+    assert 'href="../../diff?new=second-2"' in site.get("/runs/second-2/").text
+    assert 'href="diff?old=first-1&amp;new=second-2"' in site.get("/diff?new=second-2").text
+    page = site.get("/diff?old=fir&new=last").text
+    assert ('"removed">-train --fast' in page, '"added">+train &lt;script' in page, "abc123" in page) == (
+        True,
+        True,
+        False,
+    )
+    lost = site.get("/diff?old=third&new=last")
+    assert (lost.status_code, "There is no run" in lost.text, 'value="third"' in lost.text) == (404, True, True)
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_every_failed_trial_has_its_case_and_a_link_to_its_log(site):
+    keep(run := finished(plan_of(matrix={"size": ["s", "m"]}, repeats=2), lambda *_: "KeyError"))
+    for trial in run.trials:
+        write_log("r", *trial.path.split("/"), b"KeyError")
+    failures = site.get("/runs/r/").text.partition('id="failures"')[2].partition("</section>")[0]
+    assert "4 trials in size=s and size=m" in failures
+    assert re.findall(r'/log">([^<]*)', failures) == [f"size={size}, block {at}" for size in "sm" for at in (1, 2)]

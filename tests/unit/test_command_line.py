@@ -4,6 +4,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
+
+from perfsweep.cli.main import app
 
 PERFSWEEP = Path(sys.executable).with_name("perfsweep")
 
@@ -58,3 +61,22 @@ def test_a_terminal_without_utf_8_still_gets_the_answer(tmp_path, monkeypatch):
     (table := tmp_path / "table.csv").write_text("variant,value\n" + "old,2\n新,1\n" * 3, encoding="utf-8")
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     assert r"\u65b0, which is 50.0% faster than old" in perfsweep("compare", table).stdout
+
+
+def test_plan_checks_several_sweeps_and_tells_of_every_mistake(tmp_path, monkeypatch):
+    def plan(*words):
+        return CliRunner().invoke(app, ["plan", "--cluster", "c.yaml", *words])
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "c.yaml").write_text("host: login\nworkdir: /w\n")
+    sweep = "workload: {script: train}\nparams: {gpus: 8}\nslurm: {time: '30:00'}\nname: "
+    hook = "https://example.org/hook/abc123"
+    for name, rest in {"a": "a", "b": "b", "twin": "a", "hook": f"h\nnotify: {hook}"}.items():
+        (tmp_path / f"{name}.yaml").write_text(sweep + rest)
+    both, one = (json.loads(plan(*names, "--json").stdout) for names in (["a.yaml", "b.yaml"], ["a.yaml"]))
+    assert ([each["name"] for each in both["sweeps"]], both["max_gpu_hours"]) == (["a", "b"], 2 * one["max_gpu_hours"])
+    told = plan("hook.yaml", "a.yaml", "absent.yaml", "twin.yaml")
+    assert (told.exit_code, hook in told.stdout) == (2, False)
+    for words in ("belongs in that block", "absent.yaml cannot run", "also called `a`", "2 of 4 sweeps can run"):
+        assert words in told.stdout
+    assert "sweeps" not in json.loads(plan("a.yaml", "--json", "--", "b.yaml").stdout)

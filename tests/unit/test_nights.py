@@ -214,7 +214,7 @@ def test_a_watched_metric_may_be_zero_or_below(night, nights, usual, bad, words)
     results = of_the_metric(bad)
     assert (results.exit_status, f"Regression: dropped {words}" in body_of(results)) == (5, True)
     assert "Still open: dropped (" in body_of(of_the_metric(bad))
-    assert trend.summary(lines := of_store(nights.store)).endswith("1 open regression.")
+    assert trend.summary(lines := of_store(nights.store)).startswith("1 open regression.")
     assert "still open" in history_page.render(lines, {})
     assert [of_the_metric(each).series[1].status for each in (usual, usual, bad)] == ["fixed", "steady", "regression"]
 

@@ -9,6 +9,7 @@ import typer
 from perfsweep.cli import bisect, clean, compare, doctor, files, history, profile, project, read, run, sandbox, serve
 from perfsweep.cli.bad_nodes import bad_nodes
 from perfsweep.cli.output import report_error
+from perfsweep.cli.status import retire, status
 from perfsweep.cli.streams import BlottingStream
 from perfsweep.credentials.blotting import learn
 from perfsweep.errors import PerfsweepError, explaining_a_full_disk
@@ -18,9 +19,9 @@ for command in (
     *(sandbox.demo, project.init, doctor.doctor, run.plan, run.run, read.runs, read.show, read.logs, run.cancel),
     *(run.extend, profile.profile, profile.explain, read.diff, read.export),
     *(serve.serve, serve.site, project.deploy, compare.compare, history.trend, history.accept, bisect.bisect),
-    *(files.parse, files.job, clean.clean, project.schema),
+    *(status, retire, files.parse, files.job, clean.clean, project.schema),
 ):
-    app.command()(command)
+    app.command(cls=run.SeveralSweeps if command is run.plan else None)(command)
 app.command("bad-nodes")(bad_nodes)
 app.command("import")(files.import_)
 app.add_typer(sandbox.app, name="sandbox")

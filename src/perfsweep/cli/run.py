@@ -1,21 +1,36 @@
 """`plan`, `run`, `extend` and `cancel`."""
 
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from perfsweep.cli import options
 from perfsweep.cli.options import AsJson, RunName
 from perfsweep.cli.output import print_answer, print_json
-from perfsweep.errors import InputError
+from perfsweep.errors import Exit, InputError
 from perfsweep.hints import to_resume
 
 
+class SeveralSweeps(TyperCommand):
+    """Keeps what follows `--` apart, in the context's `obj`. The parser would take it for more sweeps."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.obj = args[end + 1 :]
+        return super().parse_args(ctx, args[:end])
+
+
 def plan(
-    sweep: Annotated[
-        str, typer.Argument(metavar="SWEEP", help="A sweep file, its name in sweeps/, or a batch script.")
+    context: typer.Context,
+    sweeps: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="SWEEP... [-- ARGS]",
+            help="A sweep file, its name in sweeps/, or a batch script. Several are checked at once.",
+        ),
     ],
-    args: options.Args = None,
     clusters: options.ClusterNames = None,
     configs: options.Configs = None,
     vary: options.Vary = None,
@@ -30,13 +45,27 @@ def plan(
 ) -> None:
     """Show what a sweep would run, and the most that it can cost."""
     from perfsweep.plan.load import RunFlags, load_plans
-    from perfsweep.report import terminal
+    from perfsweep.report import several_plans, terminal
     from perfsweep.report.plan import describe, document, expected_gpu_hours
 
     flags = RunFlags(
-        variants or [], repeats, aa, cases or [], slurm or [], vary or [], configs or [], args or [], stop_after
+        variants or [], repeats, aa, cases or [], slurm or [], vary or [], configs or [], context.obj, stop_after
     )
-    loaded = load_plans(sweep, "\n".join(clusters or []), overrides or [], flags)
+    load = partial(load_plans, cluster="\n".join(clusters or []), overrides=overrides or [], flags=flags)
+    if len(sweeps) > 1:
+        found, errors = {}, {}
+        for source in sweeps:
+            try:
+                found[source] = load(source)
+            except InputError as error:
+                errors[source] = str(error)
+        described = several_plans.describe(found, errors)
+        if as_json:
+            print_json(described)
+        else:
+            print_answer(terminal.render(several_plans.document(described)))
+        raise typer.Exit(Exit.BAD_INPUT if errors else Exit.DONE)
+    loaded = load(sweeps[0])
     if as_json:
         print_json(describe(loaded, expected_gpu_hours(loaded)))
     else:

@@ -1,9 +1,11 @@
 """Each case and variant of one run against itself in another."""
 
+import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from perfsweep.credentials.blotting import blot
 from perfsweep.history import differences, observations
 from perfsweep.history.between import Time, advice_between
 from perfsweep.history.differences import Facts
@@ -24,6 +26,7 @@ from perfsweep.store.tables import Point, Run
 from perfsweep.sweep.measure import Measure
 
 _OLD, _NEW = "the old run", "the new run"
+_MOST_LINES = 200
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,8 @@ class Diff:
     only_in_new: list[str]
     notes: list[str]
     metrics: dict[str, DeclaredMetric] = field(default_factory=dict)
+    #: The lines of a unified diff, for the script, `prepare` and each config that is not the same.
+    texts: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -100,7 +105,27 @@ def diff(store: Store, old: Run, new: Run) -> Diff:
         only_in_new=[str(key) for key in after if key not in before],
         notes=[_about_nights([*noises.values()]) if shared else "The two runs have no case and variant in common."],
         metrics=declared_metrics(stored_plans(new).sweep.metrics),
+        texts=_changed_texts(old, new),
     )
+
+
+def _changed_texts(old: Run, new: Run) -> dict[str, list[str]]:
+    before, after, found = _texts(old), _texts(new), {}
+    for name in {**before, **after}:
+        # A credential of several lines would not be known in pieces.
+        was, is_now = (blot(each.get(name, "")).splitlines() for each in (before, after))
+        if lines := [*difflib.unified_diff(was, is_now, n=2, lineterm="")][2:]:
+            if len(lines) > _MOST_LINES:
+                lines[_MOST_LINES:] = [f"@@ and {len(lines) - _MOST_LINES:,} more lines"]
+            found[name] = lines
+    return found
+
+
+def _texts(run: Run) -> dict[str, str]:
+    plan = stored_plans(run).first
+    workload = plan.sweep.workload
+    prepare = workload.prepare.script if workload.prepare else ""
+    return {"script": workload.script or "", "prepare": prepare} | plan.configs.originals
 
 
 def _sides(run: Run, *, has_clusters: bool) -> dict[_Key, _Side]:

@@ -19,8 +19,11 @@ class News:
     as_of: Ending | None = None
 
 
+_NEWS = TypeAdapter(News)
+
+
 def news_of(run: Run) -> News:
-    return TypeAdapter(News).validate_python(run.news) if run.news else News()
+    return _NEWS.validate_python(run.news) if run.news else News()
 
 
 def ending_of(run: Run) -> Ending:

@@ -9,7 +9,7 @@ from perfsweep.history.diff import Change, Diff
 from perfsweep.judge.caveats import CAVEATS
 from perfsweep.judge.side_metrics import worth_showing
 from perfsweep.report import markdown, metric_sheets
-from perfsweep.report.document import Cell, Sheet
+from perfsweep.report.document import Cell, Code, Paragraph, Sheet
 from perfsweep.report.phrases import change_and_interval
 from perfsweep.report.sheets import by_case
 from perfsweep.report.terminal import draw, spaced
@@ -47,6 +47,7 @@ def render(found: Diff) -> RenderableType:
         [Text(f"{found.new} against {found.old}"), Text(headline(found), "bold")],
         *(part for sheet in sheets(found) for part in draw(sheet)),
         differences,
+        *([Text(name, "bold"), *map(_changed_line, lines)] for name, lines in found.texts.items()),
         [Text(each, "dim") for each in remarks(found)],
     )
 
@@ -56,9 +57,17 @@ def as_markdown(found: Diff) -> str:
         f"**{markdown.escape(headline(found))}** {markdown.escape(f'{found.new} against {found.old}.')}",
         *(part for sheet in sheets(found) for part in markdown.table(sheet)),
         "\n".join(f"- {markdown.escape(each)}" for each in found.differences),
+        *(
+            markdown.render([Paragraph(lead=name), Code("\n".join(lines))]).rstrip()
+            for name, lines in found.texts.items()
+        ),
         *map(markdown.escape, remarks(found)),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _changed_line(line: str) -> Text:
+    return Text(line, {"+": "green", "-": "red", "@": "dim"}.get(line[:1], ""), overflow="ignore", no_wrap=True)
 
 
 def _row(change: Change, sheet: Sheet) -> list[Cell]:

@@ -44,7 +44,7 @@ def render(lines: Sequence[Line], links: Mapping[str, str], template: str = "his
         pages()
         .get_template(template)
         .render(
-            summary=trend.summary(lines),
+            series=lines,
             regressions=trend.regressions(lines),
             lines=[(line, chart(line, links)) for line in lines],
             links=links,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from perfsweep import home
 
@@ -12,8 +12,14 @@ class SiteLinks:
     #: Empty when there is no site. Every link is then empty too.
     address: str = ""
 
-    def runs(self) -> str:
+    def morning(self) -> str:
         return self._at("")
+
+    def runs(self) -> str:
+        return self._at("runs")
+
+    def diff(self, old: str, new: str) -> str:
+        return self._at(f"diff?{urlencode({'old': old, 'new': new})}")
 
     def history(self) -> str:
         return self._at("history")
@@ -41,6 +47,9 @@ class PageLinks:
 
     def report(self, run_id: str) -> str:
         return f"../{quote(run_id)}/" if self.on_site else ""
+
+    def diff(self, old: str, new: str) -> str:
+        return SiteLinks("../..").diff(old, new) if self.on_site else ""
 
     def log(self, log: str | None) -> str:
         return self.file(log) if self.on_site and log else ""

@@ -45,7 +45,7 @@ def memory_of(variants: Sequence[VariantResult]) -> list[str]:
     return known[1:] if repeats and len(known) > 1 else known
 
 
-def unasked(results: Results) -> Sheet | None:
+def unasked(results: Results, *, with_llmb: bool) -> Sheet | None:
     """The figures that are there without being asked for. A log that has only step times and losses gets none."""
     variants = [each for each in results.variants if each.metrics]
     names = [*_OF_TRAINING, *_OF_SERVING, *memory_of(variants)]
@@ -57,7 +57,7 @@ def unasked(results: Results) -> Sheet | None:
     headings = [*map(metric_in_words, names), "llmb-run's step"]
     sheet = Sheet(["case", "variant", *headings], headings)
     for each in variants:
-        llmb = f"{seconds:#.4g} s" if (seconds := each.llmb.get("step_time_s")) else ""
+        llmb = f"{seconds:#.4g} s" if with_llmb and (seconds := each.llmb.get("step_time_s")) else ""
         figures = [figure(results, name, each.metrics.get(name)) for name in names]
         sheet.rows.append([*map(Cell, [each.case, each.variant, *figures, llmb])])
     return by_case(sheet.without_empty(*headings))

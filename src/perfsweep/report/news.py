@@ -34,7 +34,7 @@ class Item:
     #: What was seen and what changed, and then what a person can do.
     evidence: list[str] = field(default_factory=list)
     next_steps: list[str] = field(default_factory=list)
-    #: The ids of the runs that it speaks of, by what each is.
+    #: The ids of the runs before and after it, by what each is.
     runs: dict[str, str] = field(default_factory=dict)
     #: Its series and its change, in a few words.
     brief: str = ""
@@ -61,7 +61,7 @@ def of_sweep(results: Results, zone: tzinfo | None = None) -> list[Item]:
         if each.status == status
     ]
     told += [_about_series(results, each, each.still_open, "open", zone) for each in moved if each.still_open]
-    told += [_about_flip(each, zone) for each in results.flips]
+    told += [_flip_item(each, zone) for each in results.flips]
     told += [
         Item("accepted", "baseline", f"Accepted as the new level: {_name(results, each)}.")
         for each in results.series
@@ -215,10 +215,14 @@ def _is_better(departure: Departure, metric: Metric) -> bool:
     return ((departure.change_pct or 0) > 0) == (metric.higher_is_better or departure.per_gpu)
 
 
-def _about_flip(flip: Flip, zone: tzinfo | None) -> Item:
+def about_flip(flip: Flip) -> str:
     name = ", ".join(filter(None, [flip.case, flip.variant]))
     was = "slower" if flip.verdict == "faster" else "faster"
-    words = f"{name} used to be {was} than {flip.baseline}, and is now {percent(abs(flip.change_pct))}% {flip.verdict}."
+    return f"{name} used to be {was} than {flip.baseline}, and is now {percent(abs(flip.change_pct))}% {flip.verdict}."
+
+
+def _flip_item(flip: Flip, zone: tzinfo | None) -> Item:
+    words = about_flip(flip)
     evidence = _about_cause(flip.cause, zone) if flip.cause else []
     if flip.confirmed:
         return Item("flip", "slower", f"Flipped: {words}", evidence, runs=_runs(flip.cause))

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from perfsweep.judge.model import Results, TrialResult
 from perfsweep.outcomes import Purpose, Status
-from perfsweep.wording import count
+from perfsweep.wording import count, listed
 
 Tone = Literal["warning", "alarm", "infeasible"]
 
@@ -20,7 +20,8 @@ class Problem:
     subject: str
     detail: str
     evidence: Sequence[str] = ()
-    log: str | None = None
+    #: The paths of the trials' logs, by what tells each from the others.
+    logs: Mapping[str, str] = field(default_factory=dict)
 
 
 def problems(results: Results) -> Iterator[Problem]:
@@ -37,7 +38,7 @@ def problems(results: Results) -> Iterator[Problem]:
         yield Problem("alarm", f"{count(number, 'trial')} not run.", detail)
     for (trial, warning), *others in warned.values():
         also = f" Likewise in {count(len(others), 'other trial')}." if others else ""
-        yield Problem("warning", f"{_where([trial])}:", warning + also)
+        yield Problem("warning", f"{_where([trial])}:", warning + also, logs=_logs([trial]))
     yield from (_failure(trials) for trials in failed_alike(results) if trials[0].infeasible)
 
 
@@ -60,7 +61,19 @@ def _failure(trials: list[TrialResult]) -> Problem:
     first = trials[0]
     which = f"{_where(trials)}, before a Retry" if first.retried else _where(trials)
     tone: Tone = "infeasible" if first.infeasible else "warning" if first.retried else "alarm"
-    return Problem(tone, f"{which}: {first.failure}:", f"{first.detail}.", first.evidence, first.log)
+    return Problem(tone, f"{which}: {first.failure}:", f"{first.detail}.", first.evidence, _logs(trials))
+
+
+def _logs(trials: list[TrialResult]) -> dict[str, str]:
+    has_cases, has_variants = len({each.case for each in trials}) > 1, len({each.variant for each in trials}) > 1
+    logs = {}
+    for trial in trials:
+        words = [trial.case if has_cases else "", trial.variant if has_variants else "", f"block {trial.block}"]
+        if trial.attempt and trial.attempt > 1:
+            words.append(f"attempt {trial.attempt}")
+        if trial.log:
+            logs[", ".join(filter(None, words))] = trial.log
+    return logs
 
 
 def _where(trials: list[TrialResult]) -> str:
@@ -68,8 +81,8 @@ def _where(trials: list[TrialResult]) -> str:
     name = ", ".join(filter(None, [first.case, first.variant]))
     if first.purpose == Purpose.SCREENING and len(trials) > 1:
         return f"{len(trials)} screening trials, such as {name}"
-    if len(cases := {trial.case for trial in trials}) > 1:
-        return f"{first.variant}, {len(trials)} trials in {len(cases)} cases"
+    if len(cases := [*dict.fromkeys(trial.case for trial in trials)]) > 1:
+        return f"{first.variant}, {len(trials)} trials in {listed(cases, 4)}"
     if first.purpose:
         return f"{name}, {first.purpose}"
     return f"{name}, {'blocks' if len(trials) > 1 else 'block'} {', '.join(str(trial.block) for trial in trials)}"

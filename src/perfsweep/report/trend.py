@@ -15,13 +15,28 @@ from perfsweep.wording import count, percent, quantity
 
 
 def summary(lines: Sequence[Line]) -> str:
-    found, still = sum(len(line.shifts) for line in lines), sum(bool(line.still_open) for line in lines)
-    text = f"{count(found, 'change point') if found else 'No change point'} in {len(lines):,} series."
-    if short := sum(sum(value is not None for value in line.values) < 2 * changes.SHORTEST for line in lines):
-        text += f" Too short to judge, with fewer than {2 * changes.SHORTEST} points: {short:,}."
-    closed = Counter(each.state for line in lines for each in line.regressions if each.state in ("fixed", "accepted"))
-    numbers = {"open": still, **closed}
-    return " ".join([text, *(f"{count(n, f'{state} regression')}." for state, n in numbers.items() if n)])
+    if any(line.regressions for line in lines):
+        return f"{headline(lines)}. {about_changes(lines)}"
+    return about_changes(lines)
+
+
+def headline(lines: Sequence[Line]) -> str:
+    if not any(line.id for line in lines):
+        return "Change points"
+    still = sum(bool(line.still_open) for line in lines)
+    closed = Counter(each.state for line in lines for each in line.regressions if each.state != "open")
+    opening = count(still, "open regression") if still else "No open regression"
+    return ", ".join([opening, *(f"{number:,} {state}" for state, number in closed.items())])
+
+
+def about_changes(lines: Sequence[Line]) -> str:
+    found, fewest = sum(len(line.shifts) for line in lines), 2 * changes.SHORTEST
+    text = f"There {'are' if found > 1 else 'is'} {count(found, 'change point') if found else 'no change point'}"
+    text += f" in {len(lines):,} series."
+    if short := sum(sum(value is not None for value in line.values) < fewest for line in lines):
+        which = "It has" if len(lines) == 1 else f"Of those, {short:,} {'has' if short == 1 else 'have'}"
+        text += f" {which} fewer than the {fewest} points that it takes to find one."
+    return text
 
 
 def regressions(lines: Sequence[Line]) -> list[tuple[Line, PastRegression]]:

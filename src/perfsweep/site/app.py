@@ -16,20 +16,21 @@ from starlette.routing import Route
 
 from perfsweep import home
 from perfsweep.credentials.blotting import blot
-from perfsweep.errors import PerfsweepError
+from perfsweep.errors import InputError, PerfsweepError
 from perfsweep.hints import in_a_browser
+from perfsweep.history.morning import morning
 from perfsweep.judge.of_run import results_of
 from perfsweep.judge.profiles import artifacts_of, at_home, withheld
 from perfsweep.remote.packed import begins_as_text
 from perfsweep.remote.secrets import hide_folders, shown_text
-from perfsweep.report import export, files
+from perfsweep.report import export, files, morning_page
 from perfsweep.report.phrases import moment
 from perfsweep.report.run import as_html
 from perfsweep.site import views
 from perfsweep.site.password import RequirePassword
 from perfsweep.store.database import Store, open_store
 from perfsweep.store.lease import is_driven
-from perfsweep.store.tables import Run, Trial
+from perfsweep.store.tables import Run, Trial, now
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,8 @@ class _Missing(HTTPException):
 def create_site(password: str | None) -> Starlette:
     """`password` is as Prefect's: a user's name, a colon and the secret."""
     pages = {
-        "/": _runs,
+        "/": _morning,
+        "/runs": _runs,
         "/history": _history,
         "/diff": _diff,
         "/runs/{id}": _to_the_report,
@@ -84,6 +86,13 @@ def _with_the_store(page: Callable[[Store, Request], Response]) -> Callable[[Req
     return answer
 
 
+def _morning(store: Store, request: Request) -> Response:
+    """Without a nightly sweep, or with a search, it is the list of runs."""
+    if {"q", "page"} & {*request.query_params} or not (sweeps := morning(store)):
+        return _runs(store, request)
+    return _text(morning_page.render(sweeps, now()))
+
+
 def _runs(store: Store, request: Request) -> Response:
     page, is_live = views.runs(store, request.query_params.get("q", ""), _page_number(request))
     return _text(page, is_live=is_live)
@@ -94,8 +103,16 @@ def _history(store: Store, request: Request) -> Response:
 
 
 def _diff(store: Store, request: Request) -> Response:
-    old, new = (_stored(store, request.query_params.get(name, "").strip()) for name in ("old", "new"))
-    return _text(views.diff(store, old, new))
+    typed = [request.query_params.get(name, "").strip() for name in ("old", "new")]
+    found, problem = [], ""
+    for each in filter(None, typed):
+        try:
+            found.append(store.find(each))
+        except InputError as error:
+            problem = str(error)
+    if len(found) == 2:
+        return _text(views.diff(store, *found))
+    return _text(views.choose(store, typed, next(iter(found), None), problem), status=404 if problem else 200)
 
 
 def _to_the_report(store: Store, request: Request) -> Response:

@@ -1,6 +1,7 @@
 """The site's own pages. A run's report and the history's charts come from `report`."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -57,7 +58,6 @@ def runs(store: Store, words: str, page: int) -> tuple[str, bool]:
     )
     with store.session() as session:
         found = list(session.scalars(query.offset((page - 1) * _RUNS_A_PAGE).limit(_RUNS_A_PAGE + 1)))
-        still_open = len({each.series_id for each in open_regressions(session)})
         of_steps = select(Bisection).where(Bisection.id.in_({run.id.rpartition(".")[0] for run in found}))
         answers = {each.id: _answer(store, each) for each in session.scalars(of_steps)}
     listed = [_listed(store, run, answers.get(run.id.rpartition(".")[0], "")) for run in found[:_RUNS_A_PAGE]]
@@ -68,7 +68,9 @@ def runs(store: Store, words: str, page: int) -> tuple[str, bool]:
         words=words,
         page=page,
         has_older=len(found) > _RUNS_A_PAGE,
-        still_open=still_open,
+        offered=found[:_RUNS_A_PAGE],
+        old="",
+        new="",
         moment=phrases.moment,
     )
     return text, any(each.overview.state == "running" for each in listed)
@@ -116,7 +118,21 @@ def diff(store: Store, old: Run, new: Run) -> str:
         "sheets": diff_report.sheets(found),
         "remarks": diff_report.remarks(found),
     }
-    return _render("diff.html.j2", site_root="./", found=found, **parts)
+    return _render("diff.html.j2", site_root="./", found=found, old=old, new=new, moment=phrases.moment, **parts)
+
+
+def choose(store: Store, typed: Sequence[str], chosen: Run | None, problem: str) -> str:
+    """The way to a diff. With one run `chosen`, it offers its sweep's runs from before it, and then the latest."""
+    runs = select(Run).where(Run.parent_id.is_(None), Run.profile_of.is_(None)).order_by(Run.created_at.desc())
+    queries = [runs]
+    if chosen:
+        queries.insert(0, runs.where(Run.name == chosen.name, Run.created_at < chosen.created_at))
+    with store.session() as session:
+        offered = {run.id: run for query in queries for run in session.scalars(query.limit(_RUNS_A_PAGE // 2))}
+    if chosen:
+        offered.pop(chosen.id, None)
+    about = {"old": typed[0], "new": typed[1], "chosen": chosen, "problem": problem, "moment": phrases.moment}
+    return _render("choose.html.j2", site_root="./", offered=[*offered.values()], **about)
 
 
 def not_found(why: str, site_root: str) -> str:

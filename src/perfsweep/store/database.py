@@ -17,7 +17,7 @@ from perfsweep.store import restarts
 from perfsweep.store.tables import Bisection, Job, Run
 
 #: The revision of the newest migration.
-LATEST = "12"
+LATEST = "13"
 _OWN_JOBS = (
     selectinload(Run.jobs),
     selectinload(Run.profiles).options(selectinload(Run.jobs), selectinload(Run.children)),

@@ -395,6 +395,30 @@ class Notice(Base):
     sent_at: Mapped[datetime]
 
 
+class NightSource(Base):
+    """One of a night's `sweeps`. A file that cannot be loaded leaves no run, and this is all that tells of it."""
+
+    __tablename__ = "night_sources"
+
+    source: Mapped[str] = mapped_column(primary_key=True)
+    #: Its name when it last started, or else that of its file.
+    sweep: Mapped[str]
+    #: Why it could not start, since when, and when that was last tried.
+    error: Mapped[str | None]
+    since: Mapped[datetime]
+    at: Mapped[datetime]
+
+
+class Retirement(Base):
+    """A nightly sweep that is not expected to run again, unless it has since."""
+
+    __tablename__ = "retirements"
+
+    sweep: Mapped[str] = mapped_column(primary_key=True)
+    cluster: Mapped[str] = mapped_column(primary_key=True)
+    at: Mapped[datetime]
+
+
 class BadNode(Base):
     """Jobs keep away from it `until` then."""
 

@@ -68,6 +68,16 @@ def _hold_as_a_switch(value: object) -> object:
     return {True: HOLD_SECONDS, False: 0, None: value}[read_switch(str(value))]
 
 
+def _check_block(name: str) -> str:
+    """The error leaves the value out, because a webhook's address is a credential."""
+    if not re.fullmatch(r"[a-z0-9-]+/[a-z0-9-]+", name):
+        raise ValueError(
+            "name a Prefect notification block by its type and name, as in slack-webhook/llama. "
+            "A webhook's or a mail's address belongs in that block"
+        )
+    return name
+
+
 class Matrix(Section):
     """Every key but these two is an axis."""
 
@@ -121,6 +131,8 @@ class Sweep(Section):
     """What the sweep is for."""
     owner: Line | None = None
     """The person or team to ask about it."""
+    notify: Annotated[str, AfterValidator(_check_block)] | None = None
+    """A Prefect notification block, such as slack-webhook/llama. Each night sends it this sweep's news."""
     cluster: Clusters | None = None
     """A file in clusters/, a path, or a Prefect block. Or a list of them."""
     workload: Workload

@@ -81,6 +81,7 @@ def news(report: Report) -> Blocks:
         details = [*map(note, each.details)]
         links = {what: report.links.report(run_id) for what, run_id in each.runs.items()}
         if any(links.values()):
+            links["their diff"] = report.links.diff(*each.runs.values())
             details.append(Paragraph("Reports:", "quiet", links=links))
         yield Callout(each.tone, Paragraph(lead=each.headline, lead_tone=each.tone), details)
 

@@ -64,7 +64,8 @@ def _of_case(own: Results, choice: Choice, trials: CaseTrials, *, is_drawn: bool
     facts = {name: [each.facts for each in trials.counted(name).values()] for name in in_order}
     colours = charts.colours_of([name for name in facts if facts[name]])
     legend, metric = _legend(colours, names), own.metric_of(choice.case, names[0])
-    made = sheets.verdicts(own), sheets.axes(own), metric_sheets.unasked(own), metric_sheets.changes(own)
+    others = metric_sheets.unasked(own, with_llmb=trials.plan.sweep.workload.submits_itself)
+    made = sheets.verdicts(own), sheets.axes(own), others, metric_sheets.changes(own)
     verdicts, by_axis, unasked, beside = (sheet and sheet.without("case") for sheet in made)
     for sheet in filter(None, (verdicts, unasked)):
         _mark_names(sheet, names, choice.variant)

@@ -21,8 +21,11 @@ def _callout(report: Report, problem: Problem) -> Callout:
     details: list[Paragraph | Code] = []
     if problem.evidence:
         details.append(Code("\n".join(problem.evidence), "quiet"))
-    if problem.log and report.shows_paths:
-        details.append(Paragraph(f"Log: {problem.log}", "quiet", is_unbroken=True))
-    links = {"Its log": report.links.log(problem.log)}
+    logs = {words: report.links.log(path) for words, path in problem.logs.items()}
+    links = {"Its log": next(iter(logs.values()))} if len(logs) == 1 else {}
+    if logs and report.shows_paths:
+        details.append(Paragraph(f"Log: {next(iter(problem.logs.values()))}", "quiet", is_unbroken=True))
+    elif len(logs) > 1 and any(logs.values()):
+        details.append(Paragraph("Logs:", "quiet", links=logs))
     headline = Paragraph(problem.detail, "", problem.subject, problem.tone, has_code=True, links=links)
     return Callout(problem.tone, headline, details)

@@ -54,6 +54,11 @@ class Report:
         return self.form in (Form.TERMINAL, Form.PAGE) and not self.links.report(self.results.run_id)
 
     @property
+    def is_of_a_launcher(self) -> bool:
+        """Only someone who runs NVIDIA's launchers has llmb-run's figures to hold ours against."""
+        return bool(self.run) and self.plans.sweep.workload.submits_itself
+
+    @property
     def stored(self) -> Run:
         assert self.run
         return self.run

@@ -19,7 +19,7 @@ def verdicts(report: Report) -> Blocks:
         yield sheets.verdicts(results)
         yield sheets.axes(results)
         yield metric_sheets.changes(results)
-        yield metric_sheets.unasked(results)
+        yield metric_sheets.unasked(results, with_llmb=report.is_of_a_launcher)
     elif results.metrics and not report.columns:
         yield metric_sheets.changes(results)
 
