@@ -80,7 +80,7 @@ def nightly(
         unsent = notifier.tell(ended)
         show_history(root.site)
         _put_in_the_name(name, ended)
-    said = "\n\n".join(filter(None, [_outcome(ended), unsent, root.site.runs()]))
+    said = "\n\n".join(filter(None, [_outcome(ended), unsent, root.site.morning()]))
     states = {"cancelled" if sweep.state == "waiting" else sweep.state for sweep in ended}
     if unsent or not states or states - {"done", "cancelled"}:
         return Failed(message=blot(said))

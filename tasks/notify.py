@@ -1,18 +1,22 @@
-"""Sends the night's message, once."""
+"""Sends the night's message, and each sweep's own, once."""
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from perfsweep.errors import InputError
+from perfsweep.history.morning import SweepStatus, morning
+from perfsweep.history.roster import note_start
 from perfsweep.judge.model import Results
 from perfsweep.report.links import SiteLinks
 from perfsweep.report.message import compose
+from perfsweep.report.morning import in_a_message
 from perfsweep.store.database import open_store
 from perfsweep.store.tables import Notice, now
 from perfsweep.tasks import channels
 from perfsweep.tasks.clock import name_night
+from perfsweep.wording import listed
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +34,12 @@ class SweepNews:
     #: Why it did not reach its end.
     error: str | None
 
+    def is_of(self, status: SweepStatus) -> bool:
+        if not self.results:
+            return status.sweep == self.name
+        own = {self.results.run_id, *(each.run_id for each in self.results.runs)}
+        return any(run.id in own for run in status.runs)
+
 
 @dataclass(frozen=True)
 class Notifier:
@@ -38,12 +48,47 @@ class Notifier:
     flow_run_id: str
     due: datetime
     site: SiteLinks
+    #: What its messages begin with.
+    statuses: Sequence[SweepStatus] = ()
 
     def tell(self, sweeps: Sequence[SweepNews]) -> str | None:
-        """The first message covers every sweep. A later one covers those that have since ended, or changed state.
+        """Returns why some message could not be sent, if one could not."""
+        with open_store() as store:
+            for sweep in sweeps:
+                if sweep.results or (sweep.error and sweep.state == "failed"):
+                    note_start(store, sweep.source, sweep.name, None if sweep.results else sweep.error)
+            statuses = morning(store)
+        unsent = [replace(self, statuses=statuses)._tell_once(sweeps)]
+        for block in sorted({each.notify for each in statuses if each.notify} - {self.block.strip()}):
+            own = [each for each in statuses if each.notify == block]
+            to_its_owners = replace(self, block=block, flow_run_id=f"{self.flow_run_id} {block}", statuses=own)
+            if theirs := [sweep for sweep in sweeps if any(map(sweep.is_of, own))]:
+                unsent.append(to_its_owners._tell_once(theirs))
+            else:
+                unsent.append(to_its_owners._tell_of_silence())
+        return "\n\n".join(filter(None, unsent)) or None
 
-        Returns why the message could not be sent, if it could not.
-        """
+    def _tell_of_silence(self) -> str | None:
+        """Those who have had no message of this night would otherwise never hear of it."""
+        silent = {
+            f"silent {topic.run_id}": status.sweep
+            for status in self.statuses
+            for topic in status.topics
+            if topic.kind == "silent"
+        }
+        with open_store() as store, store.session() as session:
+            if not (untold := {key: name for key, name in silent.items() if not session.get(Notice, key)}):
+                return None
+            subject = f"{self._title}: no run of {listed([*dict.fromkeys(untold.values())])}"
+            if why := self._send(subject, "If a sweep is not to run again, `perfsweep retire SWEEP` says so."):
+                return why
+            for key, name in untold.items():
+                session.merge(Notice(key=key, told=[name], sent_at=now()))
+            session.commit()
+        return None
+
+    def _tell_once(self, sweeps: Sequence[SweepNews]) -> str | None:
+        """The first message covers every sweep. A later one covers those that have since ended, or changed state."""
         with open_store() as store, store.session() as session:
             before = session.get(Notice, self.flow_run_id)
             endings = [(sweep, f"{sweep.source} {sweep.state}") for sweep in sweeps if sweep.is_over]
@@ -70,6 +115,8 @@ class Notifier:
         return f"perfsweep, {name_night(self.due)}"
 
     def _send(self, subject: str, body: str) -> str | None:
+        if opening := "\n".join(in_a_message(self.statuses, self.site, self.due.tzinfo)):
+            body = f"{opening}\n\n{body}"
         log.info("%s\n%s", subject, body)
         try:
             if self.block.strip():

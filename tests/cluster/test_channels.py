@@ -1,12 +1,19 @@
 """Prefect's real notification blocks, against listeners on loopback."""
 
+from datetime import timedelta
+
 import pytest
 from prefect.blocks.notifications import CustomWebhookNotificationBlock, SendgridEmail, SlackWebhook
 from prefect.blocks.system import Secret
-from receiver import answering_for, receiving
+from receiver import answering_for, listening, receiving
+from stored import Nights, plan_of
 
 from perfsweep.errors import InputError
+from perfsweep.report.links import SiteLinks
+from perfsweep.store.database import open_store
+from perfsweep.store.tables import now
 from perfsweep.tasks.channels import deliver, load
+from perfsweep.tasks.notify import Notifier, SweepNews
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
@@ -63,3 +70,26 @@ def test_a_block_that_cannot_carry_a_message_is_refused_with_the_cure():
     }.items():
         with pytest.raises(InputError, match=words):
             load(name)
+
+
+def test_a_sweeps_own_block_gets_its_part_once_and_a_missing_block_stops_no_other():
+    def tonight(name, notify, value=1, days_ago=0):
+        nights = Nights(store, now() - timedelta(days=1 + days_ago), prefix=name)
+        results = nights(value, plan=plan_of(name=name, notify=notify))
+        return SweepNews(name, name, results.state, True, results, None)
+
+    with open_store() as store:
+        tonight("stopped", "custom-webhook/quiet", days_ago=20)
+        sweeps = [tonight("mine", "custom-webhook/owner", "KeyError"), tonight("other", "custom-webhook/test")]
+        sweeps.append(tonight("lost", "custom-webhook/absent"))
+    sweeps.append(SweepNews("sweeps/broken.yaml", "broken", "failed", True, None, "line 3: a tab."))
+    with receiving() as everyone, listening() as owner, listening() as quiet:
+        for name, server in {"owner": owner, "quiet": quiet}.items():
+            CustomWebhookNotificationBlock(name=name, url=server.address).save(name, overwrite=True)
+        for _ in range(2):
+            unsent = Notifier("custom-webhook/test", "night", now(), SiteLinks()).tell(sweeps)
+            assert "no block `custom-webhook/absent`" in unsent
+    [[whole], [own], [silence]] = everyone, owner.messages, quiet.messages
+    assert whole["body"].startswith("3 of 5 sweeps need attention: 2 failing, 1 silent, 2 ok.\n  failing since ")
+    assert ("KeyError" in own["body"], "other" in own["body"], own["subject"][-10:]) == (True, False, ": 1 failed")
+    assert (silence["subject"].endswith("no run of stopped"), "mine" in silence["body"]) == (True, False)

@@ -95,7 +95,7 @@ def test_status_has_a_line_for_each_nightly_sweep_with_the_worst_first(store):
         ([*GOOD, 1.08, 1.255, 1.255], "regressed", "25."),
         ([*GOOD, 1.08, CRASH], "regressed", "% slower. Failing: 6 trials failed"),
         ([*GOOD, 1.08, 1, 1], "ok", "Fixed on "),
-        ([*GOOD, CRASH, 1], "ok", "(was: failing: exit_code)"),
+        ([*GOOD, CRASH, 1], "ok", "No longer fails with exit_code."),
         ([*GOOD, 1.08, *[1] * 9], "ok", "Steady."),
         ([*GOOD, 0.9, 0.9], "ok", "Improved on "),
     ],

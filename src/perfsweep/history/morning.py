@@ -1,9 +1,10 @@
 """How each nightly sweep stands. The site's first page, `status` and the night's message all show this."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from functools import cached_property
 from itertools import takewhile
 from typing import Literal
 
@@ -15,8 +16,9 @@ from perfsweep.history import rhythm
 from perfsweep.history.differences import Facts
 from perfsweep.history.regressions import as_announced
 from perfsweep.history.roster import NightlySweep, RecordedRun, nightly_sweeps
+from perfsweep.judge.caveats import MEAN_DISAGREES
 from perfsweep.judge.model import TrialResult
-from perfsweep.judge.news import News, news_of
+from perfsweep.judge.news import News, as_news
 from perfsweep.judge.of_run import results_of
 from perfsweep.judge.series import Cause, Departure, Flip, SeriesResult
 from perfsweep.outcomes import Status
@@ -124,9 +126,12 @@ class _Examined:
         self._series = {each.id: each for each in session.scalars(select(Series).where(*own))}
         self._regressions = [*session.scalars(select(Regression).join(Series).where(*own).order_by(Regression.at))]
         self._accepted = [*session.scalars(select(Point).join(Series).where(*own, Point.accepted_at.is_not(None)))]
-        latest = [each.id for each in self._nights[-1:]] + [each.id for each in sweep.runs[-1:]]
-        recent = [each.id for each in self._nights if at - each.at <= _EVENTS_LAST]
-        self._runs = {each.id: each for each in session.scalars(select(Run).where(Run.id.in_([*latest, *recent])))}
+        # A run is slow to load, and most are wanted only for their news.
+        recent = [each.id for each in self._nights if self._is_recent(each)]
+        recent += [each.run_id for each in self._accepted if each.accepted_at and at - each.accepted_at <= _EVENTS_LAST]
+        told = select(Run.id, Run.news).where(Run.id.in_(recent), Run.finished_at.is_not(None))
+        self._news = defaultdict(News, {run_id: as_news(news) for run_id, news in session.execute(told)})
+        self._tonight = self._news[self._nights[-1].id] if self._nights else News()
 
     def status(self) -> SweepStatus:
         sweep, still_open = self._sweep, [*self._still_open()]
@@ -139,7 +144,7 @@ class _Examined:
             since = min(each.since for each in topics if each.kind == state)
         troubled = {each.series for each in topics}
         topics += [each for each in self._events() if isinstance(each, Flipped) or each.series not in troubled]
-        written = self._runs[sweep.runs[-1].id].sweep if sweep.runs else {}
+        written = self._session.get_one(Run, sweep.runs[-1].id).sweep if sweep.runs else {}
         tonight = [each for each in self._tonight.series if each.status != "gap"]
         is_new = bool(tonight) and all(each.status == "new" for each in tonight)
         candidates = [each.series for each in topics] + [self._series.get(each.series) for each in tonight]
@@ -156,16 +161,11 @@ class _Examined:
             notify=written.get("notify"),
             too_few_nights=max(each.nights for each in tonight) if is_new else None,
             charted=charted,
-            values=self._values(charted) if charted else [],
+            values=self._values(charted, by_mean=_has_stalls(topics)) if charted else [],
         )
 
-    @cached_property
-    def _tonight(self) -> News:
-        return self._news(self._nights[-1].id) if self._nights else News()
-
-    def _news(self, run_id: str) -> News:
-        run = self._session.get(Run, run_id)
-        return news_of(run) if run and run.finished_at else News()
+    def _is_recent(self, night: RecordedRun) -> bool:
+        return night is self._nights[-1] or self._at - night.at <= _EVENTS_LAST
 
     def _still_open(self) -> list[Moved]:
         """For each series, what it no longer runs for and what else is wrong with it. The largest come first."""
@@ -192,7 +192,7 @@ class _Examined:
         """Whether the last night tells which series the sweep has."""
         if not self._tonight.series:
             return False
-        written = self._runs[self._nights[-1].id].sweep
+        written = self._session.get_one(Run, self._nights[-1].id).sweep
         return not (written.get("only") or written.get("only_cases"))
 
     def _failures(self, broken: Sequence[Moved]) -> Iterator[Topic]:
@@ -260,14 +260,13 @@ class _Examined:
         """Those of the last week, and of the last night. Of one series, only the latest."""
         moves: list[Moved] = []
         flips: dict[str, Flipped] = {}
-        for night in self._nights:
-            if night is self._nights[-1] or self._at - night.at <= _EVENTS_LAST:
-                news = self._news(night.id)
-                moves += filter(None, (self._event(each, night) for each in news.series))
-                flips |= {each.series: self._flipped("flipped", each, night) for each in news.flips if each.confirmed}
+        for night in filter(self._is_recent, self._nights):
+            news = self._news[night.id]
+            moves += filter(None, (self._event(each, night) for each in news.series))
+            flips |= {each.series: self._flipped("flipped", each, night) for each in news.flips if each.confirmed}
         for point in self._accepted:
             if point.accepted_at and self._at - point.accepted_at <= _EVENTS_LAST:
-                for each in self._news(point.run_id).series:
+                for each in self._news[point.run_id].series:
                     if each.series == point.series_id:
                         moved = self._moved("accepted", each.series, each, point.run_id, point.at)
                         moves.append(replace(moved, since=point.accepted_at))
@@ -310,10 +309,20 @@ class _Examined:
         file = home.run_folder(run_id) / Facts(**point.facts).folder / "log"
         return str(file) if file.is_file() else None
 
-    def _values(self, series: Series) -> list[tuple[datetime, float | None]]:
+    def _values(self, series: Series, *, by_mean: bool) -> list[tuple[datetime, float | None]]:
         oldest = self._sweep.runs[-_CHARTED_NIGHTS:][0].at
         wanted = Point.series_id == series.id, Point.recorded.is_(True), Point.at >= oldest
-        return [(each.at, each.value) for each in history.points(self._session, *wanted)[series.id]]
+        values = []
+        for point in history.points(self._session, *wanted)[series.id]:
+            value = point.value
+            if by_mean and value and point.stalls:
+                value *= math.exp(-point.stalls if series.higher_is_better else point.stalls)
+            values.append((point.at, value))
+        return values
+
+
+def _has_stalls(topics: Sequence[Topic]) -> bool:
+    return bool(topics) and isinstance(topics[0], Moved) and MEAN_DISAGREES in topics[0].departure.caveats
 
 
 def _how_pressing(moved: Moved) -> tuple[bool, bool, bool, float]:

@@ -23,7 +23,11 @@ _NEWS = TypeAdapter(News)
 
 
 def news_of(run: Run) -> News:
-    return _NEWS.validate_python(run.news) if run.news else News()
+    return as_news(run.news)
+
+
+def as_news(stored: object) -> News:
+    return _NEWS.validate_python(stored) if stored else News()
 
 
 def ending_of(run: Run) -> Ending:

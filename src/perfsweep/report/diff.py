@@ -1,6 +1,6 @@
 """What `perfsweep diff` shows."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -18,8 +18,12 @@ from perfsweep.wording import listed, quantity
 
 
 def headline(found: Diff) -> str:
-    verdicts = Counter(f"{each.verdict} with a caveat" if each.caveats else each.verdict for each in found.changes)
-    told = ", ".join(f"{number} {verdict}" for verdict, number in verdicts.most_common())
+    """What is worse comes first."""
+    changes = sorted(
+        found.changes, key=lambda each: (each.verdict != "slower", not each.caveats, each.verdict != "faster")
+    )
+    verdicts = Counter(f"{each.verdict} with a caveat" if each.caveats else each.verdict for each in changes)
+    told = ", ".join(f"{number} {verdict}" for verdict, number in verdicts.items())
     return f"In the new run: {told}." if told else "Nothing can be compared."
 
 
@@ -27,8 +31,11 @@ def sheets(found: Diff) -> list[Sheet]:
     numeric = ["old", "new", "change", "95% interval", "n"]
     speeds = Sheet(["case", "variant", *numeric, "verdict"], numeric)
     beside = Sheet(["case", "variant", "metric", "change", "95% interval", "verdict"], numeric)
+    largest: dict[tuple[str, str], float] = defaultdict(float)
     for each in found.changes:
-        speeds.rows.append(_row(each, speeds))
+        largest[each.case, each.unit] = max(largest[each.case, each.unit], each.old or 0, each.new or 0)
+    for each in found.changes:
+        speeds.rows.append(_row(each, speeds, largest[each.case, each.unit]))
         for name, change in worth_showing(each.metrics, found.metrics).items():
             beside.rows.append([*map(Cell, (each.case, each.variant, in_words(name))), *metric_sheets.cells_of(change)])
     return [by_case(each) for each in (speeds, beside) if each.rows]
@@ -70,8 +77,8 @@ def _changed_line(line: str) -> Text:
     return Text(line, {"+": "green", "-": "red", "@": "dim"}.get(line[:1], ""), overflow="ignore", no_wrap=True)
 
 
-def _row(change: Change, sheet: Sheet) -> list[Cell]:
-    largest = max(change.old or 0, change.new or 0)
+def _row(change: Change, sheet: Sheet, largest: float) -> list[Cell]:
+    """`largest` sets the unit, which is one for the whole case."""
     values = (quantity(each, change.unit, largest) if each else "" for each in (change.old, change.new))
     texts = change.case, change.variant, *values, *change_and_interval(change.change_pct, change.interval_pct)
     words = ", ".join([change.verdict, *(CAVEATS[code] for code in change.caveats)])

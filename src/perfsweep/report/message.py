@@ -53,7 +53,9 @@ def about_failure(trials: Sequence[TrialResult]) -> str:
     """Of trials that failed alike: which, and the error."""
     first = trials[0]
     said = "".join(f" ({line.strip()})" for line in first.evidence[-1:] if line.strip() not in first.detail)
-    return _brief(f"{first.variant}, in {count(len(trials), 'trial')}: {first.detail}{said}") + "."
+    cases = listed([*dict.fromkeys(trial.case for trial in trials if trial.case)])
+    which = " of ".join(filter(None, [count(len(trials), "trial"), cases]))
+    return _brief(f"{first.variant}, in {which}: {first.detail}{said}") + "."
 
 
 def _lines(results: Results, items: Sequence[news.Item], site: SiteLinks) -> Iterator[str]:

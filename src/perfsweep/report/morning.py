@@ -11,13 +11,13 @@ from perfsweep.history.morning import STATES, Failed, Flipped, Moved, Silence, S
 from perfsweep.history.trend import own_name
 from perfsweep.measure.observation import Metric
 from perfsweep.report import news
-from perfsweep.report.document import Block, Cell, Paragraph, Sheet, note
+from perfsweep.report.document import Block, Callout, Cell, Paragraph, Section, Sheet, note
 from perfsweep.report.links import SiteLinks
 from perfsweep.stats.night import FEWEST_NIGHTS
 from perfsweep.wording import count
 
 NO_SWEEPS = "There is no nightly sweep yet. The nightly deployment adds them, and so does `perfsweep run --record`."
-_TONES = {"regressed": "alarm", "failing": "alarm", "silent": "warning", "unconfirmed": "warning", "ok": "baseline"}
+_TONES = {"regressed": "alarm", "failing": "alarm", "silent": "warning", "unconfirmed": "warning"}
 _LONGEST_ERROR = 160
 _MOST_IN_A_MESSAGE = 30
 _ENDINGS = {
@@ -86,12 +86,15 @@ def what_changed(topic: Topic) -> str:
 
 def links(topic: Topic, site: SiteLinks) -> dict[str, str]:
     found = {}
+    if topic.cause and isinstance(topic, Failed) and topic.cause.first_bad_run != topic.run_id:
+        found["First night"] = site.report(topic.cause.first_bad_run)
     if topic.run_id:
-        words = "Last night" if isinstance(topic, Failed | Silence) else "The night"
-        found[words] = site.report(topic.run_id)
+        found["Latest run" if isinstance(topic, Failed | Silence) else "That night"] = site.report(topic.run_id)
     if topic.cause:
         found["Diff"] = site.diff(topic.cause.last_good_run, topic.cause.first_bad_run)
-    return found | ({"Log": site.log(topic.log)} if topic.log else {})
+    if topic.log:
+        found["Log"] = site.log(topic.log)
+    return found
 
 
 def as_json(sweeps: Sequence[SweepStatus]) -> dict[str, object]:
@@ -116,17 +119,21 @@ def document(sweeps: Sequence[SweepStatus]) -> list[Block]:
     """For a terminal."""
     if not sweeps:
         return [Paragraph(NO_SWEEPS)]
-    sheet = Sheet(["state", "sweep", "cluster", "owner", "since", "summary", "run"], [])
+    troubled, fine = [], Sheet(["ok", "cluster", "owner", "summary"], [])
     for each in sweeps:
-        run_id = each.run_id if each.state != "ok" else None
-        texts = each.sweep, each.cluster, each.owner or "", day(each.since), summary(each), run_id or ""
-        sheet.rows.append([Cell(each.state, _TONES[each.state]), *map(Cell, texts)])
+        if each.state == "ok":
+            fine.rows.append([*map(Cell, (each.sweep, each.cluster, each.owner or "", summary(each)))])
+            continue
+        lead = Paragraph(_whose(each), lead=f"{each.state} since {day(each.since)}:", lead_tone=_TONES[each.state])
+        details = [Paragraph(summary(each)), note(what_changed(each.topics[0]))]
+        details.append(note(f"perfsweep show {each.run_id}" if each.run_id else ""))
+        troubled.append(Callout(_TONES[each.state], lead, [line for line in details if line.text]))
     states, cures = tally(sweeps), []
     if "regressed" in states:
         cures.append(note("If a regression is meant, `perfsweep accept SWEEP` makes it the new level."))
     if "silent" in states:
         cures.append(note("If a sweep is not to run again, `perfsweep retire SWEEP` takes it off this list."))
-    return [Paragraph(lead=_opening(sweeps)), sheet.without_empty("owner", "run"), *cures]
+    return [Paragraph(lead=_opening(sweeps)), Section("", troubled), fine.without_empty("owner"), *cures]
 
 
 def in_a_message(sweeps: Sequence[SweepStatus], site: SiteLinks, zone: tzinfo | None) -> Iterator[str]:
@@ -135,8 +142,7 @@ def in_a_message(sweeps: Sequence[SweepStatus], site: SiteLinks, zone: tzinfo | 
     yield f"{_opening(sweeps)} {site.morning()}".strip()
     troubled = [each for each in sweeps if each.state != "ok"]
     for each in troubled[:_MOST_IN_A_MESSAGE]:
-        whose = f" ({each.owner})" if each.owner else ""
-        yield f"  {each.state} since {day(each.since, zone)}: {name(each)}{whose}. {summary(each, zone)}"
+        yield f"  {each.state} since {day(each.since, zone)}: {_whose(each)}. {summary(each, zone)}"
     if len(troubled) > _MOST_IN_A_MESSAGE:
         yield f"  And {len(troubled) - _MOST_IN_A_MESSAGE} more."
 
@@ -147,6 +153,10 @@ def name(status: SweepStatus) -> str:
 
 def day(at: datetime, zone: tzinfo | None = None) -> str:
     return f"{at.astimezone(zone):%Y-%m-%d}"
+
+
+def _whose(status: SweepStatus) -> str:
+    return f"{name(status)} ({status.owner})" if status.owner else name(status)
 
 
 def _opening(sweeps: Sequence[SweepStatus]) -> str:
@@ -179,8 +189,10 @@ def _about_a_move(moved: Moved) -> str:
     assert series
     metric = Metric(series.metric, series.unit, series.higher_is_better)
     words = news.in_brief(moved.departure, metric, is_side_metric=series.is_side_metric)
+    if not (moved.departure.failure or moved.departure.seems_fixed) and news.faults_of(moved.departure):
+        words = f"unlike its good nights ({words})"
     if moved.kind == "fixed":
-        words = f"as before (was: {words})"
+        words = f"no longer {words}"
     elif moved.kind == "unconfirmed":
         words += ", and could not be run again"
     elif moved.departure.seems_fixed:
@@ -194,16 +206,19 @@ def _about_a_move(moved: Moved) -> str:
 def _about_a_failure(failed: Failed) -> str:
     if not failed.trials or (failed.error and failed.state != "failed"):
         ending = _ENDINGS.get(failed.state, "Failed")
-        return f"{ending}: {_short(failed.error)}." if failed.error else f"{ending}."
+        return f"{ending}: {_short(failed.error)}" if failed.error else f"{ending}."
     first = failed.trials[0]
     names = [*dict.fromkeys(own_name(each.case, each.variant, None, None) for each in failed.trials)]
     number = sum((each.case, each.variant) == (first.case, first.variant) for each in failed.trials)
     said = "".join(f" ({line.strip()})" for line in first.evidence[-1:] if line.strip() not in first.detail)
-    words = f"{count(number, 'trial')} failed: {_short(first.detail + said)}."
+    words = f"{count(number, 'trial')} failed: {_short(first.detail + said)}"
     more = f" Also {len(names) - 1} more series." if len(names) > 1 else ""
     return f"{names[0]}: {words}{more}" if names[0] else words + more
 
 
 def _short(text: str) -> str:
+    """Its first line, as the end of a sentence."""
     line = " ".join(blot(text).strip().partition("\n")[0].split()).rstrip(".:")
-    return line if len(line) <= _LONGEST_ERROR else f"{line[:_LONGEST_ERROR]}\u2026"
+    if len(line) > _LONGEST_ERROR:
+        return f"{line[:_LONGEST_ERROR]}\u2026"
+    return line if line.endswith(("?", "!")) else f"{line}."

@@ -108,10 +108,10 @@ def background(results: Results) -> list[str]:
 def in_brief(departure: Departure, metric: Metric, *, is_side_metric: bool = False) -> str:
     """As in `3.4% slower`, `28.6% less throughput` or `loss differs`."""
     if departure.failure:
-        return f"failing: {departure.failure}"
+        return f"fails with {departure.failure}"
     if departure.seems_fixed:
         return "seems fixed"
-    if faults := _faults(departure):
+    if faults := faults_of(departure):
         return listed(faults)
     size = _size(departure, metric, is_side_metric=is_side_metric)
     return f"{size} by its mean step" if departure.caveats else size
@@ -119,7 +119,7 @@ def in_brief(departure: Departure, metric: Metric, *, is_side_metric: bool = Fal
 
 def qualifiers(departure: Departure) -> list[str]:
     """The words that stand beside a status in a table."""
-    words = [departure.failure] if departure.failure else _faults(departure)
+    words = [departure.failure] if departure.failure else faults_of(departure)
     if MEAN_DISAGREES in departure.caveats:
         words.append("by its mean step")
     if departure.per_gpu:
@@ -140,7 +140,7 @@ def _how_pressing(series: SeriesResult) -> tuple[bool, bool, float]:
 def _has_only_moved(series: SeriesResult) -> bool:
     """What a cluster could do: stalls, but not a wrong loss or another batch."""
     has_moved = series.status in ("regression", "improvement", "unconfirmed")
-    return has_moved and not (_faults(series) or series.per_gpu)
+    return has_moved and not (faults_of(series) or series.per_gpu)
 
 
 def _about_series(
@@ -151,7 +151,7 @@ def _about_series(
     words = _predicate(departure, status, metric, is_side_metric=bool(series.metric))
     cause = None if status == "fixed" else departure.cause
     evidence, next_steps, profile = [], [], []
-    if _faults(departure):
+    if faults_of(departure) and not departure.failure:
         evidence += [each[0].upper() + each[1:] for each in departure.warnings]
     if cause:
         evidence += _about_cause(cause, zone)
@@ -177,7 +177,7 @@ def _predicate(departure: Departure, status: str, metric: Metric, *, is_side_met
     size = _size(departure, metric, is_side_metric=is_side_metric)
     if departure.failure:
         words = f"used to run, and now fails ({departure.failure})"
-    elif faults := _faults(departure):
+    elif faults := faults_of(departure):
         words = f"is unlike its good nights ({listed(faults)})"
     elif departure.caveats:
         words = f"stalls, and by its mean step {'has' if departure.per_gpu else 'is'} {size} than its level"
@@ -192,7 +192,7 @@ def _predicate(departure: Departure, status: str, metric: Metric, *, is_side_met
     return words if status == "open" or departure.failure else f"{words}, also when run again"
 
 
-def _faults(departure: Departure) -> list[str]:
+def faults_of(departure: Departure) -> list[str]:
     """In words. Stalls are told by what they cost."""
     return [CAVEATS.get(code, code) for code in departure.caveats if code != MEAN_DISAGREES]
 
