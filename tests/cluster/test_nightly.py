@@ -70,6 +70,7 @@ def test_a_nights_sweeps_run_side_by_side_and_a_failure_stops_no_other(lab):
     [message] = messages
     assert message["subject"].endswith(": 1 done, 2 failed")
     for words in (
+        "2 of 3 sweeps need attention: 2 failing, 1 ok.",
         "absent.yaml: cannot be read",
         "first on cluster: Keep a: b is 50.0% slower (",
         "Failed: b, in 1 trial: the script exited with 3",

@@ -135,7 +135,7 @@ def test_a_run_that_has_not_ended_changes_nothing_until_it_is_stopped_or_overdue
     assert (only(store).state, summary(only(store)).endswith("is still running.")) == ("ok", True)
     assert morning(store, now() + timedelta(days=4))[0].state == "silent"
     with store.alone() as session:
-        run.lease_holder, run.error = None, "login refuses connections\nNothing was submitted."
+        run.lease_expires_at, run.error = now(), "login refuses connections\nNothing was submitted."
         session.merge(run)
     assert (only(store).state, summary(only(store))) == (
         "failing",

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from perfsweep.credentials.blotting import blot
 from perfsweep.errors import InputError
 from perfsweep.store.database import Store
-from perfsweep.store.lease import is_held
+from perfsweep.store.lease import has_driver
 from perfsweep.store.tables import NightSource, Retirement, Run, now
 from perfsweep.sweep.values import nearest
 
@@ -27,7 +27,7 @@ class RecordedRun:
 
     @property
     def has_failed(self) -> bool:
-        return self.state in ("failed", "refused", "no data", "interrupted", "stopped")
+        return self.state in ("failed", "refused", "no data", "interrupted")
 
     @property
     def is_a_night(self) -> bool:
@@ -110,7 +110,7 @@ def _recorded_runs(session: Session) -> dict[tuple[str, str], list[RecordedRun]]
         .where(Run.recorded.is_(True), Run.profile_of.is_(None), Run.id.not_in(parents))
         .subquery()
     )
-    ending = Run.finished_at, Run.cancelled_at, Run.is_paused, Run.lease_holder, Run.lease_expires_at, Run.overview
+    ending = Run.finished_at, Run.cancelled_at, Run.is_paused, Run.overview
     query = (
         select(Run.id, Run.name, Run.cluster_name, Run.created_at, *ending)
         .join(placed, placed.c.id == Run.id)
@@ -118,13 +118,13 @@ def _recorded_runs(session: Session) -> dict[tuple[str, str], list[RecordedRun]]
         .order_by(Run.created_at, Run.id)
     )
     found = defaultdict(list)
-    for run in session.execute(query):
+    for run in session.execute(query).all():
         state: str | None
         if run.cancelled_at:
             state = "cancelled"
         elif run.finished_at:
             state = run.overview["state"] if run.overview else None
-        elif is_held(run.lease_holder, run.lease_expires_at):
+        elif has_driver(session.get_one(Run, run.id)):
             state = "running"
         else:
             state = "paused" if run.is_paused else "interrupted"

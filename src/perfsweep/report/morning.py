@@ -62,7 +62,7 @@ def sayings(status: SweepStatus, zone: tzinfo | None = None) -> list[Said]:
 def remarks(status: SweepStatus, zone: tzinfo | None = None) -> list[str]:
     """What keeps an `ok` from saying too much."""
     said = []
-    if status.too_few_nights is not None:
+    if status.too_few_nights is not None and status.state == "ok":
         needed = max(FEWEST_NIGHTS, status.too_few_nights + 1) + 1
         said.append(f"Too new to judge its speed: {status.too_few_nights + 1} of {needed} nights.")
     if status.runs and not (last := status.runs[-1]).is_a_night:
