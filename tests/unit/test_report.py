@@ -237,4 +237,4 @@ def test_a_message_gives_the_error_of_a_failed_prepare_and_of_a_failed_trial(run
     error = f"prepare failed:\n{noise}    ERROR: no such wheel\nIf the script is at fault, mend it."
     _, body = message.compose("night", [results_of(run)], {"other": error})
     assert "  ERROR: no such wheel\n" in body
-    assert f"  Failed: bad, in 3 trials: it exited with 1 ({ODD})." in body
+    assert f"  Failed: bad, in 3 trials of {run.blocks[0].case_label}: it exited with 1 ({ODD})." in body
