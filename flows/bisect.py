@@ -76,7 +76,7 @@ def bisect(
                 except InputError as error:
                     bisector.skip(step, error)
             if plan and plan.sweep.hold:
-                dismiss(plan, bisector.id)
+                dismiss(plan, bisector.id, root.connections)
             show_bisection(results := bisector.results, root.site)
     except PerfsweepError as error:
         return Failed(data=error, message=state_message(str(error), link=link))

@@ -58,6 +58,8 @@ class Lab:
         self._capture = capture
         self._said = ""
         self.children = []
+        #: Most tests count jobs, or aim a fault at one block's. Those that are about holding turn it on.
+        self.hold = "off"
         (folder / "bin").mkdir()
         self.cluster = yaml.safe_load(sandbox.cluster_file.read_text()) | {
             "workdir": str(folder / "work"),
@@ -73,7 +75,7 @@ class Lab:
         workload = {"script": f'{ledger}{textwrap.dedent(script)}\necho "took $TOOK"\n'} | keys.pop("workload", {})
         sweep = {"name": "test", "cluster": "cluster.yaml", "variants": AB, "repeats": 1, "measure": TOOK}
         workload = {key: value for key, value in workload.items() if value}
-        sweep |= {"workload": workload} | keys | {"slurm": {"time": "5:00"} | keys.get("slurm", {})}
+        sweep |= {"workload": workload, "hold": self.hold} | keys | {"slurm": {"time": "5:00"} | keys.get("slurm", {})}
         self.sweep_file.write_text(yaml.safe_dump(sweep, sort_keys=False))
         self.cluster_file.write_text(yaml.safe_dump(self.cluster))
 

@@ -141,7 +141,7 @@ def test_the_jobs_time_limits_together_stay_under_the_budget(busy):
     assert (endings(results), results.gpu_hours) == (["ok"] * 12, 8 * results.jobs[0].elapsed_s / 3_600)
 
 
-def test_a_site_that_refuses_the_longer_limit_gets_a_job_for_each_block(login):
+def test_a_site_that_refuses_the_longer_limit_is_asked_for_the_time_of_one_block(login):
     login.wrap("sbatch", "grep -q -- --time=00:11:00 job.sh || { echo 'sbatch: error: too long' >&2; exit 1; }")
     results = login.run("", hold="1m", repeats=2)
     assert (results.state, endings(results), login.ran()) == ("done", ["ok"] * 4, each_once(2))

@@ -21,7 +21,7 @@ TWO_BLOCKS = ["a 1", "a 2", "b 1", "b 2"]
 )
 def test_kill_9_and_the_same_run_id(lab, program, before):
     lab.wrap(program, f"once && {{ {before} kill -9 $(cat $LAB/pid); exit 1; }}")
-    lab.write(repeats=2)
+    lab.write(repeats=2, hold="1m")
     first = lab.start()
     (lab.folder / "pid").write_text(str(first.pid))
     assert first.wait() == -9

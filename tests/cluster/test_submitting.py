@@ -14,6 +14,11 @@ TIMED_OUT = "echo 'sbatch: error: Batch job submission failed: Socket timed out 
 POLICY = "echo 'sbatch: error: Batch job submission failed: Job violates accounting/QOS policy' >&2; exit 1"
 
 
+@pytest.fixture(autouse=True)
+def holding(login):
+    login.hold = "1m"
+
+
 def test_a_frozen_controller_makes_sbatch_fail_and_still_makes_the_job(lab):
     controller = lab.sandbox.daemon("slurmctld").process()
     lab.wrap(
@@ -75,7 +80,7 @@ def test_connections_that_are_cut_again_and_again(lab, direction):
         lab.cluster |= {"port": proxy.port, "known_hosts": str(proxy.known_hosts(lab.sandbox, lab.folder))}
         # The first cut comes after the first reply: a host that never answered is soon given up.
         lab.cluster["poll_seconds"] = 0.1
-        for after in [7_000, *range(1, 16_000, 1_500)] if direction == "up" else [4_000, *range(1, 5_000, 450)]:
+        for after in [7_000, *range(1, 16_000, 1_500)] if direction == "up" else [14_000, *range(1, 5_000, 450)]:
             proxy.cut(direction, after)
         results = lab.run(repeats=2)
     assert proxy.cuts >= 10
@@ -132,7 +137,7 @@ def test_a_policy_refusal_without_a_reason_is_waited_out_for_a_bounded_time(lab)
 def test_a_refusal_is_told_in_slurms_words_and_not_repeated(lab):
     lab.wrap("sbatch", "")
     results = lab.run(slurm={"partition": "nowhere"}, repeats=3)
-    assert (results.exit_status, len(lab.lines("sbatch.calls"))) == (2, 1)
+    assert (results.exit_status, len(lab.lines("sbatch.calls"))) == (2, 2), "once more, with the time of one block"
     assert all("invalid partition specified: nowhere" in trial.detail for trial in results.trials)
 
 
@@ -160,6 +165,7 @@ def test_an_unwritable_work_folder_is_told_at_once(lab):
 
 
 def test_a_disk_that_fills_up_is_waited_for(lab):
+    lab.hold = "off"
     lab.cluster["max_queued"] = 1
     full = "echo 'mkdir: cannot create directory: No space left on device' >&2; exit 1"
     lab.wrap("mkdir", f"[[ $2 == .c1-b2-* ]] && once && {{ {full}; }}")

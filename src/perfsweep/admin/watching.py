@@ -15,7 +15,7 @@ from perfsweep.slurm.queue import WAITING
 from perfsweep.slurm.times import say_time
 from perfsweep.ssh.shell import Shell
 from perfsweep.store.snapshot import stored_plan
-from perfsweep.store.tables import Job, Phase, Run
+from perfsweep.store.tables import Job, Phase, Run, Trial
 from perfsweep.sweep.measure import Measure
 from perfsweep.wording import count, in_bytes, quantity
 
@@ -35,6 +35,7 @@ class TrialWatcher:
         for part in run.parts:
             plan = self._plans[part.id]
             jobs = [job for job in part.jobs_in(Phase.QUEUED) if job.slurm_state not in (None, *WAITING)]
+            jobs = [job for job in jobs if job.open_blocks]
             commands = [_show_end(folders.of_run(plan.cluster, part), job) for job in jobs]
             try:
                 replies = self._shells[part.id].run_each(commands)
@@ -48,11 +49,15 @@ class TrialWatcher:
         return found
 
 
+def _open_trials(job: Job) -> list[Trial]:
+    return [trial for block in job.open_blocks for trial in block.trials]
+
+
 def _show_end(run_folder: str, job: Job) -> str:
     """Prints the place of the last trial that has a log, that log's size and age, and its end."""
     return f"""cd {quote_path(run_folder)} || exit
 place=0 last=
-for trial in {" ".join(each.path for each in job.trials)}; do
+for trial in {" ".join(each.path for each in _open_trials(job))}; do
   : "$trial"/*
   [ ! -e "$trial/log" ] || place=$((place + 1)) last=$trial
 done
@@ -66,8 +71,8 @@ def _read(job: Job, reply: str, measure: Measure) -> str:
     if len(numbers := [int(each) for each in head.split() if each.isdecimal()]) != 4:
         return "starting"
     place, size, written, now = numbers
-    trial = job.trials[place - 1]
-    which = f"trial {place} of {len(job.trials)}, {trial.variant}: " if trial.block.is_whole else ""
+    trial = (trials := _open_trials(job))[place - 1]
+    which = f"trial {place} of {len(trials)}, {trial.variant}: " if trial.block.is_whole else ""
     silence = f", silent for {say_time(now - written)}" if now - written >= 60 else ""
     return which + _how_far(as_text(base64.b64decode(end)), size, measure) + silence
 

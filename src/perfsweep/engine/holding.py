@@ -12,7 +12,7 @@ from perfsweep.plan.plan import Plan
 from perfsweep.remote import offers
 from perfsweep.remote.folders import Marks
 from perfsweep.slurm.queue import scancel_named, set_time_min
-from perfsweep.ssh.shell import Shell
+from perfsweep.ssh.shell import Connections, Shell
 from perfsweep.store.tables import IN_FLIGHT, Job, Phase
 from perfsweep.strategies.holding import delayed_by_length, holding_of
 from perfsweep.wording import job_log
@@ -108,7 +108,7 @@ def _tells_its_end(job: Job) -> bool:
     return job.borrowed or (bool(job.fit) and job.slurm_state == "RUNNING")
 
 
-def dismiss(plan: Plan, bisection_id: str) -> None:
+def dismiss(plan: Plan, bisection_id: str, connections: Connections) -> None:
     """Ends the job that waits for a bisection's next step. If that fails, it leaves when its wait is over."""
-    with suppress(ClusterError), Shell(plan.cluster) as shell:
+    with suppress(ClusterError), Shell(plan.cluster, plan.sweep.secrets, connections) as shell:
         shell.run(scancel_named(offers.between_steps(bisection_id), plan.options.get("clusters", "")))

@@ -41,10 +41,9 @@ def sendable(driver: Driver) -> list[Job]:
 
 def _stretch(driver: Driver, jobs: list[Job]) -> None:
     """Gives time for further blocks to those that may hold their nodes. A job that is sent again stays as it was."""
-    if not (jobs := [job for job in jobs if job.fit and not job.sent_at]):
-        return
     plan, run = driver.plan, driver.run
-    if any(job.refused and job.is_stretched for job in run.jobs):
+    refused = {job.fit for job in run.jobs if job.refused and job.is_stretched}
+    if not (jobs := [job for job in jobs if job.fit and job.fit not in refused and not job.sent_at]):
         return
     budget, possible = Budget(plan, run), possible_blocks(plan)
     for job in jobs:

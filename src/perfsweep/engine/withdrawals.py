@@ -144,8 +144,9 @@ def could_ask_for_less(job: Job) -> bool:
 def _refusal(run: Run, job: Job, why: str) -> Withdrawal:
     """Withdraws it and its case's unsent jobs of the same variants; only it, if another try could ask for less."""
     if job.is_stretched:
-        told = "Slurm does not take a job that is long enough for several blocks, so each gets a job of its own."
-        return Withdrawal(_unsettled([job]), why, f"{told} {why}", refused=True)
+        alike = [other for other in run.jobs if other.fit == job.fit and not other.slurm_id and other.is_stretched]
+        told = f"{why.rstrip('.')}. It asked for the time of several blocks, so it is tried with the time of one."
+        return Withdrawal(_unsettled([job, *alike]), why, told, refused=True)
     work, first = _work_of(job), job.blocks[0]
     alike = [] if job.avoid else [other for other in run.jobs if not other.slurm_id and _work_of(other) == work]
     what = ", ".join(filter(None, [first.case_label, "" if first.is_whole else first.trials[0].variant]))

@@ -70,7 +70,7 @@ def needs_a_firm_job(run: Run, job: Job) -> bool:
 def delayed_by_length(run: Run) -> list[Job]:
     """The firm jobs that would reach into a reservation, as for maintenance. They should take any gap before it."""
     waiting = [job for job in run.jobs_in(Phase.QUEUED) if job.firm and job.slurm_state == "PENDING"]
-    return [job for job in waiting if job.reason.startswith(("ReqNodeNotAvail", "Reservation"))]
+    return [job for job in waiting if job.reason.endswith(("for maintenance", "Reservation"))]
 
 
 def holding_of(run: Run) -> Holding:

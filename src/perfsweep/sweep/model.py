@@ -165,7 +165,7 @@ class Sweep(Section):
     """Whether a block's trials share their nodes."""
     longest_job: Wait = 14_400
     """A longer block is cut into shorter ones, each with the baseline. Write it as 4h, or `off`."""
-    hold: Annotated[Wait, BeforeValidator(_hold_as_a_switch)] = 0
+    hold: Annotated[Wait, BeforeValidator(_hold_as_a_switch)] = HOLD_SECONDS
     """How long a job keeps its nodes for the next block, such as 1m. With `off`, each block has a job of its own."""
     margin: Percent = 1.0
     """A smaller change is `equivalent`. Write it as 1%."""
