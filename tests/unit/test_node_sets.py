@@ -1,10 +1,14 @@
 """What blocks on few sets of nodes can show."""
 
 import pytest
+from answers import compare
+from stored import finished, plan_of
 
 from perfsweep.judge.model import ReferenceResult
 from perfsweep.judge.references import _held
 from perfsweep.plan.order import balanced
+from perfsweep.report import files
+from perfsweep.report.run import as_markdown
 from perfsweep.stats import noise
 from perfsweep.stats.compare import Contest, Rules
 from perfsweep.stats.model import Reading
@@ -64,3 +68,17 @@ def test_one_set_of_nodes_cannot_settle_a_close_reference():
     blank = ReferenceResult("", "a", "value", 100, 95, None, None, None, "no data")
     verdicts = [_held(blank, 1, alike, [94, 94.1, 94.05]).verdict for alike in (0, 1)]
     assert verdicts == ["missed", "too close to tell"]
+
+
+@pytest.mark.parametrize(
+    ("sets", "words"), [(1, "This rests on 1 set of nodes. Other nodes"), (3, "on 3 sets of nodes.")]
+)
+def test_the_answer_says_what_it_rests_on_and_its_table_gives_the_same(sets, words):
+    def measure(case, variant, block):
+        return (1 if variant == "a" else 0.9) * (1 + 1e-4 * (block % 2) * (variant == "a"))
+
+    plan = plan_of(variants={"a": {"x": "1"}, "b": {"x": "2"}}, repeats=3)
+    results = files.write(finished(plan, measure, nodes=lambda block: [f"n{block % sets}"]))
+    [ours], [again] = results.comparisons, compare(f"{results.folder}/results.csv")["comparisons"]
+    assert (ours.node_sets, again["node_sets"], words in as_markdown(results)) == (sets, sets, True)
+    assert again["interval_pct"] == pytest.approx(ours.interval_pct)

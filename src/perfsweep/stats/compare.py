@@ -21,6 +21,9 @@ FEWEST_TRIALS = 3
 #: The share of the error rate that is spent where noise is pooled over variants. The rest is for one that is noisier
 #: than its few trials show.
 _POOLED_SHARE = 0.5
+#: Unpaired, the allowance for nodes is most of an interval, and each look is a new chance for the trials' noise to
+#: carry the effect past it. So the allowance gets only this share of the error rate.
+_UNPAIRED_SHARE = 0.8
 _MOST_FORESEEN = 200
 #: Each extension makes the next one dearer, so it is sized to bring its verdict four times in five.
 _SPARE_ERRORS = 0.84
@@ -174,6 +177,8 @@ class Look:
             return found
         variance = node_sets.unseen_variance(*map(self.nodes, pair), paired=self._rules.paired)
         chance = self._rules.alpha / max(1, len(self._own) - 1)
+        if not self._rules.paired:
+            chance *= _UNPAIRED_SHARE
         return replace(found, allowance=node_sets.allowance(variance, chance))
 
     def nodes(self, name: str) -> list[Sequence[str]]:
