@@ -45,6 +45,7 @@ class SweepNews:
 class Notifier:
     #: The night's `notify`. Without one, the message is only logged.
     block: str
+    #: The key of its Notice. For the block of a sweep, the name of that block follows the id.
     flow_run_id: str
     due: datetime
     site: SiteLinks

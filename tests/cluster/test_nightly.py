@@ -20,8 +20,10 @@ from served import children_of
 from stored import Nights
 
 from perfsweep.cli.launch import launch
+from perfsweep.flows.accept import accept
 from perfsweep.flows.nightly import nightly
 from perfsweep.flows.sweep import run_sweep
+from perfsweep.history.morning import morning
 from perfsweep.plan.load import load_plan
 from perfsweep.store.database import open_store
 from perfsweep.store.tables import now
@@ -269,3 +271,12 @@ def test_a_run_that_cannot_go_on_shows_its_error_and_its_finished_blocks(lab):
     [shown] = artifacts(state, "markdown")
     assert (state.is_failed(), "| b | 1.500 | +50.0% |" in shown.data) == (True, True)
     assert "Unable to contact slurm controller" in shown.data
+
+
+@pytest.mark.usefixtures("prefect_server")
+def test_a_sweep_is_retired_from_the_form():
+    with open_store() as store:
+        Nights(store, now() - timedelta(days=20))(1)
+        assert accept(retire="other", return_state=True).is_failed()
+        assert accept(retire="s", return_state=True).message.startswith("Retired until the next run: s on c.")
+        assert morning(store) == []

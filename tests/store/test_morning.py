@@ -176,3 +176,10 @@ def test_a_sweep_on_two_clusters_has_a_line_for_each(store):
     parent.recorded = True
     keep(parent)
     assert [(each.cluster, each.state) for each in morning(store)] == [("lyris", "failing"), ("eos", "ok")]
+
+
+@on_sqlite
+def test_what_changed_is_stored_without_a_credential_that_only_its_runs_know(store):
+    nights, plan = record(store, GOOD, spare=1), plan_of(params={"gpus": "8"}, slurm={"comment": "--token Zx81kQp0Lm"})
+    assert "--comment none → --token [secret" in str(nights(1.2, plan=plan).series[0].cause.differences)
+    assert "Zx81kQp0Lm" not in str(only(store).topics[0].cause)

@@ -11,7 +11,7 @@ from perfsweep import api
 from perfsweep.history.accepting import accept
 from perfsweep.history.trend import of_store
 from perfsweep.judge.caveats import HARMS
-from perfsweep.report import history_page, message, news, sheets, trend
+from perfsweep.report import diff, history_page, message, news, sheets, trend
 from perfsweep.store.database import open_store
 from perfsweep.store.tables import Bisection, Point, Run
 from perfsweep.strategies.bisect.progress import bisection_results
@@ -334,3 +334,17 @@ def test_a_move_is_told_with_the_upgrade_where_nothing_can_be_measured_again(nig
 def test_an_ended_night_does_not_keep_the_good_nights_trials(night, nights):
     statuses(night, training(), training())
     assert "series" not in nights.store.get("n2").history
+
+
+@pytest.mark.parametrize(
+    ("bad", "words"),
+    [
+        (training(loss=9, then="dropped 0\n"), "1 at fault (loss differs)."),
+        (out_of_memory, "1 at fault (failed trials)."),
+        (training(then="dropped 7\n"), " Worse in dropped."),
+    ],
+)
+def test_the_headline_of_a_diff_has_what_is_wrong_besides_the_speed(night, bad, words):
+    plan = plan_of(metrics={"dropped": {"pattern": r"dropped (\S+)", "better": "lower"}})
+    statuses(night, training(then="dropped 0\n"), bad, again=None, plan=plan)
+    assert diff.headline(api.diff("n1", "n2")).endswith(words)

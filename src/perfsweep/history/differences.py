@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
 
+from sqlalchemy.orm import object_session
+
 from perfsweep import home
+from perfsweep.credentials.blotting import blot_all
 from perfsweep.history import observations
 from perfsweep.judge.case import CaseTrials
 from perfsweep.judge.series import Cause
@@ -76,7 +79,7 @@ def is_same_build(before: Point, after: Point) -> bool | None:
 
 def cause(good: Point, bad: Point, bisect: Mapping[str, str] | None = None) -> Cause:
     """`bisect` has the options that choose the series' variant, if its commits can be searched."""
-    old, new = Facts(**good.facts), Facts(**bad.facts)
+    old, new = _without_credentials(good), _without_credentials(bad)
     compare = differing_where_known if old.has_failed or new.has_failed else differing
     build = [*compare(old.build, new.build)]
     commits = {"good": old.build.get("commit", "")[:12], "bad": new.build.get("commit", "")[:12]}
@@ -112,6 +115,13 @@ def differing(before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[s
             alike = next(at for at, (one, other) in enumerate(zip_longest(old, new)) if one != other)
             start = max(0, alike - 40) if max(len(old), len(new)) > _LONGEST else 0
             yield f"{name} {_excerpt(old, start)} \u2192 {_excerpt(new, start)}"
+
+
+def _without_credentials(point: Point) -> Facts:
+    """A cause is shown long after, where its runs are not at hand. Loading a run makes its credentials known."""
+    if session := object_session(point):
+        session.get(Run, point.run_id)
+    return Facts(**blot_all(point.facts))
 
 
 def _upgrade(old: Facts, new: Facts) -> list[str]:

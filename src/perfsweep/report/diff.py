@@ -19,12 +19,23 @@ from perfsweep.wording import listed, quantity
 
 def headline(found: Diff) -> str:
     """What is worse comes first."""
-    changes = sorted(
-        found.changes, key=lambda each: (each.verdict != "slower", not each.caveats, each.verdict != "faster")
-    )
-    verdicts = Counter(f"{each.verdict} with a caveat" if each.caveats else each.verdict for each in changes)
-    told = ", ".join(f"{number} {verdict}" for verdict, number in verdicts.items())
-    return f"In the new run: {told}." if told else "Nothing can be compared."
+    changes = sorted(found.changes, key=lambda each: (not each.harms, each.verdict != "slower", not each.caveats))
+    if not changes:
+        return "Nothing can be compared."
+    told = ", ".join(f"{number} {words}" for words, number in Counter(map(_in_a_word, changes)).items())
+    worse = [
+        in_words(name)
+        for each in changes
+        for name, change in worth_showing(each.metrics, found.metrics).items()
+        if change.verdict == "worse"
+    ]
+    return f"In the new run: {told}." + (f" Worse in {listed([*dict.fromkeys(worse)])}." if worse else "")
+
+
+def _in_a_word(change: Change) -> str:
+    if change.harms:
+        return f"at fault ({listed([CAVEATS[code] for code in change.harms])})"
+    return f"{change.verdict} with a caveat" if change.caveats else change.verdict
 
 
 def sheets(found: Diff) -> list[Sheet]:
