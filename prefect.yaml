@@ -14,7 +14,9 @@ definitions:
 
 deployments:
   - name: nightly
-    description: Runs the night's sweeps, adds them to the history, and sends one message.
+    description: >-
+      Runs the night's sweeps, adds them to the history, and sends one message.
+      Change its parameters in prefect.yaml. Prefect's Edit form drops what you have typed every 30 s, so save at once there.
     entrypoint: perfsweep.flows.nightly.nightly
     schedules:
       - cron: "0 1 * * *"
@@ -59,7 +61,7 @@ deployments:
     work_pool: *pool
 
   - name: clean-up
-    description: Starts by itself after a Cancel, to remove any Slurm jobs that were left and collect what had finished.
+    description: Starts by itself after a Cancel, to remove any Slurm jobs that were left and collect what had finished. It also reports on a paused night.
     entrypoint: perfsweep.flows.clean_up.clean_up
     triggers:
       - name: "perfsweep: clean up after a cancel"

@@ -158,7 +158,7 @@ class Faults:
         (self.folder / "pid").write_text(str(driver.pid))
         # A resumed run's jobs are counted before it has the run. Only a new run never says that it resumes.
         is_new = not self.ledger() or command[0] == "profile"
-        words = [b"Resuming", b"Jobs: " if is_new else b"Comparing"]
+        words = [b"Resuming", b"Blocks: " if is_new else b"Comparing"]
         _within(60, lambda: driver.poll() is not None or any(word in self._said() for word in words))
         return driver
 

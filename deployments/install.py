@@ -18,9 +18,10 @@ from prefect.settings import get_current_settings
 from prefect.variables import Variable
 from prefect.workers.process import ProcessWorker
 
-from perfsweep.deployments import automations, edits
+from perfsweep.deployments import automations, edits, overdue
 from perfsweep.errors import InputError
 from perfsweep.plan.load import load_cluster
+from perfsweep.site import forms
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.tasks import channels
 from perfsweep.tasks.clusters import SlurmCluster, block_name, differences, load_block
@@ -54,6 +55,7 @@ def install(project: Path, *, afresh: bool = False, site: str = "", form: Mappin
         _offer_cluster(block_name(name), cluster)
     with get_client(sync_client=True) as client:
         before = edits.read_ours(client)
+        due = overdue.read(client, before)
         try:
             _deploy(project)
             for each in edits.read_ours(client).values():
@@ -61,7 +63,10 @@ def install(project: Path, *, afresh: bool = False, site: str = "", form: Mappin
                     client.update_deployment(each.id, DeploymentUpdate(parameters={**form}))
         finally:
             edits.restore(client, before)
-        _check_channels(edits.read_ours(client).values())
+            overdue.put_back(client, due)
+        ours = edits.read_ours(client).values()
+    forms.save(get_current_settings().ui_url or "", {each.name: str(each.id) for each in ours})
+    _check_channels(ours)
 
 
 def _check_channels(deployments: Collection[DeploymentResponse]) -> None:

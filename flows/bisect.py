@@ -81,7 +81,7 @@ def bisect(
     except PerfsweepError as error:
         return Failed(data=error, message=state_message(str(error), link=link))
     ending = {"unfinished": Cancelled, "failed": Failed, "over budget": Failed}.get(results.state, Completed)
-    return ending(message=state_message(answer(results), link=link))
+    return root.end(ending(message=state_message(answer(results), link=link)))
 
 
 def _take(root: RootFlowRun, store: Store, bisector: Bisector, step: NextStep) -> None:

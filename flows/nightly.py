@@ -2,11 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 
-import httpx
-from prefect import State, flow, get_client
-from prefect.exceptions import PrefectException
+from prefect import State, flow
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Failed
 
@@ -16,17 +13,18 @@ from perfsweep.errors import InputError
 from perfsweep.flows.sweep import run_sweep
 from perfsweep.report import message, news
 from perfsweep.store.database import open_store
+from perfsweep.store.tables import now
 from perfsweep.tasks import channels, clock
 from perfsweep.tasks.artifacts import show_history
 from perfsweep.tasks.children import sweeps_of
-from perfsweep.tasks.night import NightSweep, wait
+from perfsweep.tasks.night import NightSweep, reporting_despite_a_pause, wait
 from perfsweep.tasks.notify import Notifier, SweepNews
-from perfsweep.tasks.root import root_flow_run
+from perfsweep.tasks.root import rename, root_flow_run
 from perfsweep.tasks.states import is_cancelled
-from perfsweep.wording import listed
+from perfsweep.wording import count, listed
 
 
-@flow(name="nightly", flow_run_name=lambda: clock.name_night(clock.due_at()), persist_result=False)
+@flow(name="nightly", persist_result=False)
 def nightly(
     sweeps: list[str],
     cluster: str = "",
@@ -48,6 +46,7 @@ def nightly(
     due = clock.due_at()
     name = clock.name_night(due)
     with root_flow_run() as root:
+        rename(name)
         notifier, is_first_try = Notifier(notify, root.id, due, root.site), root.by_a_person and flow_run.run_count < 2
         try:
             if notify.strip() and is_first_try:
@@ -62,7 +61,7 @@ def nightly(
         except InputError as error:
             notifier.tell_not_run("not run", str(error))
             return Failed(message=str(error))
-        earlier = {source: child for child, source in sweeps_of(root.id).items()} if why or budget_gpu_hours else {}
+        earlier = {source: child for child, source in sweeps_of(root.id).items()}
         if why and not earlier:
             notifier.tell_not_run("skipped", why)
             return Completed(name="Skipped", message=why)
@@ -71,7 +70,9 @@ def nightly(
                 open_night(store, root.id, budget_gpu_hours)
         sources = enumerate(dict.fromkeys(sweeps), 1)
         night = [NightSweep(root, run_sweep, source, cluster, place, name, earlier) for place, source in sources]
-        if not wait(night, budget_gpu_hours, deadline):
+        with reporting_despite_a_pause(root.id, deadline):
+            is_over = wait(night, budget_gpu_hours, clock.report_at(deadline, now(), is_resumed=bool(earlier)))
+        if not is_over:
             notifier.tell([sweep.news() for sweep in night])
             wait(night, budget_gpu_hours)
         for sweep in night:
@@ -79,22 +80,23 @@ def nightly(
         ended = [sweep.news() for sweep in night]
         unsent = notifier.tell(ended)
         show_history(root.site)
-        _put_in_the_name(name, ended)
+        # A list of flow runs shows no message. The state's name stays, because users' automations go by it.
+        if findings := message.findings([sweep.results for sweep in ended if sweep.results]):
+            rename(f"{name}: {', '.join(findings)}")
     said = "\n\n".join(filter(None, [_outcome(ended), unsent, root.site.morning()]))
+    return root.end(_ending(root.id, night, ended, blot(said), is_told=not unsent))
+
+
+def _ending(
+    flow_run_id: str, night: Sequence[NightSweep], ended: Sequence[SweepNews], said: str, *, is_told: bool
+) -> State[None]:
     states = {"cancelled" if sweep.state == "waiting" else sweep.state for sweep in ended}
-    if unsent or not states or states - {"done", "cancelled"}:
-        return Failed(message=blot(said))
-    if "cancelled" in states and any(sweep.cancelled_in_prefect for sweep in night) and not is_cancelled(root.id):
+    if not is_told or not states or states - {"done", "cancelled"}:
+        return Failed(message=said)
+    if "cancelled" in states and any(sweep.cancelled_in_prefect for sweep in night) and not is_cancelled(flow_run_id):
         # Prefect cancels whatever runs under a Cancelled flow run, so the sweep's own Retry would never get far.
-        return Completed(name="PartlyCancelled", message=blot(said))
-    return (Cancelled if "cancelled" in states else Completed)(message=blot(said))
-
-
-def _put_in_the_name(name: str, ended: Sequence[SweepNews]) -> None:
-    """A list of flow runs shows no message. The state's name stays, because users' automations go by it."""
-    if findings := message.findings([sweep.results for sweep in ended if sweep.results]):
-        with suppress(httpx.HTTPError, PrefectException), get_client(sync_client=True) as client:
-            client.update_flow_run(flow_run.id, name=f"{name}: {', '.join(findings)}")
+        return Completed(name="PartlyCancelled", message=said)
+    return (Cancelled if "cancelled" in states else Completed)(message=said)
 
 
 def _outcome(ended: Sequence[SweepNews]) -> str:
@@ -102,6 +104,15 @@ def _outcome(ended: Sequence[SweepNews]) -> str:
     states = [f"{number} {state}" for state, number in Counter(sweep.state for sweep in ended).items()]
     parts = [f"{', '.join([*message.findings(runs), *states]) or 'There are no `sweeps`'}."]
     for results in runs:
-        if regressed := [item.brief for item in news.of_sweep(results) if item.kind == "regression"]:
+        items = news.of_sweep(results)
+        if regressed := [item.brief for item in items if item.kind == "regression"]:
             parts.append(f"Regressed in {results.name}: {listed(regressed, 8)}.")
-    return "\n\n".join([*parts, *(f"{sweep.name}: {sweep.error}" for sweep in ended if sweep.error)])
+        if fixed := sum(item.kind == "fixed" for item in items):
+            parts.append(f"Fixed in {results.name}: {count(fixed, 'regression')}.")
+    for sweep in ended:
+        if sweep.error:
+            parts.append(f"{sweep.name}: {sweep.error}")
+        elif sweep.state != "done":
+            why = " ".join(message.troubles(sweep.results)) if sweep.results else ""
+            parts.append(f"{sweep.name}: {why or f'{sweep.state}.'}")
+    return "\n\n".join(parts)

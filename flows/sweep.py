@@ -11,20 +11,20 @@ from prefect.states import Cancelled, Completed, Crashed, Failed
 
 from perfsweep.credentials.blotting import blot, learn
 from perfsweep.engine.opening import DriveOptions
-from perfsweep.engine.run_ids import plans_for
-from perfsweep.errors import InputError, Interrupted, PerfsweepError
-from perfsweep.hints import Option
+from perfsweep.engine.run_ids import own_id, plans_for
+from perfsweep.errors import InputError, Interrupted, PerfsweepError, TakenBack
+from perfsweep.hints import Option, form_address
 from perfsweep.judge import gate
 from perfsweep.judge.model import Results
 from perfsweep.plan.load import RunFlags
 from perfsweep.plan.several import Plans
-from perfsweep.report import message, news, phrases
-from perfsweep.report.problems import failed_alike
+from perfsweep.report import message
 from perfsweep.store.database import Store, open_store
 from perfsweep.tasks import events
-from perfsweep.tasks.artifacts import show_plan
+from perfsweep.tasks.artifacts import show_on_earlier_pages, show_plan
 from perfsweep.tasks.clusters import find_cluster
 from perfsweep.tasks.driving import driving, open_run, run_for
+from perfsweep.tasks.logs import logging_to_prefect
 from perfsweep.tasks.on_clusters import run_on_clusters
 from perfsweep.tasks.profiles import profile_regressions
 from perfsweep.tasks.root import lineage, note_the_reader, rename, root_flow_run, state_message
@@ -83,7 +83,7 @@ def run_sweep(
         aa: Run the baseline against itself, to see this cluster's noise and the smallest effect that can be found.
         dry_run: Only show the jobs and the most that they can cost. The cluster is not contacted.
         record: Add the results to the nightly series, for example to replace a night that did not run.
-        run_id: Usually empty. An earlier run's id resumes that run; any other starts a new one under that id.
+        run_id: Usually empty. The id of an earlier run, or of its flow run, resumes it. Any other names a new run.
         retry_failed: With an earlier run's id, also run its failed trials again. Retry does this by itself.
         cases: The cases to run, each as key=value, such as dtype=fp8. Empty: all of them.
         slurm: Options of sbatch over the sweep's, each as key=value, such as partition=debug.
@@ -95,21 +95,29 @@ def run_sweep(
         stop_after: End each trial once its log has this step. 0: as the sweep says.
         jobid: The id of an allocation that you already hold, to run in. It is never cancelled. 0: wait in the queue.
     """
-    name = link = ""
+    name = link = remark = ""
     learn([sweep, overrides, slurm, vary, args])
     flags = RunFlags(variants, repeats, aa, cases, slurm, vary, configs, args, stop_after)
-    load = partial(plans_for, sweep, cluster, overrides, run_id, flags, find_cluster)
     with root_flow_run() as root:
         retry_failed = retry_failed or (root.by_a_person and flow_run.run_count > 1)
         asked = DriveOptions(record=record, retry_failed=retry_failed, allowance=budget_gpu_hours or None, jobid=jobid)
         try:
-            plans, run_id = (root.plans[run_id], run_id) if run_id in root.plans else run_for(load, run_id)
+            if run_id in root.plans:
+                plans = root.plans[run_id]
+            else:
+                run_id = own_id(run_id)
+                load = partial(plans_for, sweep, cluster, overrides, run_id, flags, find_cluster)
+                chosen = run_for(load, run_id, by_a_person=root.by_a_person)
+                plans, run_id, remark = chosen.plans, chosen.id, chosen.remark
+            if remark:
+                log.warning("%s", remark)
             name, conditions = plans.sweep.name, gate.read_conditions([fail_on])
             gate.check_conditions(plans, conditions)
             _check_budget(plans, budget_gpu_hours)
             _check_jobid(plans, jobid)
             marks = ["A/A" if aa else "", "dry run" if dry_run else ""]
-            rename(f"{name} on {plans.cluster_names}", *variants, *cases, *vary, *overrides, *marks)
+            if deployment.id and flow_run.flow_name == run_sweep.name:
+                rename(f"{name} on {plans.cluster_names}", *variants, *cases, *vary, *overrides, *marks)
             if dry_run:
                 return Completed(name="Planned", message=show_plan(plans, root.site))
             if len(plans) > 1:
@@ -124,36 +132,48 @@ def run_sweep(
                 if results.recorded and plans.sweep.profile.regressions:
                     results = profile_regressions(root, run_sweep, results)
         except PerfsweepError as error:
-            why = state_message(str(error), link=link or root.site.runs())
+            why = state_message(remark, str(error), link=link or root.site.runs())
             if is_cancelled(*lineage.get()):
-                return Cancelled(data=error, message=why)
+                return root.end(Cancelled(data=error, message=why))
             if isinstance(error, Interrupted):
                 return Crashed(data=error, message="Its parent flow run has stopped. Its Slurm jobs are left running.")
-            if not name:
+            if deployment.id and not name:
                 rename("not started", blot(sweep).strip().partition("\n")[0][:60])
-            if (name or record) and not dry_run:
+            if (name or record) and not (dry_run or isinstance(error, TakenBack)):
                 events.sweep_broke(name or Path(sweep).stem[:60], str(error), recorded=record)
             return Failed(data=error, message=why)
         idle = _why_nothing_ran(results) if is_idle else ""
         if idle:
             log.warning("%s", idle)
+        else:
+            with open_store() as store:
+                show_on_earlier_pages(store.find(run_id), results, root.site)
     found = " ".join(gate.findings(results, conditions)[:5])
     ending = {"done": Failed if found else Completed, "cancelled": Cancelled}.get(results.state, Failed)
     stopped = results.error and state_message(results.error, link="")
-    return ending(message=blot("\n\n".join(filter(None, [idle, found, stopped, _outcome(results), link]))))
+    hint = next((str(each.hint) for each in results.comparisons if each.hint), "")
+    said = [remark, idle, found, stopped, message.outcome(results), link, hint]
+    return root.end(ending(message=blot("\n\n".join(filter(None, said)))))
 
 
-def go_on(run: str, begin: Callable[[Store, str], str]) -> State[BaseException | None]:
-    """For a flow that goes on from a run that has ended. `begin` stores what is to be run, and returns its id."""
-    note_the_reader()
+def go_on(run: str, begin: Callable[[Store, str], str], *asked: str) -> State[BaseException | None]:
+    """For a flow that goes on from a run that has ended. `begin` stores what is to be run, and returns its id.
+
+    `asked` is what its name says of the request.
+    """
+    site, action = note_the_reader(), flow_run.flow_name or ""
     try:
-        if not run.strip():
-            raise InputError("Fill in `run` with the run's id. It is at the top of its report.")
-        with open_store() as store:
+        with logging_to_prefect(), open_store() as store:
+            if not run.strip():
+                raise InputError("Fill in `run` with the id of the run, or of its flow run.")
+            found = store.find(run.strip())
+            rename(f"{action} {found.name} on {found.cluster_name}", *asked)
             run_id = begin(store, run.strip())
     except PerfsweepError as error:
-        rename("not started", run.strip()[:60])
-        return Failed(data=error, message=state_message(str(error), link=""))
+        rename(f"{action} refused", run.strip()[:60])
+        form = form_address(site.address, action, {name: each for name, each in flow_run.parameters.items() if each})
+        cure = f"Retry would ask for the same. To change the request: {form}" if form and not error.hint else ""
+        return Failed(data=error, message=state_message(str(error), link=cure))
     return run_sweep.fn(run_id=run_id)
 
 
@@ -169,14 +189,6 @@ def _check_jobid(plans: Plans, jobid: int) -> None:
         raise InputError(f"{jobid} is not the id of a job. `squeue --me` lists yours.")
     if jobid and len(plans) > 1:
         raise InputError(f"An allocation is on one cluster. Choose it with {Option.CLUSTER}, or omit {Option.JOBID}.")
-
-
-def _outcome(results: Results) -> str:
-    headlines = [each.headline for each in news.items(results)[:2]]
-    failures = [trials for trials in failed_alike(results) if not (trials[0].infeasible or trials[0].retried)]
-    failed = [f"Failed: {message.about_failure(trials)}" for trials in failures[:2]]
-    not_run = [trial.detail for trial in results.trials if trial.status == "skipped" and trial.detail][:1]
-    return " ".join([*phrases.opening(results, most=2), *headlines, *failed, *not_run, phrases.summary(results)])
 
 
 def _why_nothing_ran(results: Results) -> str:

@@ -3,6 +3,7 @@
 import logging
 import re
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from uuid import UUID
@@ -28,6 +29,7 @@ from perfsweep.report import (
     labels,
     markdown,
     phrases,
+    progress,
     sheets,
     trend,
 )
@@ -37,10 +39,13 @@ from perfsweep.report.links import SiteLinks
 from perfsweep.report.run import as_artifact
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.store.database import open_store
-from perfsweep.store.tables import Phase, Run
+from perfsweep.store.tables import Run
 from perfsweep.strategies.bisect.progress import BisectionResults
+from perfsweep.wording import count
 
 log = logging.getLogger(__name__)
+
+_OUTDATED = ": continued later, see Artifacts"
 
 
 class ProgressBar:
@@ -49,20 +54,32 @@ class ProgressBar:
     def __init__(self, report: str) -> None:
         """`report` is the address of the run's page."""
         self._report = report
-        self._jobs = self._shown = 0, 0
+        self._blocks = self._shown = Counter[str]()
         self._showing = threading.Lock()
 
     def note(self, run: Run) -> None:
-        jobs = [job for part in run.parts for job in part.jobs if not job.withdrawn]
-        self._jobs = sum(job.phase == Phase.COLLECTED for job in jobs), len(jobs)
+        self._blocks = progress.blocks_by_stage(run)
 
     def show(self) -> None:
         with self._showing, suppress(httpx.HTTPError, PrefectException):
-            done, total = self._jobs
-            if (done, total) != self._shown:
-                words = f"{done} of {total} jobs done. {markdown.link('Live report', self._report)}".strip()
-                _put("progress", None, float(round(100 * done / total)), words)
-                self._shown = done, total
+            blocks = self._blocks
+            if blocks and blocks != self._shown:
+                cancelled = f", {blocks['cancelled']} cancelled" if blocks["cancelled"] else ""
+                words = f"{blocks['done']} of {count(blocks.total(), 'block')} done{cancelled}."
+                share = float(round(100 * blocks["done"] / blocks.total()))
+                _put("progress", None, share, f"{words} {markdown.link('Live report', self._report)}".strip())
+                self._shown = blocks
+
+
+def show_on_earlier_pages(run: Run, results: Results, site: SiteLinks) -> None:
+    """The flow runs that drove it before would go on showing an answer that may no longer hold."""
+    for flow_run_id in map(UUID, run.earlier_flow_runs):
+        with suppress(httpx.HTTPError, PrefectException), get_client(sync_client=True) as client:
+            name = client.read_flow_run(flow_run_id).name
+            show_results(results, site, flow_run_id)
+            # Its state's message stays. To change that would set off every automation that waits for its end.
+            if not name.endswith(_OUTDATED):
+                client.update_flow_run(flow_run_id, name=name + _OUTDATED)
 
 
 def show_unfinished(run: Run, site: SiteLinks) -> None:
@@ -97,7 +114,7 @@ def _rows(results: Results, site: SiteLinks) -> list[dict[str, object]]:
         | {"variant": each.variant, "block": each.block}
         | columns
         | {column(each): each.value and float(f"{each.value:.5g}")}
-        | {"outcome": sheets.outcome(each)}
+        | {"outcome": sheets.outcome(each, results)}
         | {"job": each.job_id, "nodes": fold_nodes(each.nodes), "log": site.log(each.log) or each.log}
         for each in results.trials
     ]

@@ -8,7 +8,8 @@ from perfsweep.engine.judge import judge
 from perfsweep.engine.opening import DriveOptions, drive
 from perfsweep.engine.publish import publish
 from perfsweep.engine.rounds import run_round, take
-from perfsweep.errors import ClusterError, PerfsweepError
+from perfsweep.errors import ClusterError, PerfsweepError, TakenBack
+from perfsweep.report import files
 from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import stored_plan
 from perfsweep.store.tables import Run
@@ -51,5 +52,9 @@ def collect_the_rest(run: Run) -> None:
                 if decision := take(judge, driver):
                     run_round(driver, decision)
                 take(publish, driver)
+    except TakenBack as ending:
+        log.info("%s", ending)
+        with open_store() as store:
+            files.write(store.find(run.id))
     except PerfsweepError as error:
         log.warning("The finished trials of %s were not collected: %s", run.id, error)

@@ -13,6 +13,9 @@ from perfsweep.slurm.times import say_time
 from perfsweep.store.tables import now
 from perfsweep.sweep.values import read_wait
 
+#: How long a night that starts or goes on after `report_by` has to end, before it tells what it knows.
+_GRACE = timedelta(minutes=5)
+
 
 def due_at() -> datetime:
     """Of the present flow run."""
@@ -56,3 +59,10 @@ def next_at(clock: str, after: datetime) -> datetime | None:
     hour, minute, second = map(int, found.groups("0"))
     moment = after.replace(hour=hour, minute=minute, second=second, microsecond=0)
     return moment if moment > after else moment + timedelta(days=1)
+
+
+def report_at(deadline: datetime | None, start: datetime, *, is_resumed: bool) -> datetime | None:
+    """A night that is resumed has yet to look at its jobs, which may well have ended."""
+    if deadline and (is_resumed or deadline <= start):
+        return max(deadline, start + _GRACE)
+    return deadline

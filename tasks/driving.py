@@ -15,20 +15,22 @@ from prefect.runtime import deployment, flow_run
 from perfsweep.engine import withdraw
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.opening import DriveOptions, drive
-from perfsweep.engine.run_ids import check_run_id, name_run
-from perfsweep.errors import ClusterError, InputError, LeaseError, PerfsweepError, StoreError
+from perfsweep.engine.run_ids import changes, name_run
+from perfsweep.errors import ClusterError, InputError, LeaseError, PerfsweepError, StoreError, TakenBack
 from perfsweep.judge.model import Results
 from perfsweep.plan.plan import Plan
 from perfsweep.plan.several import Plans
 from perfsweep.report.links import SiteLinks
 from perfsweep.store.database import open_store
+from perfsweep.store.lease import is_driven
 from perfsweep.store.snapshot import stored_plans
+from perfsweep.store.tables import OPEN, Run
 from perfsweep.tasks.artifacts import ProgressBar, show_unfinished
 from perfsweep.tasks.cancelling import request_cancels
 from perfsweep.tasks.root import RootFlowRun, lineage, suffix_of
 from perfsweep.tasks.secret_blocks import secrets_of
 from perfsweep.tasks.states import is_a_cancel, read_states
-from perfsweep.wording import count
+from perfsweep.wording import count, listed
 
 log = logging.getLogger(__name__)
 
@@ -83,22 +85,46 @@ def open_run(run_id: str) -> OpenRun:
     return _open.get()[run_id]
 
 
-def run_for(load: Callable[[], Plans], run_id: str) -> tuple[Plans, str]:
-    """The plans, and the id that was given or else one that ends with the flow run's, so that Retry resumes.
+@dataclass(frozen=True)
+class ChosenRun:
+    plans: Plans
+    id: str
+    #: What became of files that have changed since its flow run began.
+    remark: str = ""
 
-    The files are read again, for a mended key or host. A sweep that has changed meanwhile goes on as it began.
+
+def run_for(load: Callable[[], Plans], run_id: str, *, by_a_person: bool) -> ChosenRun:
+    """Its id is the one that was given, or else ends with the flow run's, so that Retry resumes.
+
+    The files are read again, for a mended key or host. Trials of two different sweeps cannot be compared, so one that
+    has changed meanwhile goes on as it began, unless it has measured nothing.
     """
+    suffix = suffix_of(flow_run.id)
     with open_store() as store:
-        before = store.driven_by(str(flow_run.id)) if run_id else store.ending_with(f"-{suffix_of(flow_run.id)}")
+        before = store.driven_by(str(flow_run.id)) if run_id else store.ending_with(f"-{suffix}")
         if not before:
             plans = load()
-            return plans, run_id or name_run(plans.sweep.name, suffix_of(flow_run.id))
-        try:
-            check_run_id(store, before.id, plans := load())
-        except InputError:
-            log.warning("The files have changed since this run began. It goes on as it was; a new run will read them")
-            plans = stored_plans(before)
-    return plans, before.id
+            return ChosenRun(plans, run_id or name_run(plans.sweep.name, suffix))
+        before = store.find(before.id)
+    began = stored_plans(before)
+    try:
+        plans = load()
+    except InputError as error:
+        return ChosenRun(
+            began, before.id, f"It went on as it began, because its files cannot be read now: {error.what}"
+        )
+    if not (changed := listed([*changes(began, plans)])):
+        return ChosenRun(plans, before.id)
+    if by_a_person and not run_id and _has_come_to_nothing(before):
+        remark = f"The files have changed ({changed}) and nothing had been measured, so it began anew with them."
+        return ChosenRun(plans, name_run(plans.sweep.name, f"{flow_run.run_count}-{suffix}"), remark)
+    remark = f"The files have changed ({changed}), but it went on as it began. To use them, start a new run."
+    return ChosenRun(began, before.id, remark)
+
+
+def _has_come_to_nothing(run: Run) -> bool:
+    has_work = any(part.jobs_in(*OPEN) or any(trial.value for trial in part.trials) for part in run.parts)
+    return not (has_work or is_driven(run))
 
 
 @contextmanager
@@ -159,6 +185,9 @@ def holding(
         except Pause:
             del root.open_runs[run_id]
             raise
+        except TakenBack:
+            watch.progress.show()
+            raise
     del root.open_runs[run_id]
     watch.progress.show()
 
@@ -174,6 +203,10 @@ def _showing_a_stop(root: RootFlowRun, run_id: str) -> Iterator[None]:
     """What a run has measured is shown even if it cannot go on."""
     try:
         yield
+    except TakenBack:
+        with open_store() as store:
+            show_unfinished(store.find(run_id), root.site)
+        raise
     except (ClusterError, InputError, Pause) as error:
         if not isinstance(error, StoreError):
             with open_store() as store:

@@ -28,7 +28,8 @@ def _is_unexpected(record: logging.LogRecord) -> bool:
 @contextmanager
 def logging_to_prefect() -> Iterator[None]:
     ours, of_tasks, handler = logging.getLogger("perfsweep"), logging.getLogger("prefect.task_runs"), _ToPrefect()
-    logging.getLogger("prefect.flow_runs").addFilter(_is_unexpected)
+    for each in (logging.getLogger("prefect.flow_runs"), of_tasks):
+        each.addFilter(_is_unexpected)
     ours.setLevel(logging.INFO)
     ours.propagate = False
     with ExitStack() as undo:

@@ -2,14 +2,17 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from prefect import Flow
-from prefect.exceptions import Pause
+import httpx
+from prefect import Flow, get_client
+from prefect.exceptions import Pause, PrefectException
+from prefect.states import Scheduled
 
 from perfsweep.errors import PerfsweepError
 from perfsweep.judge.of_run import results_of
@@ -114,7 +117,17 @@ class NightSweep:
         # In this order, so that a sweep which ends meanwhile is not told as over with the results from before.
         is_over, error = self.is_over, self.error
         results = results_of(run) if (run := self.run()) else None
-        state = results.state if results and not error else "failed" if self.child else "waiting"
+        if not (self.child or results):
+            state = "waiting"
+        elif error:
+            state = "failed"
+        elif results and (is_over or not self.child or results.state != "interrupted" or results.paused):
+            state = results.state
+        elif is_over:
+            state = "failed"
+        else:
+            # Its flow run has not yet taken up its run.
+            state, results = "starting", None
         if self.cancelled_in_prefect and state in ("failed", "interrupted"):
             state = "cancelled"
         return SweepNews(self.source, self.name(), state, is_over, results, error)
@@ -123,6 +136,31 @@ class NightSweep:
         if run := self.run():
             log.info("%s is not over yet. Publishing what is known", run.name)
             show_unfinished(run, self._site)
+
+
+@contextmanager
+def reporting_despite_a_pause(flow_run_id: str, deadline: datetime | None) -> Iterator[None]:
+    """A paused night has no process. So `clean-up` is scheduled for `report_by`, to tell what is known."""
+    try:
+        yield
+    except Pause:
+        if deadline:
+            _schedule_report(flow_run_id, max(deadline, now()))
+        raise
+
+
+def _schedule_report(flow_run_id: str, at: datetime) -> None:
+    try:
+        with get_client(sync_client=True) as client:
+            client.create_flow_run_from_deployment(
+                client.read_deployment_by_name("clean-up/clean-up").id,
+                name="report on a paused night",
+                parameters={"flow_run": flow_run_id},
+                state=Scheduled(scheduled_time=at),
+                idempotency_key=f"{flow_run_id} {at.isoformat()}",
+            )
+    except (httpx.HTTPError, PrefectException) as error:
+        log.warning("No report will be sent while it is paused: `clean-up` cannot be run (%s)", type(error).__name__)
 
 
 def _start_in_turn(sweeps: Sequence[NightSweep], cap: float) -> None:

@@ -20,7 +20,11 @@ from perfsweep.wording import listed
 
 log = logging.getLogger(__name__)
 
-_WAITING = "Not started. The night's budget was held for the sweeps before it."
+#: By its state, what is said of a sweep that has no results.
+_WITHOUT_RESULTS = {
+    "waiting": "Not started. The night's budget was held for the sweeps before it.",
+    "starting": "It is only now starting.",
+}
 
 
 @dataclass(frozen=True)
@@ -99,9 +103,9 @@ class Notifier:
             news = ended if before else sweeps
             runs = [sweep.results for sweep in news if sweep.results]
             errors = {sweep.name: sweep.error for sweep in news if sweep.error}
-            errors |= {sweep.name: _WAITING for sweep in news if sweep.state == "waiting"}
+            unbegun = {sweep.name: _WITHOUT_RESULTS[sweep.state] for sweep in news if sweep.state in _WITHOUT_RESULTS}
             title = f"{self._title}, the rest" if before else self._title
-            if why := self._send(*compose(title, runs, errors, self.site, self.due.tzinfo)):
+            if why := self._send(*compose(title, runs, errors, self.site, self.due.tzinfo, unbegun)):
                 return why
             told = [*(before.told if before else []), *(ending for _, ending in endings)]
             session.merge(Notice(key=self.flow_run_id, told=told, sent_at=now()))

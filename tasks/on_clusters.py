@@ -9,7 +9,7 @@ from prefect.exceptions import Pause
 
 from perfsweep.engine import parent
 from perfsweep.engine.opening import DriveOptions
-from perfsweep.errors import Interrupted
+from perfsweep.errors import Interrupted, TakenBack
 from perfsweep.judge.model import Results
 from perfsweep.plan.several import Plans
 from perfsweep.report import files
@@ -52,4 +52,7 @@ def run_on_clusters(
     with open_store() as store:
         results = files.write(store.find(run_id))
     show_results(results, root.site)
+    taken_back = [each for each in errors.values() if isinstance(each, TakenBack)]
+    if taken_back and len(taken_back) == len(children):
+        raise taken_back[0]
     return results

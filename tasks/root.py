@@ -5,19 +5,23 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from datetime import datetime
 from types import FrameType
+from typing import TypeVar
 
-from prefect import get_client
+import httpx
+from prefect import State, get_client
+from prefect.context import FlowRunContext
 from prefect.events import emit_event
-from prefect.exceptions import Pause, TerminationSignal
+from prefect.exceptions import Abort, Pause, PrefectException, TerminationSignal
 from prefect.runtime import deployment, flow_run
+from prefect.states import Cancelling
 
 from perfsweep.credentials.blotting import blot
-from perfsweep.hints import in_a_browser
+from perfsweep.hints import in_a_browser, site_address
 from perfsweep.plan.several import Plans
 from perfsweep.report.links import SiteLinks
 from perfsweep.ssh.shell import Connections
@@ -25,8 +29,12 @@ from perfsweep.store.tables import now
 from perfsweep.tasks.cancelling import cancel_runs, request_cancels
 from perfsweep.tasks.logs import logging_to_prefect
 from perfsweep.tasks.site import find_site
-from perfsweep.tasks.states import RESUMING, is_cancelled
+from perfsweep.tasks.states import RESUMING, STOPPING, is_cancelled
 
+Ending = TypeVar("Ending")
+
+#: The label in which a flow run that was renamed keeps the name that it came with.
+_FIRST_NAME = "perfsweep.first-name"
 #: How long the children get to set their own last states.
 _ENDING_SECONDS = 5
 #: Prefect kills a cancelled flow run 30 s after its signal.
@@ -43,6 +51,8 @@ class RootFlowRun:
     started_at: datetime = field(default_factory=now)
     #: Set when it has ended, for the child flow runs in other threads.
     stop: threading.Event = field(default_factory=threading.Event)
+    #: Set when its worker has begun to cancel it.
+    is_being_stopped: threading.Event = field(default_factory=threading.Event)
     #: The runs that are open, each with the event that ends its waiting.
     open_runs: dict[str, threading.Event] = field(default_factory=dict)
     #: Every flow run that has opened one.
@@ -50,6 +60,22 @@ class RootFlowRun:
     children: list[threading.Thread] = field(default_factory=list)
     #: By a child's run id, its plan as its parent has just read it: a key or a login node may have been mended.
     plans: dict[str, Plans] = field(default_factory=dict)
+
+    def end(self, state: State[Ending]) -> State[Ending]:
+        """A worker that cancels a flow run forces it to Cancelled some seconds after its process has gone.
+
+        Had it ended itself, the UI would offer Retry meanwhile, and the worker would cancel that. So it stays
+        Cancelling, and `clean-up` later puts its message in place of the worker's.
+        """
+        if not self.is_being_stopped.is_set() or str(flow_run.id) != self.id:
+            return state
+        stopping: State[Ending] = Cancelling(name=STOPPING, message=state.message)
+        with get_client(sync_client=True) as client:
+            client.set_flow_run_state(self.id, stopping, force=True)
+        if (context := FlowRunContext.get()) and context.flow_run:
+            # Prefect's last line in the log names this.
+            context.flow_run.state = stopping
+        raise Abort("It is cancelled.")
 
 
 _root: ContextVar[RootFlowRun] = ContextVar("root")
@@ -64,9 +90,9 @@ def root_flow_run() -> Iterator[RootFlowRun]:
         with _marking_a_pause(), _in_the_lineage():
             yield root
         return
-    note_the_reader()
+    site = note_the_reader()
     with _marking_a_pause(), _in_the_lineage(), logging_to_prefect(), Connections() as connections:
-        token = _root.set(root := RootFlowRun(str(flow_run.id), not _is_resuming(), connections, find_site()))
+        token = _root.set(root := RootFlowRun(str(flow_run.id), not _is_resuming(), connections, site))
         try:
             with _signals_unmasked(), _winding_down_on_cancel(root):
                 yield root
@@ -87,16 +113,27 @@ def state_message(*sentences: str, link: str) -> str:
     return blot(f"{' '.join(filter(None, sentences))}\n\n{link}".strip())
 
 
-def note_the_reader() -> None:
+def note_the_reader() -> SiteLinks:
     """A flow run with a deployment was started from the UI or by a schedule, where there are no flags."""
     in_a_browser.set(bool(deployment.id))
+    site_address.set((site := find_site()).address)
+    return site
 
 
 def rename(*parts: str) -> None:
-    """In place of the two random words that Prefect makes up."""
-    if deployment.id and re.fullmatch(r"[A-Za-z]+-[A-Za-z]+", flow_run.name or ""):
-        with get_client(sync_client=True) as client:
-            client.update_flow_run(flow_run.id, name=blot(", ".join(filter(None, parts)))[:120])
+    """Says what the flow run is, where it has only the two random words that Prefect makes up.
+
+    A person may have typed two such words, so they are kept, unless a schedule made it. Any other name stays as it is.
+    """
+    with suppress(httpx.HTTPError, PrefectException), get_client(sync_client=True) as client:
+        own = client.read_flow_run(flow_run.id)
+        # A child inherits its parent's labels.
+        first = str(own.labels.get(label := f"{_FIRST_NAME}.{own.id}", own.name))
+        if not re.fullmatch(r"[A-Za-z]+-[A-Za-z]+", first):
+            return
+        name = blot(", ".join(filter(None, parts)))[:120]
+        client.update_flow_run_labels(own.id, {label: first})
+        client.update_flow_run(own.id, name=name if "auto-scheduled" in own.tags else f"{name} ({first})")
 
 
 def suffix_of(flow_run_id: object) -> str:
@@ -146,6 +183,7 @@ def _winding_down_on_cancel(root: RootFlowRun) -> Iterator[None]:
 
     def wind_down() -> None:
         if is_cancelled(root.id):
+            root.is_being_stopped.set()
             request_cancels(list(root.open_runs))
             if root.stop.wait(_WINDING_DOWN_SECONDS):
                 return

@@ -11,6 +11,8 @@ from prefect.states import Cancelled
 
 #: The name of the state in which Resume and our automations put a flow run. A person's Retry has another.
 RESUMING = "Resuming"
+#: The name of the Cancelling state in which a flow run has said its last, and waits for its worker to end it.
+STOPPING = "Stopping"
 #: What Prefect's server says when it fails a flow run whose Pause has run out.
 PAUSE_ENDED = "The flow was paused and never resumed."
 

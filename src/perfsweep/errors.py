@@ -64,6 +64,14 @@ class LeaseError(PerfsweepError):
     exit_status = Exit.NO_ANSWER
 
 
+class TakenBack(InputError):
+    """An extension came to nothing, and its run is as it was."""
+
+    def __init__(self, why: str, exit_status: Exit) -> None:
+        super().__init__(why)
+        self.exit_status = exit_status
+
+
 class Interrupted(PerfsweepError):
     """Ctrl-C, before the run began or without waiting for its jobs to go."""
 

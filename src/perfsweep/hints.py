@@ -3,13 +3,20 @@
 A terminal is told a command and its flags. A browser is told a deployment and the fields of its form.
 """
 
+import json
 import shlex
+from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum
+from urllib.parse import quote
+
+from perfsweep.credentials.blotting import blot_all
 
 #: Whether messages are for the site, or for a flow run that was started in Prefect's UI or by a schedule.
 in_a_browser: ContextVar[bool] = ContextVar("in_a_browser", default=False)
+#: Where such a flow run's readers find the results site, which leads on to Prefect's forms. Empty without a site.
+site_address: ContextVar[str] = ContextVar("site_address", default="")
 
 
 class Option(Enum):
@@ -85,6 +92,25 @@ class Hint:
         run = Option.RUN_ID.field if self.action in _RESUMING else "run"
         return {run: self.run_id} | {_OPTIONS[name].field: value or "on" for name, value in self.options.items()}
 
+    @property
+    def parameters(self) -> dict[str, object]:
+        """The fields as the flow takes them. A number that its reader must choose is left out."""
+        found: dict[str, object] = {}
+        for name, value in self.fields.items():
+            if name in (Option.CASES.field, Option.VARIANTS.field):
+                found[name] = [value]
+            elif name == Option.RETRY_FAILED.field:
+                found[name] = True
+            elif name not in (Option.BLOCKS.field, Option.BUDGET.field):
+                found[name] = value
+            elif value.isdecimal():
+                found[name] = int(value)
+        return found
+
+    def form(self, site: str) -> str:
+        """The address of its form, filled in. Empty without a site."""
+        return form_address(site, self.deployment, self.parameters)
+
     def for_a_terminal(self) -> str:
         return f"{self.purpose}: {self.command}"
 
@@ -93,7 +119,10 @@ class Hint:
         return f"{self.purpose}, run the deployment `{self.deployment}` with {filled}."
 
     def __str__(self) -> str:
-        return self.for_a_browser() if in_a_browser.get() else self.for_a_terminal()
+        if not in_a_browser.get():
+            return self.for_a_terminal()
+        form = self.form(site_address.get())
+        return f"{self.for_a_browser()} The form, filled in: {form}" if form else self.for_a_browser()
 
 
 @dataclass(frozen=True)
@@ -102,6 +131,14 @@ class Retry(Hint):
 
     def for_a_browser(self) -> str:
         return f"{self.purpose}, press Retry."
+
+    def form(self, site: str) -> str:
+        return ""
+
+
+def form_address(site: str, deployment: str, parameters: Mapping[str, object]) -> str:
+    given = quote(json.dumps(blot_all(dict(parameters)), separators=(",", ":")), safe="")
+    return site and f"{site.rstrip('/')}/forms/{deployment}?parameters={given}"
 
 
 def to_resume(run_id: str) -> Hint:

@@ -21,6 +21,10 @@ def history_page() -> Path:
     return home() / "history.html"
 
 
+def forms_file() -> Path:
+    return home() / "forms.json"
+
+
 def prefect_folder() -> Path:
     """Prefect's home under `serve`."""
     return home() / "prefect"

@@ -11,6 +11,8 @@ class Purpose(StrEnum):
     SCREENING = "screening"
     #: It runs a suspect of the night again.
     CONFIRMING = "confirming"
+    #: It was part of an extension that came to nothing. Only its cost counts.
+    TAKEN_BACK = "taken back"
 
 
 class Status(StrEnum):

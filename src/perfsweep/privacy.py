@@ -14,7 +14,7 @@ from pathlib import Path
 from perfsweep import home
 from perfsweep.errors import InputError
 
-_PAGES_AND_LOGS = re.compile(r"(history|trend)\.html|(server|worker|prefect-server)\.log(\.1)?")
+_PAGES_AND_LOGS = re.compile(r"(history|trend)\.html|forms\.json|(server|worker|prefect-server)\.log(\.1)?")
 _OTHER_NAMES = re.compile(r"perfsweep\.db(-journal|-wal|-shm)?|runs|repos|prefect|project|clusters|password|group")
 _OF_A_RUN = ("resolved.yaml", "results.csv", "jobs")
 #: The file is gone or is not this user's to change, or its filesystem has no modes.

@@ -1,7 +1,7 @@
 """The buttons of Prefect's UI, pressed in Chromium. There are two workers, and both stores are on PostgreSQL."""
 
 import subprocess
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import postgres
 import psutil
@@ -9,9 +9,11 @@ import pytest
 from browser import chromium
 from lab import HOLD, until
 from prefect import get_client
+from prefect.states import Scheduled
 from receiver import receiving
-from served import Served, children_of
+from served import ZONE, Served, children_of
 from stored import Nights, plan_of
+from test_profiles import IN_MS, TRACES
 
 from perfsweep import api
 from perfsweep.deployments.install import PREFECT
@@ -84,7 +86,11 @@ def test_pause_holds_jobs_back_cancel_keeps_what_had_finished_and_retry_runs_wha
     press(run, "Resume")
     until(lambda: len(lab.queue()) == 3)
     press(run, "Cancel")
-    until(lambda: "Finished in state Cancelled" in served.log(run), pause=1)
+    until(lambda: f"/perfsweep/runs/{api.results().run_id}/" in served.reach(run, "Cancelled").message, pause=1)
+    # The UI offers Retry from the first Cancelled on, so the worker must have done with it by then.
+    assert [each.name for each in served.history(run)][-4:] == ["Cancelling", "Stopping", "Cancelled", "Cancelled"]
+    [bar] = [each.description for each in served.artifacts(run) if each.type == "progress"]
+    assert bar.startswith("0 of 3 blocks done, 3 cancelled.")
     assert ([each.status for each in api.results().trials].count("ok"), lab.queue()) == (1, [])
     assert "crash" not in served.log(run).lower()
     lab.touch("go")
@@ -93,7 +99,7 @@ def test_pause_holds_jobs_back_cancel_keeps_what_had_finished_and_retry_runs_wha
     lab.touch("data")
     lab.write("exit 1")
     press(run, "Retry")
-    served.reach(run, "Completed")
+    assert served.reach(run, "Completed").message.startswith("The files have changed (workload, ")
     results = api.results()
     assert lab.ran() == ["a 1", "a 1", "a 2", "a 3", "a 3", "b 1", "b 1", "b 2", "b 3", "b 3"]
     assert [(each.n, each.caveats) for each in results.comparisons] == [(3, [])]
@@ -141,12 +147,83 @@ def test_the_buttons_of_a_sweep_on_two_clusters_reach_both(served, lab, press):
     press(run, "Resume")
     until(lambda: len(lab.queue()) == 2)
     press(run, "Cancel")
-    until(lambda: "Finished in state Cancelled" in served.log(run) and not lab.queue(), pause=1)
+    served.reach(run, "Cancelled")
+    assert not lab.queue()
     lab.touch("go")
     press(run, "Retry")
     assert "cluster=lyris: Keep a" in served.reach(run, "Completed").message
     assert [served.history(each)[-1].name for each in children_of(run)] == ["Completed"] * 2
     assert lab.ran() == ["a 1", "a 1", "a 1", "b 1", "b 1"]
+
+
+@pytest.mark.slow
+def test_a_paused_night_tells_what_it_knows_by_its_hour_and_the_rest_when_it_is_resumed(served, lab, press):
+    lab.write(HOLD)
+    with receiving() as messages:
+        # It starts after its hour, so that the test need not wait for that.
+        due = Scheduled(scheduled_time=now() - timedelta(minutes=10))
+        form = {"notify": "custom-webhook/test", "report_by": f"{datetime.now(ZONE) - timedelta(minutes=5):%H:%M}"}
+        night = served.start("nightly/nightly", due, sweeps=[str(lab.sweep_file)], **form)
+        lab.first_job()
+        press(night, "Pause")
+        until(lambda: api.results().paused)
+        lab.touch("go")
+        until(lambda: messages)
+        press(night, "Resume")
+        served.reach(night, "Completed")
+    assert [each["subject"].rpartition(": ")[2] for each in messages] == ["1 paused", "1 done"]
+
+
+def test_a_run_is_extended_and_profiled_from_its_own_pages(served, lab, page, press):
+    def submit():
+        page.get_by_role("button", name="Submit").click()
+        started = page.get_by_role("link", name="View run").get_attribute("href").rpartition("/")[2]
+        page.goto("about:blank")
+        return started
+
+    def name_of(flow_run):
+        with get_client(sync_client=True) as client:
+            return client.read_flow_run(flow_run).name
+
+    def card_of(flow_run):
+        return next(each.description for each in served.artifacts(flow_run) if each.type == "markdown")
+
+    script = f"""
+        [ ! -e "$LAB/hold" ] || {HOLD}
+        [ -z "$PERFSWEEP_PROFILE_DIR" ] || {TRACES} "$PERFSWEEP_PROFILE_DIR/0.json" "$TOOK"
+    """
+    lab.write(script, variants={"a": {"took": "150"}, "b": {"took": "100"}}, measure=IN_MS)
+    first = served.start(sweep=str(lab.sweep_file))
+    assert f"{served.address}/perfsweep/forms/extend?" in served.reach(first, "Completed").message
+    before = api.results(str(first))
+
+    lab.touch("hold")
+    cancelled = served.start("extend/extend", run=str(first), blocks=5)
+    refused = served.start("extend/extend", run="no-such-run")
+    until(lambda: len(lab.ran()) > 2)
+    press(cancelled, "Cancel")
+    until(lambda: "the run is as it was" in served.reach(cancelled, "Cancelled").message, pause=1)
+    after = api.results(str(cancelled))
+    assert (after.state, after.trials, after.comparisons) == ("done", before.trials, before.comparisons)
+    assert "To change the request: http" in served.reach(refused, "Failed").message
+    assert "Traceback" not in served.log(refused) + served.log(cancelled)
+
+    lab.touch("go")
+    page.goto(f"{served.address}/v2/runs/flow-run/{first}?tab=Artifacts")
+    page.get_by_role("link", name=card_of(first).partition(" \u00b7")[0]).first.click()
+    page.goto(page.get_by_role("link", name="Open the form").first.get_attribute("href"))
+    assert page.get_by_role("spinbutton", name="blocks").input_value() == "2"
+    extension = submit()
+    assert "Use b" in served.reach(extension, "Completed").message
+    assert card_of(first) == card_of(extension)
+    assert name_of(first).endswith("continued later, see Artifacts")
+    assert name_of(extension).startswith("extend test on cluster, 2 blocks (")
+
+    page.goto(f"{served.address}/perfsweep/forms/profile")
+    page.get_by_role("textbox", name="Run Name").fill("why is b faster")
+    page.get_by_role("textbox", name="run", exact=False).nth(1).fill(extension)
+    profile = submit()
+    assert ("sort" in served.reach(profile, "Completed").message, name_of(profile)) == (True, "why is b faster")
 
 
 def test_a_regression_is_accepted_from_the_history(served, lab, page):

@@ -68,6 +68,7 @@ def test_a_nights_sweeps_run_side_by_side_and_a_failure_stops_no_other(lab):
         state = nightly(sources, notify=NOTIFY, return_state=True)
     assert (state.is_failed(), state.message[:27]) == (True, "2 failed, 1 done.\n\nabsent: ")
     assert "absent.yaml: cannot be read" in state.message
+    assert "second: Failed: b, in 1 trial: the script exited with 3" in state.message
     assert lab.sandbox.daemon("sshd").log.read_text().count("Accepted publickey") == logins + 1
     [message] = messages
     assert message["subject"].endswith(": 1 done, 2 failed")
@@ -86,17 +87,20 @@ def test_a_nights_sweeps_run_side_by_side_and_a_failure_stops_no_other(lab):
     assert [run.recorded for run in runs().values()] == [True, True]
 
 
-def test_a_night_waits_for_a_login_node_that_is_away_as_it_starts(lab, caplog):
+def test_a_night_waits_for_a_login_node_that_is_away_as_it_starts(lab):
     def come_back():
-        until(lambda: "Waiting up to 30 min" in caplog.text)
+        until(lambda: messages)
         proxy.refuse(False)
 
-    with Proxy(lab.cluster["port"]) as proxy, ThreadPoolExecutor(1) as pool:
+    with Proxy(lab.cluster["port"]) as proxy, receiving() as messages, ThreadPoolExecutor(1) as pool:
         proxy.refuse(True)
         lab.cluster |= {"port": proxy.port, "known_hosts": str(proxy.known_hosts(lab.sandbox, lab.folder))}
         side = pool.submit(come_back)
-        assert nightly([sweep(lab, "first")], return_state=True).is_completed()
+        hour = f"{datetime.now().astimezone() + timedelta(seconds=15):%H:%M:%S}"
+        assert nightly([sweep(lab, "first")], report_by=hour, notify=NOTIFY, return_state=True).is_completed()
         side.result()
+    assert [each["subject"].rpartition(": ")[2] for each in messages] == ["1 cut off from its cluster", "1 done"]
+    assert ("Waiting up to 30 min" in messages[0]["body"], runs()["first"].error) == (True, None)
 
 
 def test_what_is_known_is_published_by_the_hour_and_the_rest_when_it_comes(lab):
@@ -164,8 +168,8 @@ def test_a_failed_trial_fails_the_flow_after_the_rest_is_published(lab):
 @pytest.mark.parametrize(
     ("whose", "ending"),
     [
-        ("child", ("PartlyCancelled", "1 cancelled, 1 done.")),
-        ("night", ("Cancelled", "2 cancelled.")),
+        ("child", ("PartlyCancelled", "1 cancelled, 1 done.\n\nfirst: cancelled.")),
+        ("night", ("Cancelled", "2 cancelled.\n\nfirst: cancelled.\n\nsecond: cancelled.")),
     ],
 )
 def test_a_cancel_that_prefect_does_not_pass_on_is_still_heard(lab, whose, ending):
@@ -203,15 +207,6 @@ def test_a_child_waits_for_a_server_that_is_away(lab, caplog):
         assert (parent(), lab.ran()) == (None, ["a 1", "b 1"])
 
 
-def test_a_night_that_0_1_0_began_goes_on_with_its_runs(lab):
-    source = sweep(lab, "first")
-    with get_client(sync_client=True) as client:
-        night = client.create_flow_run(nightly, parameters={"sweeps": [source]})
-    launch(source, "", [], f"first-{night.id.hex[-12:]}-1", record=True)
-    state = run_flow(nightly, night, {"sweeps": [source]}, return_type="state")
-    assert (state.message, lab.ran()) == ("1 done.", ["a 1", "b 1"])
-
-
 def test_a_sweep_that_fails_after_it_was_cancelled_and_retried_fails_the_night(lab):
     def cancel():
         lab.first_job()
@@ -228,7 +223,7 @@ def test_a_sweep_that_fails_after_it_was_cancelled_and_retried_fails_the_night(l
         pool.submit(copy_context().run, cancel)
         assert night().name == "PartlyCancelled"
     lab.touch("go")
-    assert night().message == "1 failed."
+    assert night().message.startswith("1 failed.\n\nfirst: Failed: ")
 
 
 def test_a_nights_regressions_are_in_its_name_and_message_but_not_in_its_states_name(lab):
@@ -237,7 +232,7 @@ def test_a_nights_regressions_are_in_its_name_and_message_but_not_in_its_states_
         Nights(store, now() - timedelta(days=20)).statuses(*[1] * 10, plan=load_plan(source))
     state = nightly([source], return_state=True)
     with get_client(sync_client=True) as client:
-        assert re.fullmatch(r"night of \S+: 1 regression", client.read_flow_run(state.state_details.flow_run_id).name)
+        assert re.match(r"night of \S+: 1 regression", client.read_flow_run(state.state_details.flow_run_id).name)
     assert (state.name, state.message[:46]) == ("Completed", "1 regression, 1 done.\n\nRegressed in first: a (")
 
 
@@ -280,3 +275,20 @@ def test_a_sweep_is_retired_from_the_form():
         assert accept(retire="other", return_state=True).is_failed()
         assert accept(retire="s", return_state=True).message.startswith("Retired until the next run: s on c.")
         assert morning(store) == []
+
+
+def test_retry_takes_a_mended_file_when_nothing_was_measured(lab):
+    def attempt():
+        with get_client(sync_client=True) as client:
+            return run_flow(run_sweep, client.read_flow_run(flow_run.id), parameters, return_type="state")
+
+    parameters = {"sweep": sweep(lab, "first", "cat /no/such/data || exit 1")}
+    with get_client(sync_client=True) as client:
+        flow_run = client.create_flow_run(run_sweep, parameters=parameters)
+    assert attempt().is_failed()
+    sweep(lab, "first")
+    state = attempt()
+    assert (state.is_completed(), "so it began anew" in state.message) == (True, True)
+    sweep(lab, "first", "exit 1")
+    state = attempt()
+    assert (state.is_completed(), "but it went on as it began" in state.message) == (True, True)

@@ -138,6 +138,30 @@ def test_a_scheduled_night_runs_and_a_missed_night_is_skipped(served, lab):
     assert [re.sub(r".*: ", "", each["subject"]) for each in messages] == ["skipped", "1 done"]
 
 
+@in_use
+def test_a_night_that_is_overdue_outlives_deploying_over_a_schedule_from_the_ui(served, lab):
+    def nights():
+        wanted = FlowRunFilter(tags={"all_": ["auto-scheduled"]}, state={"type": {"any_": ["SCHEDULED"]}})
+        return client.read_flow_runs(flow_run_filter=wanted)
+
+    with get_client(sync_client=True) as client:
+        client.request("PATCH", "/work_pools/perfsweep", json={"is_paused": True})
+        nightly = client.read_deployment_by_name("nightly/nightly")
+        client.update_deployment_schedule(
+            nightly.id, nightly.schedules[0].id, schedule=CronSchedule(cron="* * * * * *")
+        )
+        due = min(each.expected_start_time for each in until(nights, pause=1))
+        until(lambda: datetime.now(UTC) > due)
+        client.update_deployment_schedule(nightly.id, nightly.schedules[0].id, active=False)
+        before = sorted(each.expected_start_time for each in nights())
+        install(served.project)
+        after = nights()
+        for each in after:
+            client.delete_flow_run(each.id)
+        client.request("PATCH", "/work_pools/perfsweep", json={"is_paused": False})
+    assert sorted(each.expected_start_time for each in after) == before != []
+
+
 @in_trouble
 @pytest.mark.slow
 def test_a_night_outlives_being_taken_for_dead_and_restarts_of_the_server_and_of_serve(served, lab):

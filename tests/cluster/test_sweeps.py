@@ -41,7 +41,7 @@ def test_a_planted_difference_of_5_percent_comes_back_through_the_whole_path(lab
         assert 0.8 < on["value"] < 1.1
     first = [line.split()[0] for line in lab.lines("ledger") if line.split()[2] == trials[2]["job_id"]]
     assert ([trial["position"] for trial in trials[:8:2]], first) == ([1, 2, 1, 2], ["graphs-off", "graphs-on"])
-    assert ("Jobs: " in done.stderr, " Job " in done.stderr, "Submitted" in done.stderr) == (True, False, False)
+    assert ("Blocks: " in done.stderr, " Job " in done.stderr, "Submitted" in done.stderr) == (True, False, False)
 
     folder = home / "runs" / results["run_id"]
     assert json.loads((folder / "results.json").read_text()) == results == lab.json("show", "last")
@@ -310,7 +310,7 @@ def test_show_and_logs_follow_a_run_from_another_terminal(lab):
             head = [follower.stdout.readline(), follower.stdout.readline()]
         finally:
             lab.touch("go")
-        assert "Jobs: 1 running" in shown
+        assert "Blocks: 1 running" in shown
         assert head[1] == "hello from a\n"
         rest = [line for line in follower.stdout.read().splitlines() if line and not line.startswith("==>")]
         assert rest == ["took 1.0", "hello from b", "took 1.5"]

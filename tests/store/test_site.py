@@ -16,6 +16,7 @@ from stored import Nights, finished, keep, large, plan_of
 from perfsweep import home
 from perfsweep.plan.several import Plans
 from perfsweep.report import files
+from perfsweep.site import forms
 from perfsweep.site.app import create_site
 from perfsweep.store.database import open_store
 from perfsweep.store.snapshot import new_parent
@@ -114,7 +115,7 @@ def test_a_running_report_shows_its_jobs_and_reloads_itself(site):
     run.jobs[2].phase, run.jobs[2].slurm_state, run.jobs[2].reason = Phase.QUEUED, "PENDING", "Priority"
     keep(run, small("ended"))
     report = site.get("/runs/r")
-    assert ("Jobs: 1 pending, 2 done." in report.text, "pending (Priority)" in report.text) == (True, True)
+    assert ("Blocks: 1 pending, 2 done." in report.text, "pending (Priority)" in report.text) == (True, True)
     assert "still on the cluster" in site.get("/runs/r/jobs/j3/1/log").text
     assert ["Refresh" in site.get(path).headers for path in ("/", "/runs/r/", "/runs/ended/")] == [True, True, False]
 
@@ -180,3 +181,14 @@ def test_every_failed_trial_has_its_case_and_a_link_to_its_log(site):
     failures = site.get("/runs/r/").text.partition('id="failures"')[2].partition("</section>")[0]
     assert "4 trials in size=s and size=m" in failures
     assert re.findall(r'/log">([^<]*)', failures) == [f"size={size}, block {at}" for size in "sm" for at in (1, 2)]
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_a_form_is_reached_once_the_project_has_been_deployed(site):
+    def follow(name):
+        return site.get(f"/forms/{name}", params={"parameters": '{"run":"a b"}'}, follow_redirects=False)
+
+    assert "perfsweep deploy" in follow("extend").text
+    forms.save("http://127.0.0.1:4200", {"extend": "123"})
+    form = "http://127.0.0.1:4200/v2/deployments/deployment/123/run?parameters=%7B%22run%22%3A%22a%20b%22%7D"
+    assert (follow("extend").headers["location"], follow("other").status_code) == (form, 404)

@@ -11,7 +11,7 @@ from perfsweep.plan.several import Plans
 from perfsweep.store.database import open_store
 from perfsweep.store.lease import Lease
 from perfsweep.store.snapshot import new_parent
-from perfsweep.store.tables import now
+from perfsweep.store.tables import Bisection, now
 from perfsweep.strategies.budget import NOTHING_LEFT
 
 
@@ -42,6 +42,17 @@ def test_a_sweep_that_is_still_running_keeps_its_whole_part():
     with open_store() as store, Lease(store, "later"):
         open_night(store, "night", 0.6)
         assert taken_up(store, "failed", 0.6, "night") == pytest.approx(0.15)
+
+
+@pytest.mark.parametrize(("cap", "expected"), [(0.6, 0.2), (0.3, NOTHING_LEFT), (5, 4.6), (None, None)])
+def test_an_old_step_that_is_retried_gets_only_what_its_bisection_has_left(cap, expected):
+    steps = [having_spent("hunt.1", 0.1, 0.25), having_spent("hunt.2", 0.4, None)]
+    for each in steps:
+        each.night_id = None
+    row = Bisection(id="hunt", search={}, values=[], subjects={}, tried=["x", "y"], unbuilt={}, budget_gpu_hours=cap)
+    keep(*steps, row)
+    with open_store() as store:
+        assert taken_up(store, "hunt.1", None, None) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("has_ended", "expected"), [(False, set()), (True, {"p", "p.eos", "p.lyris"})])

@@ -1,13 +1,15 @@
 """`extend`, through the store and the policy, with a function in place of the cluster."""
 
 import random
+from dataclasses import replace
 
 import pytest
 from released.program import answer
 from replay import replay
 from stored import keep, plan_of
 
-from perfsweep.errors import InputError
+from perfsweep.engine.taking_back import settle
+from perfsweep.errors import Exit, InputError
 from perfsweep.judge.of_run import results_of
 from perfsweep.outcomes import Failure
 from perfsweep.plan.several import Plans
@@ -215,3 +217,60 @@ def test_an_added_variant_can_join_another_case():
     begin(matrix={"size": ["s", "l"]})
     extended(add_variants=["new:took=0.5"], cases=["size=s"])
     assert extended(variants=["new"], cases=["size=l"])[1] == ["size=l a+new"] * 3
+
+
+def settled(*, is_cancelled=False, **request):
+    """The error with which the extension ends, if it is taken back, and the results after it."""
+    extended(**request)
+    with open_store() as store:
+        with store.session() as session:
+            run = session.get_one(Run, "r")
+            run.cancelled_at = now() if is_cancelled else None
+            taken_back = settle(run, is_cancelled=is_cancelled)
+            session.commit()
+        return taken_back, results_of(store.find("r"))
+
+
+@pytest.mark.parametrize(
+    ("request_", "words", "status"),
+    [
+        ({"add_variants": ["new:took=crash"]}, "new failed: it crashed.", Exit.TRIAL_FAILED),
+        ({"blocks": 4, "budget_gpu_hours": 900, "is_cancelled": True}, "It was cancelled.", Exit.NO_ANSWER),
+    ],
+)
+def test_an_extension_that_comes_to_nothing_leaves_only_its_cost(request_, words, status):
+    before = begin()
+    taken_back, after = settled(**request_)
+    assert (taken_back.what.splitlines()[0], taken_back.exit_status) == (words, status)
+    assert after.gpu_hours > before.gpu_hours
+    cost = {name: getattr(before, name) for name in ("gpu_hours", "jobs", "queue_waits")}
+    assert replace(after, notes=after.notes[:-1], **cost) == before
+    taken_back, later = settled(add_variants=["new:took=0.5"])
+    assert (taken_back, later.state, later.choices[0].variant) == (None, "done", "new")
+
+
+@pytest.mark.parametrize(
+    ("keys", "added", "state"),
+    [({"infeasible": ["exit_code"]}, ["new:took=crash"], "done"), ({}, ["new:took=crash", "good:took=0.5"], "failed")],
+)
+def test_an_extension_that_shows_something_is_kept(keys, added, state):
+    begin(**keys)
+    taken_back, after = settled(add_variants=added)
+    assert (taken_back, after.state, "new" in [each.variant for each in after.variants]) == (None, state, True)
+
+
+def test_a_crash_of_an_old_variant_in_an_extension_is_not_hidden(monkeypatch):
+    begin(variants=FAR_APART)
+    crashing(monkeypatch, lambda block, trial: trial.variant == "c")
+    taken_back, after = settled(variants=["c"], blocks=2)
+    assert (taken_back, after.state) == (None, "failed")
+
+
+def test_a_run_is_found_by_each_flow_run_that_has_driven_it():
+    first, second, other = (f"{digit * 8}-aaaa-bbbb-cccc-{digit * 12}" for digit in "123")
+    begin()
+    with open_store() as store:
+        with store.alone() as session:
+            session.get_one(Run, "r").pass_to(first)
+        extend(store, f"http://127.0.0.1:4200/v2/runs/flow-run/{first}?tab=Logs", Request(blocks=1), second)
+        assert [store.own_id(each) for each in (first, second.upper(), other, "r")] == ["r", "r", other, "r"]

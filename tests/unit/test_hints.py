@@ -1,9 +1,11 @@
 """A terminal is told commands and flags, and a browser deployments and fields. All of them exist."""
 
 import inspect
+import json
 import shlex
 from contextvars import copy_context
 from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 import yaml
@@ -69,3 +71,21 @@ def test_an_error_names_what_its_reader_has_and_quotes_the_rest_as_it_is(load):
     stopped = ClusterError("2 jobs are left running.", to_retry("a-1"))
     assert str(stopped) == "2 jobs are left running. To resume it: perfsweep run --run-id a-1"
     assert in_the_ui(stopped.__str__) == "2 jobs are left running. To resume it, press Retry."
+
+
+@pytest.mark.parametrize(
+    ("hint", "parameters"),
+    [
+        (Hint("run", "r", {"retry-failed": ""}), {"run_id": "r", "retry_failed": True}),
+        (Hint("bisect", "r", {"budget": "MORE"}), {"run_id": "r"}),
+        (
+            Hint("extend", "r", {"blocks": "3", "case": "a=1&2,b=#", "variant": "7"}),
+            {"run": "r", "blocks": 3, "cases": ["a=1&2,b=#"], "variants": ["7"]},
+        ),
+    ],
+)
+def test_a_hints_link_fills_in_its_form(hint, parameters):
+    address = urlsplit(hint.form("http://127.0.0.1/results/"))
+    assert address.path == f"/results/forms/{hint.deployment}"
+    assert json.loads(*parse_qs(address.query)["parameters"]) == parameters
+    assert hint.form("") == to_retry("r").form("http://127.0.0.1/") == ""

@@ -146,6 +146,7 @@ def test_what_ran_and_no_longer_fits_fails_the_run_even_under_infeasible(night):
     ]
     third = night(breaking("huge"), plan=plan)
     assert (third.series[1].status, third.state) == ("fixed", "done")
+    assert message.compose("night", [third], {})[0] == "night: 1 fixed regression, 1 done"
 
 
 def test_a_slowdown_is_told_while_a_fault_is_open_and_when_it_comes_with_the_fix(night):

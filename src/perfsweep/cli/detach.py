@@ -14,7 +14,7 @@ from perfsweep import home, privacy
 from perfsweep.cli import handing_over
 from perfsweep.cli.launch import checked_plans
 from perfsweep.cli.output import err, print_json
-from perfsweep.engine.run_ids import store_run
+from perfsweep.engine.run_ids import own_id, store_run
 from perfsweep.errors import InputError, LeaseError
 from perfsweep.plan import trees
 from perfsweep.plan.load import RunFlags
@@ -47,6 +47,7 @@ def detach(
     jobid: int,
 ) -> Detached:
     """All that the run needs from this machine's files is stored first, so the user may go on editing them."""
+    run_id = own_id(run_id)
     plans = checked_plans(sweep, cluster, overrides, run_id, flags)
     if jobid and len(plans) > 1:
         raise InputError("An allocation is on one cluster. Choose it with --cluster, or omit --jobid.")

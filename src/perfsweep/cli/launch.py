@@ -16,7 +16,7 @@ from sqlalchemy.exc import DBAPIError
 
 from perfsweep.cli.output import err, show_log
 from perfsweep.engine.cancel import request_cancel
-from perfsweep.engine.run_ids import check_run_id, plans_for
+from perfsweep.engine.run_ids import check_run_id, own_id, plans_for
 from perfsweep.errors import Interrupted
 from perfsweep.judge import gate
 from perfsweep.judge.model import Results
@@ -48,7 +48,7 @@ def launch(
     jobid: int = 0,
     conditions: Sequence[str] = (),
 ) -> Results:
-    flags = flags or RunFlags()
+    flags, run_id = flags or RunFlags(), own_id(run_id)
     plans = checked_plans(sweep, cluster, overrides, run_id, flags)
     gate.check_conditions(plans, conditions)
     run_id = run_id or fresh_id(plans.sweep.name)

@@ -192,11 +192,17 @@ def extend(
 def cancel(name: RunName, as_json: AsJson = False) -> None:
     """Cancel a run and its jobs."""
     from perfsweep.engine import cancel as cancelling
+    from perfsweep.engine.taking_back import is_being_extended
     from perfsweep.store.database import open_store
+    from perfsweep.store.lease import is_driven
 
     with open_store() as store:
         found = store.find(name)
         cancelled = cancelling.cancel(store, found.id)
+        if is_being_extended(found) and not is_driven(found):
+            from perfsweep.tasks.cancelling import collect_the_rest
+
+            collect_the_rest(store.find(found.id))
     if as_json:
         print_json({"run_id": found.id, "cancelled_jobs": cancelled.job_ids, "unanswered": cancelled.unanswered})
     elif cancelled.unanswered:
@@ -204,6 +210,8 @@ def cancel(name: RunName, as_json: AsJson = False) -> None:
             f"Run {found.id} is cancelled, but sbatch has not yet answered for one of its jobs. If that job arrives, "
             f"it is cancelled too, and runs nothing. To check, run `perfsweep cancel {found.id}` again."
         )
+    elif is_being_extended(found):
+        print(f"The extension of run {found.id} is cancelled, and has no job in the queue.")
     elif found.finished_at and not cancelled.job_ids:
         print(f"Run {found.id} had already ended, and has no job in the queue.")
     else:

@@ -22,7 +22,7 @@ from perfsweep.remote.secrets import RunSecrets
 from perfsweep.slurm.times import say_time
 from perfsweep.ssh.shell import Reply, Shell
 from perfsweep.store.lease import HeldRun
-from perfsweep.store.tables import Job
+from perfsweep.store.tables import Job, now
 from perfsweep.strategies.choosing import strategy_of
 from perfsweep.strategies.strategy import Strategy
 
@@ -130,15 +130,19 @@ class Driver:
                     patience = min(patience, _SHORT_PATIENCE)
                 waited = time.monotonic() - began
                 if waited >= patience:
+                    self.held.tell_outage(None)
                     cure = "" if known else " Check the cluster file's `host` and `port`, and the network."
                     raise ClusterError(
                         f"{str(outage).rstrip('.')}. Gave up after {say_time(waited)}.{cure}"
                     ) from outage
                 if not pause:
-                    log.warning("%s. Waiting up to %s for the cluster", str(outage).rstrip("."), say_time(patience))
+                    waiting = f"{str(outage).rstrip('.')}. Waiting up to {say_time(patience)} for the cluster"
+                    log.warning("%s", waiting)
+                    self.held.tell_outage(f"{waiting}, from {now().astimezone():%H:%M %Z}.")
                 pause = min(max(2 * pause, 0.5), 4 * self.plan.cluster.poll_seconds, 60)
                 self.sleep(min(pause, patience - waited))
             else:
                 if pause:
+                    self.held.tell_outage(None)
                     log.warning("The cluster answers again, after %s", say_time(time.monotonic() - began))
                 return result

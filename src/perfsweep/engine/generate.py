@@ -29,7 +29,7 @@ def generate(driver: Driver, blocks: Sequence[NextBlock]) -> int:
 
 def add_jobs(plan: Plan, run: Run, blocks: Sequence[NextBlock]) -> int:
     """Each stored block gets a job of its own, which is not needed if another job takes the block."""
-    known, jobs_before = {block.token: block for block in run.blocks}, len(run.jobs)
+    known, jobs_before = {block.token: block for job in run.jobs for block in job.blocks}, len(run.jobs)
     possible = possible_blocks(plan) if blocks and strategy_of(plan, run).holds else {}
     for wanted in blocks:
         before = [known[token] for token in wanted.after]

@@ -17,7 +17,8 @@ from perfsweep.engine.borrowing import choose_allocation
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.own import OwnJobs
 from perfsweep.engine.run_ids import store_run
-from perfsweep.errors import ClusterError, InputError, PinError, StoreError
+from perfsweep.engine.taking_back import take_back_unbegun
+from perfsweep.errors import ClusterError, InputError, StoreError, TakenBack
 from perfsweep.hints import Option, to_retry
 from perfsweep.history import expectations
 from perfsweep.outcomes import Status
@@ -94,14 +95,14 @@ def drive(plan: Plan, run_id: str, secrets: Mapping[str, str], options: DriveOpt
                     for warning in driver.plan.warnings(run.partition.limits.seconds, run.partition.node_sizes):
                         log.warning("%s", warning)
                 yield driver
+            except TakenBack:
+                raise
             except (ClusterError, InputError) as error:
-                if isinstance(error, PinError) and driver.strategy.take_back():
-                    driver.save()
-                    raise InputError(
-                        f"{error.what}\nThe extension was taken back, and the run is as it was."
-                    ) from error
                 if not isinstance(error, StoreError):
                     held.fail(error.what)
+                    if taken_back := take_back_unbegun(run, error.what, error.exit_status):
+                        driver.save()
+                        raise taken_back from error
                 if isinstance(error, InputError):
                     raise
                 raise _with_how_to_go_on(error, driver) from error
@@ -154,7 +155,8 @@ def _reopen(driver: Driver, options: DriveOptions) -> None:
 def take_up(held: HeldRun, options: DriveOptions) -> None:
     run = held.run
     allowances.claim(held.store, run, options.allowance, options.started_by)
-    run.flow_run_id, run.recorded = options.flow_run_id, run.recorded or options.record
+    run.pass_to(options.flow_run_id)
+    run.recorded = run.recorded or options.record
     run.error, run.is_paused = None, False
     # A child may have been cancelled with its parent before anything had driven it.
     if (run.lease_epoch > 1 or run.parent_id) and options.by_a_person:

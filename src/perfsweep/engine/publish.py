@@ -3,6 +3,7 @@
 import logging
 from dataclasses import asdict
 
+from perfsweep.engine import taking_back
 from perfsweep.engine.driver import Driver
 from perfsweep.errors import ClusterError
 from perfsweep.judge.kept import to_keep
@@ -29,6 +30,11 @@ def publish(driver: Driver) -> Results:
             if left:
                 log.warning("Slurm is still ending job %s", ", ".join(left))
     driver.save()
+    if taken_back := taking_back.settle(run, is_cancelled=driver.is_cancelled()):
+        driver.save()
+        run.overview = asdict(overview_of(results_of(driver.held.store.find(run.id))))
+        driver.save()
+        raise taken_back
     driver.strategy.conclude(driver.held.store)
     run.finished_at, run.verdicts = now(), None
     driver.save()

@@ -24,6 +24,14 @@ def name_run(sweep_name: str, unique: str) -> str:
     return f"{folders.slug(sweep_name) or 'run'}-{unique}"
 
 
+def own_id(given: str) -> str:
+    """Of the run to resume, which may have been named by its flow run."""
+    if not given:
+        return ""
+    with open_store() as store:
+        return store.own_id(given)
+
+
 def plans_for(
     sweep_file: str,
     cluster: str,
@@ -65,14 +73,14 @@ def check_run_id(store: Store, run_id: str, plans: Plans) -> None:
         return
     if what := "cleaned" if run.cleaned_at else run.imported_from and "imported":
         raise InputError(f"Run {run_id} was {what}, and cannot be resumed. Choose a new {Option.RUN_ID}.")
-    if changed := [*_changes(stored_plans(run), plans)]:
+    if changed := [*changes(stored_plans(run), plans)]:
         raise InputError(
             f"Run {run_id} began with a different sweep ({', '.join(changed)} changed). Choose a new {Option.RUN_ID}.",
             Hint("run", run_id, purpose="To resume it as it was"),
         )
 
 
-def _changes(old: Plans, new: Plans) -> Iterator[str]:
+def changes(old: Plans, new: Plans) -> Iterator[str]:
     if keys := [key for key, value in new.sweep if key != "cluster" and value != getattr(old.sweep, key)]:
         yield from keys
     elif [*grid.variants(new.sweep)] != [*grid.variants(old.sweep)]:

@@ -25,6 +25,7 @@ class _Waiting:
 
 def accept(store: Store, names: Sequence[str], *, everything: bool = False) -> list[Series]:
     """Each name is a series' id or the start of one, a sweep's name, or the id of the run that confirmed it."""
+    names = [*map(store.own_id, names)]
     with store.alone() as session:
         series = {each.id: each for each in session.scalars(select(Series))}
         regressions = history.open_regressions(session)

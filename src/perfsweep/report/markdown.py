@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
 from perfsweep.credentials.blotting import blot
-from perfsweep.hints import in_a_browser
+from perfsweep.hints import in_a_browser, site_address
 from perfsweep.report.document import Block, Callout, Cell, Charts, Code, Paragraph, Section, Sheet, Title, shown
 
 # What GitHub or GitLab would make a mention or a link of. GitHub looks for these after it has undone escapes and
@@ -73,7 +73,7 @@ def _paragraphs(blocks: Iterable[Block | None]) -> Iterator[str]:
 def _paragraph(block: Paragraph) -> str:
     parts = [block.lead and f"**{escape(block.lead)}**", prose(block.text) if block.has_code else escape(block.text)]
     if block.hint and in_a_browser.get():
-        parts.append(prose(block.hint.for_a_browser()))
+        parts += [prose(block.hint.for_a_browser()), link("Open the form", block.hint.form(site_address.get()))]
     elif block.hint:
         parts.append(prose(f"{block.hint.purpose}: `{block.hint.command}`"))
     parts.append(", ".join(link(escape(words), address) for words, address in block.links.items() if address))

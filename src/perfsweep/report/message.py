@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import tzinfo
 
 from perfsweep.credentials.blotting import blot
@@ -15,7 +16,12 @@ _MOST_CHARACTERS = 300
 _MOST_ITEMS = 4
 _MOST_CASES = 8
 _MOST_LINES = 10
-_IN_THE_SUBJECT = {"regression": "regression", "flip": "flipped verdict", "improvement": "improvement"}
+_IN_THE_SUBJECT = {
+    "regression": "regression",
+    "flip": "flipped verdict",
+    "fixed": "fixed regression",
+    "improvement": "improvement",
+}
 
 
 def compose(
@@ -24,19 +30,22 @@ def compose(
     errors: Mapping[str, str],
     site: SiteLinks = SiteLinks(),
     zone: tzinfo | None = None,
+    unbegun: Mapping[str, str] = {},
 ) -> tuple[str, str]:
-    """The subject and the body. `errors` says, by its name, why a sweep did not reach its end."""
-    states = Counter(each.state for each in runs if each.name not in errors) + Counter(failed=len(errors))
+    """The subject and the body. By a sweep's name, `errors` says why it did not end and `unbegun` why it has no run."""
+    states = Counter(_state(each) for each in runs if each.name not in errors)
+    states += Counter({"failed": len(errors), "not started": len(unbegun)})
     told = {each.run_id: news.of_sweep(each, zone) for each in runs}
     subject = f"{title}: {', '.join([*findings(runs), *(f'{number} {state}' for state, number in states.items())])}"
     lines = [item.headline for item in news.about_clusters(runs)]
     reports = {each.name: site.report(each.run_id) for each in runs}
-    for name, error in errors.items():
+    for name, error in {**errors, **unbegun}.items():
         first, *rest = _excerpt(error)
         lines += [f"{name}: {first}", *(f"  {line}" for line in [*rest, reports.get(name)] if line)]
     for each in sorted(runs, key=lambda each: (not told[each.run_id], each.state == "done")):
         if each.name not in errors or any(variant.n for variant in each.variants):
-            lines += _lines(each, told[each.run_id], site)
+            # Its error has been told above.
+            lines += _lines(replace(each, error=None) if each.name in errors else each, told[each.run_id], site)
     lines.append(f"{sum(each.gpu_hours for each in runs):,.1f} GPU-hours.")
     if site.address:
         lines.append(f"History: {site.history()}")
@@ -44,9 +53,25 @@ def compose(
 
 
 def findings(runs: Sequence[Results]) -> list[str]:
-    """How many regressions, flips and improvements they confirmed, as in `3 regressions`."""
+    """How many regressions, flips, fixes and improvements they confirmed, as in `3 regressions`."""
     kinds = Counter(item.kind for each in runs for item in news.of_sweep(each))
     return [count(kinds[kind], noun) for kind, noun in _IN_THE_SUBJECT.items() if kinds[kind]]
+
+
+def outcome(results: Results) -> str:
+    """For the state of a sweep's flow run."""
+    headlines = [each.headline for each in news.items(results)[:2]]
+    return " ".join([*phrases.opening(results, most=2), *headlines, *troubles(results), phrases.summary(results)])
+
+
+def troubles(results: Results) -> list[str]:
+    """Why it is not done, in a few sentences."""
+    failures = [trials for trials in failed_alike(results) if not (trials[0].infeasible or trials[0].retried)]
+    said = [f"Failed: {about_failure(trials)}" for trials in failures[:2]]
+    said += [trial.detail for trial in results.trials if trial.status == "skipped" and trial.detail][:1]
+    if not said and results.state == "failed":
+        said = [item.headline for item in news.of_sweep(results)[:1]]
+    return said
 
 
 def about_failure(trials: Sequence[TrialResult]) -> str:
@@ -58,14 +83,21 @@ def about_failure(trials: Sequence[TrialResult]) -> str:
     return _brief(f"{first.variant}, in {which}: {first.detail}{said}") + "."
 
 
+def _state(results: Results) -> str:
+    """A run that is being driven has an error only while its cluster does not answer."""
+    return "cut off from its cluster" if results.state == "running" and results.error else results.state_in_words
+
+
 def _lines(results: Results, items: Sequence[news.Item], site: SiteLinks) -> Iterator[str]:
-    state = "" if results.state == "done" else f" ({results.state})"
+    state = "" if results.state == "done" else f" ({_state(results)})"
     fresh, choices = [item for item in items if item.kind != "open"], phrases.opening(results, _MOST_CASES)
     if len(choices) == 1:
         yield f"{results.name} on {results.cluster}{state}: {choices[0]}"
     else:
         yield f"{results.name} on {results.cluster}{state}:"
         yield from (f"  {line}" for line in choices)
+    if results.error and not results.runs:
+        yield from (f"  {line}" for line in _excerpt(results.error)[:3])
     for each in results.runs:
         if each.error:
             yield from (f"  {each.cluster}: {line}" for line in _excerpt(each.error)[:3])

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
-from perfsweep.judge.model import ComparisonResult, NoiseResult, ProfileResult, Results
+from perfsweep.judge.model import ComparisonResult, NoiseResult, ProfileResult, Results, TrialResult
 from perfsweep.judge.overview import CaseOverview, Overview, overview_of
 from perfsweep.measure.observation import metric_in_words
 from perfsweep.plan.several import joined
@@ -20,7 +20,7 @@ def answers(results: Results) -> list[tuple[str, str]]:
         return [("", about_profile(each)) for each in results.profiles]
     if results.aa and results.noise:
         return [(each.case, _about_noise(results, each)) for each in results.noise]
-    if results.state == "running" and not any(each.n for each in results.variants):
+    if results.state_in_words in ("running", "paused") and not any(each.n for each in results.variants):
         if tried := sum(each.tried for each in results.search):
             return [("", f"{count(tried, 'variant')} screened so far.")]
         return [("", "Nothing was measured yet.")]
@@ -152,10 +152,17 @@ def is_in_doubt(comparison: ComparisonResult) -> bool:
     return bool(comparison.caveats or comparison.same_as_baseline)
 
 
+def status(trial: TrialResult, results: Results) -> str:
+    """While nothing drives a run, nobody knows whether what was running still is."""
+    return "not yet collected" if trial.status == "running" and results.state == "interrupted" else trial.status
+
+
 def summary(results: Results) -> str:
     trials = [trial for trial in results.trials if not trial.retried]
-    endings = Counter("infeasible" if trial.infeasible and trial.failure else trial.status for trial in trials)
-    parts = ", ".join(f"{number} {status}" for status, number in endings.items())
+    endings = Counter(
+        "infeasible" if trial.infeasible and trial.failure else status(trial, results) for trial in trials
+    )
+    parts = ", ".join(f"{number} {ending}" for ending, number in endings.items())
     again = f" {count(retried, 'failure')} retried." if (retried := len(results.trials) - len(trials)) else ""
     return f"{count(len(trials), 'trial')}: {parts}.{again} {results.gpu_hours:,.2f} GPU-hours."
 

@@ -1,18 +1,32 @@
-"""Where a run's jobs are now."""
+"""Where a run's blocks and jobs are now."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+from perfsweep.outcomes import Failure, Status
 from perfsweep.report.document import Cell, Sheet
 from perfsweep.slurm.queue import WAITING, fold_nodes
 from perfsweep.slurm.times import say_time
-from perfsweep.store.tables import IN_FLIGHT, Job, Phase, Run, now
+from perfsweep.store.tables import IN_FLIGHT, Job, Phase, Run, Trial, now
+
+_STAGES = ("to send", "pending", "running", "done", "cancelled")
+
+
+def blocks_by_stage(run: Run) -> Counter[str]:
+    """A block counts once, by its last attempt. Where that has several jobs, it is as far as the slowest."""
+    attempts: dict[tuple[str, int, int], dict[str, Trial]] = defaultdict(dict)
+    for part in run.parts:
+        for trial in sorted(part.trials, key=lambda each: each.block.attempt):
+            attempts[part.id, trial.block.case_number, trial.block.number][trial.variant] = trial
+    stages = ({*map(_stage_of_trial, trials.values())} for trials in attempts.values())
+    order = "running", "pending", "to send", "cancelled", "done"
+    return Counter(next(stage for stage in order if stage in each) for each in stages if each != {None})
 
 
 def tally(run: Run) -> str:
-    counts = Counter(_stage(job) for part in run.parts for job in part.jobs if not job.withdrawn)
-    parts = [f"{counts[stage]} {stage}" for stage in ("to send", "pending", "running", "done") if counts[stage]]
-    return f"Jobs: {', '.join(parts)}" if parts else f"Connecting to {run.cluster_name}"
+    counts = blocks_by_stage(run)
+    parts = [f"{counts[stage]} {stage}" for stage in _STAGES if counts[stage]]
+    return f"Blocks: {', '.join(parts)}" if parts else f"Connecting to {run.cluster_name}"
 
 
 def sheet(run: Run, progress: Mapping[str, str] = {}, most: int | None = None) -> Sheet:
@@ -40,3 +54,15 @@ def _stage(job: Job) -> str:
     if job.phase in IN_FLIGHT:
         return "pending" if job.slurm_state in (None, *WAITING) else "running"
     return "to send" if job.phase == Phase.PLANNED else "done"
+
+
+def _stage_of_trial(trial: Trial) -> str | None:
+    """None for one that was given up."""
+    block = trial.block
+    if not block.is_collected:
+        return _stage(block.job)
+    if trial.status in (Status.CANCELLED, Status.SKIPPED) and block.reopened:
+        return "to send"
+    if trial.failure == Failure.CANCELLED:
+        return "cancelled"
+    return None if trial.status == Status.SKIPPED else "done"

@@ -8,7 +8,7 @@ from perfsweep.judge.model import ComparisonResult, Results, TrialResult, Varian
 from perfsweep.judge.overview import Overview
 from perfsweep.report import news
 from perfsweep.report.document import Cell, Sheet
-from perfsweep.report.phrases import change_and_interval, gain_of, is_in_doubt, metric_name
+from perfsweep.report.phrases import change_and_interval, gain_of, is_in_doubt, metric_name, status
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.wording import percent, quantity
 
@@ -103,12 +103,12 @@ def trials(results: Results, links: Sequence[str]) -> Sheet:
         texts = each.case, each.variant, each.block, each.position, value, each.job_id, fold_nodes(each.nodes)
         tone = "alarm" if each.status == "failed" and not each.infeasible else ""
         log = Cell("log" if link else "", link=link)
-        sheet.rows.append([*(Cell(str(text or "")) for text in texts), Cell(outcome(each), tone), log])
+        sheet.rows.append([*(Cell(str(text or "")) for text in texts), Cell(outcome(each, results), tone), log])
     return by_case(sheet.without_empty("log"))
 
 
-def outcome(trial: TrialResult) -> str:
-    words = [trial.failure or trial.status]
+def outcome(trial: TrialResult, results: Results) -> str:
+    words = [trial.failure or status(trial, results)]
     if trial.confirms:
         words.append("to confirm")
     if trial.retried:

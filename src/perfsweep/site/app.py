@@ -26,7 +26,7 @@ from perfsweep.remote.secrets import hide_folders, shown_text
 from perfsweep.report import export, files, morning_page
 from perfsweep.report.phrases import moment
 from perfsweep.report.run import as_html
-from perfsweep.site import views
+from perfsweep.site import PATH, forms, views
 from perfsweep.site.password import RequirePassword
 from perfsweep.store.database import Store, open_store
 from perfsweep.store.lease import is_driven
@@ -56,6 +56,7 @@ def create_site(password: str | None) -> Starlette:
         "/runs": _runs,
         "/history": _history,
         "/diff": _diff,
+        "/forms/{deployment}": _form,
         "/runs/{id}": _to_the_report,
         "/runs/{id}/": _report,
         "/runs/{id}/report.html": _report_to_keep,
@@ -113,6 +114,14 @@ def _diff(store: Store, request: Request) -> Response:
     if len(found) == 2:
         return _text(views.diff(store, *found))
     return _text(views.choose(store, typed, next(iter(found), None), problem), status=404 if problem else 200)
+
+
+def _form(store: Store, request: Request) -> Response:
+    """Under `serve`, Prefect's UI is beside the site, through whichever tunnel the reader has come."""
+    name, ui = request.path_params["deployment"], "../.." if request.scope.get("root_path", "").endswith(PATH) else ""
+    if not (found := forms.address(name, request.query_params.get("parameters", ""), ui)):
+        raise _Missing(f"No deployment `{name}` is known here. Run `perfsweep deploy` with this PERFSWEEP_HOME.")
+    return RedirectResponse(found)
 
 
 def _to_the_report(store: Store, request: Request) -> Response:
@@ -197,7 +206,7 @@ def _artifact(store: Store, request: Request) -> Response:
 def _trial(store: Store, request: Request) -> tuple[Run, Trial]:
     run, wanted = _run(store, request), (request.path_params["job"], request.path_params["trial"])
     hide_folders(run)
-    found = [trial for trial in run.trials if (trial.block.folder, blot(trial.folder)) == wanted]
+    found = [trial for job in run.jobs for trial in job.trials if (trial.block.folder, blot(trial.folder)) == wanted]
     if not found:
         raise _Missing(f"Run {run.id} has no such trial.")
     return run, found[0]
@@ -208,7 +217,7 @@ def _run(store: Store, request: Request) -> Run:
 
 
 def _stored(store: Store, run_id: str) -> Run:
-    if not (run := store.get(run_id)):
+    if not (run := store.get(store.own_id(run_id))):
         raise _Missing(f"There is no run `{run_id}` in the store.")
     return run
 

@@ -6,7 +6,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import URL, Engine, TextClause, create_engine, event, func, inspect, make_url, select, text
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Engine,
+    Text,
+    TextClause,
+    cast,
+    create_engine,
+    event,
+    func,
+    inspect,
+    make_url,
+    select,
+    text,
+)
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session, selectinload
 
@@ -17,7 +31,8 @@ from perfsweep.store import restarts
 from perfsweep.store.tables import Bisection, Job, Run
 
 #: The revision of the newest migration.
-LATEST = "13"
+LATEST = "14"
+_FLOW_RUN = r"(?i)(?:\S*/flow-run/)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(?:[/?#]\S*)?"
 _OWN_JOBS = (
     selectinload(Run.jobs),
     selectinload(Run.profiles).options(selectinload(Run.jobs), selectinload(Run.children)),
@@ -75,12 +90,26 @@ class Store:
             )
 
     def ending_with(self, ending: str) -> Run | None:
-        with self.session() as session:
-            return session.scalar(select(Run).where(Run.id.endswith(ending, autoescape=True)))
+        return self._newest(Run.id.endswith(ending, autoescape=True))
 
     def driven_by(self, flow_run_id: str) -> Run | None:
+        return self._newest(Run.flow_run_id == flow_run_id)
+
+    def own_id(self, given: str) -> str:
+        """The id of the run or bisection, if `given` is the id or the address of its flow run. Otherwise `given`."""
+        if not (found := re.fullmatch(_FLOW_RUN, given.strip())) or self.get(given):
+            return given
+        flow_run_id = found[1].lower()
         with self.session() as session:
-            return session.scalar(select(Run).filter_by(flow_run_id=flow_run_id))
+            if bisection := session.scalar(select(Bisection.id).where(Bisection.id.endswith(f"-{flow_run_id[-12:]}"))):
+                return bisection
+        run = self.driven_by(flow_run_id) or self._newest(cast(Run.earlier_flow_runs, Text).contains(flow_run_id))
+        return run.id if run else given
+
+    def _newest(self, condition: ColumnElement[bool]) -> Run | None:
+        """A flow run has several runs only when Retry has begun anew."""
+        with self.session() as session:
+            return session.scalar(select(Run).where(condition).order_by(Run.created_at.desc()).limit(1))
 
     def unfinished_of(self, flow_run_ids: Sequence[str]) -> list[str]:
         query = select(Run.id).where(Run.flow_run_id.in_(flow_run_ids), Run.finished_at.is_(None))
@@ -94,7 +123,8 @@ class Store:
             return any(cluster.get("host") == host for cluster in session.scalars(query))
 
     def find(self, wanted: str) -> Run:
-        """By its id, by the start of its id, or `last`."""
+        """By its id, by the start of its id, by its flow run's, or `last`."""
+        wanted = self.own_id(wanted)
         if run := self.current(wanted) or (wanted == "last" and next(iter(self.latest(1)), None)):
             return run
         with self.session() as session:

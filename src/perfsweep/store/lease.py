@@ -114,6 +114,11 @@ class HeldRun:
         self._session.rollback()
         self._lease.commit(self._session, error=error, is_paused=is_paused)
 
+    def tell_outage(self, words: str | None) -> None:
+        """As its `error`, while it waits for its cluster. It stores nothing of the step that is under way."""
+        with suppress(OperationalError), self.store.session() as session:
+            self._lease.commit(session, error=words)
+
     def is_cancelled(self) -> bool:
         """Asks the store, where any process may have put a cancel."""
         if not self.known_cancelled:

@@ -36,6 +36,7 @@ def new_run(run_id: str, plan: Plan) -> Run:
         partition=Partition(),
         pins=Pins(),
         extensions=[],
+        earlier_flow_runs=[],
         child_errors={},
         notes=[],
         version=metadata.version("perfsweep"),

@@ -82,6 +82,8 @@ class Run(Base):
     recorded: Mapped[bool] = mapped_column(default=False)
     #: The Prefect flow run that drove it last.
     flow_run_id: Mapped[str | None] = mapped_column(index=True)
+    #: Those that drove it before that.
+    earlier_flow_runs: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
     #: Things that the reader of the results should know.
     notes: Mapped[list[str]]
     #: Of the perfsweep that began it.
@@ -146,9 +148,9 @@ class Run(Base):
 
     @property
     def blocks(self) -> list["Block"]:
-        """In the order in which they were planned, whichever job ran them."""
+        """In the order in which they were planned, whichever job ran them. Without those that were taken back."""
         placed = [(block.place or job.number, block) for job in self.jobs for block in job.blocks]
-        return [block for _, block in sorted(placed, key=lambda each: each[0])]
+        return [block for _, block in sorted(placed, key=lambda each: each[0]) if block.purpose != Purpose.TAKEN_BACK]
 
     @property
     def trials(self) -> list["Trial"]:
@@ -157,7 +159,12 @@ class Run(Base):
     @property
     def last_blocks(self) -> defaultdict[int, int]:
         """By the case's number. A case numbers all its blocks in one row, whatever they are for."""
-        return defaultdict(int, sorted((block.case_number, block.number) for block in self.blocks))
+        return defaultdict(int, sorted((block.case_number, block.number) for job in self.jobs for block in job.blocks))
+
+    def pass_to(self, flow_run_id: str | None) -> None:
+        every = dict.fromkeys([*self.earlier_flow_runs, self.flow_run_id])
+        self.earlier_flow_runs = [each for each in every if each and each != flow_run_id]
+        self.flow_run_id = flow_run_id
 
     def jobs_in(self, *phases: Phase) -> list["Job"]:
         return [job for job in self.jobs if job.phase in phases]

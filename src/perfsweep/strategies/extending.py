@@ -13,7 +13,7 @@ from perfsweep.measure.observation import own_failure
 from perfsweep.outcomes import OUT_OF_MEMORY, Failure
 from perfsweep.plan import grid
 from perfsweep.plan.checks import check
-from perfsweep.plan.extension import Extension, MoreBlocks
+from perfsweep.plan.extension import Before, Extension, MoreBlocks
 from perfsweep.plan.load import read_options
 from perfsweep.plan.plan import Plan
 from perfsweep.plan.several import Plans
@@ -22,7 +22,7 @@ from perfsweep.stats.compare import FEWEST_TRIALS
 from perfsweep.store.database import Store
 from perfsweep.store.lease import is_driven
 from perfsweep.store.snapshot import stored_plan, stored_plans
-from perfsweep.store.tables import Run, now
+from perfsweep.store.tables import Run
 from perfsweep.strategies import blocks
 from perfsweep.strategies.blocks import NextBlock
 from perfsweep.strategies.budget import Budget
@@ -61,14 +61,6 @@ class Extending(Repeating):
         last = more.first_repeat if is_scouting else more.last_repeat
         return [*blocks.owed(self.run, trials, range(more.first_repeat, last + 1), wanted)]
 
-    def take_back(self) -> bool:
-        """Removes the last extension, if it brings a variant that has no trial yet."""
-        run, added = self.run, self.plan.extensions[-1].variants
-        if not added or any(trial.variant in added for trial in run.trials):
-            return False
-        run.extensions, run.finished_at = run.extensions[:-1], now()
-        return True
-
     def conclude(self, store: Store) -> None:
         """Its blocks ran on another day, and leave the history as it was."""
 
@@ -79,19 +71,22 @@ def extend(store: Store, name: str, request: Request, flow_run_id: str | None = 
     asked = json.dumps(asdict(request))
     with store.alone() as session:
         run = session.get_one(Run, found.id)
-        earlier = run.parts[0].extensions
-        is_unfinished = not run.finished_at or run.cancelled_at
-        if any(flow_run_id and each.flow_run_id == flow_run_id for each in earlier) or (
-            is_unfinished and earlier and earlier[-1].request == asked
-        ):
+        if any(_has(part, asked, flow_run_id) for part in run.parts):
             return run.id
         try:
             _check_run(run, request)
             _add(run, request, Extension(request=asked, flow_run_id=flow_run_id))
         except Mistake as mistake:
             raise InputError(f"Run {run.id} cannot be extended: {sentence(str(mistake))}") from mistake
-        run.flow_run_id = flow_run_id
+        run.pass_to(flow_run_id)
     return run.id
+
+
+def _has(run: Run, request: str, flow_run_id: str | None) -> bool:
+    if flow_run_id and any(each.flow_run_id == flow_run_id for each in run.extensions):
+        return True
+    is_unfinished = not run.finished_at or run.cancelled_at
+    return bool(is_unfinished and run.extensions and run.extensions[-1].request == request)
 
 
 def _check_run(run: Run, request: Request) -> None:
@@ -132,7 +127,10 @@ def _add(run: Run, request: Request, extension: Extension) -> None:
         cases = {case.number: more[label] for case in plan.cases if (label := plans.label_of(case)) in more}
         for number, each in cases.items():
             each.after = part.last_blocks[number]
-        keys = {"cases": cases, "variants": added if cases else {}, "slurm": slurm}
+        # What only resumes a run, or mends its old trials, leaves no earlier ending to go back to.
+        is_new_work = is_whole and (cases or only_goes_on) and part.id not in blamed
+        before = _as_it_is(part) if is_new_work else None
+        keys = {"cases": cases, "variants": added if cases else {}, "slurm": slurm, "before": before}
         _store(part, extension.model_copy(update=keys | {"budget_gpu_hours": request.budget_gpu_hours or None}))
         _check_plan(stored_plan(part), added)
         if cases or only_goes_on or part.id in blamed:
@@ -143,6 +141,23 @@ def _add(run: Run, request: Request, extension: Extension) -> None:
             run.allowance = run.night_id = None
     else:
         _check_budget(run)
+
+
+def _as_it_is(run: Run) -> Before | None:
+    if not run.finished_at:
+        return None
+    return Before(
+        blocks=[block.token for block in run.blocks],
+        refs=[*run.pins.commits],
+        prepared=[*run.pins.prepared],
+        finished_at=run.finished_at,
+        stopped_at=run.stopped_at,
+        over_budget=run.over_budget,
+        notes=run.notes,
+        partition=run.partition,
+        allowance=run.allowance,
+        night_id=run.night_id,
+    )
 
 
 def _blame(run: Run, left_out: str, retries: int) -> bool:

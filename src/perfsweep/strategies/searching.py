@@ -50,9 +50,6 @@ class Searching(Strategy):
     def queue_deadline(self, block: Block) -> int:
         return self._comparing.queue_deadline(block)
 
-    def take_back(self) -> bool:
-        return self._comparing.take_back()
-
     def conclude(self, store: Store) -> None:
         self._comparing.conclude(store)
 

@@ -52,10 +52,6 @@ class Strategy(ABC):
         sweep, run = self.plan.sweep, self.run
         return bool(sweep.hold) and not (run.recorded or run.profile_of or run.jobid or sweep.workload.submits_itself)
 
-    def take_back(self) -> bool:
-        """When a checkout or `prepare` has failed: puts the run back as it last ended, if that can be done."""
-        return False
-
     def conclude(self, store: Store) -> None:
         """Keeps what the run has found, each time that it ends."""
         if news_of(self.run).as_of != (ending := ending_of(self.run)):

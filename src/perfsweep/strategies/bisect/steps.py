@@ -40,7 +40,7 @@ class Bisector:
 
         With a `budget` of 0, a bisection keeps the one that it has, and a new one takes the sweep's.
         """
-        check_name(run_id)
+        check_name(run_id := store.own_id(run_id))
         if store.get(run_id):
             raise InputError(f"`{run_id}` is the id of a run. Choose a new {Option.RUN_ID} for the bisection.")
         self._store, self.id = store, run_id
