@@ -186,7 +186,8 @@ def from_logs(plan, text_of, folder, **options):
         outcome = sign_failure(log, Failure.CUDA_OOM) or measure_log(log, sweep.measure)
         beside, outcome = measure_beside(log, sweep.side_metrics, Setting(), outcome, by_row=bool(sweep.measure.by))
         trial.take(outcome)
-        trial.facts = of_log(log, sweep.measure, Setting(), sweep.metrics)
+        gpus = plan.cases[trial.block.case_number - 1].variants[trial.variant].gpus
+        trial.facts = of_log(log, sweep.measure, Setting(gpus=gpus), sweep.metrics)
         trial.facts["metrics"] |= beside
     return run
 

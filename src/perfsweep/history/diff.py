@@ -158,7 +158,7 @@ def _about_nights(noises: list[KnownNoise]) -> str:
 
 
 def _changes(key: _Key, old: _Side, new: _Side, noise: KnownNoise, among: int) -> list[Change]:
-    """One, or one for each row of a table that is judged by its rows."""
+    """One, or one for each row of a table that is judged by its rows or that stands out."""
     before, sweep = old.trials.plan.sweep, new.trials.plan.sweep
     if _meaning(before.measure) != _meaning(sweep.measure):
         why = "The two runs have different `measure` sections, so their figures do not mean the same."
@@ -193,7 +193,16 @@ def _changes(key: _Key, old: _Side, new: _Side, noise: KnownNoise, among: int) -
         noise=noise,
         among=among,
     )
-    return [_change(each, key.variant) for each in whole.judged]
+    hidden = [] if sweep.measure.by else [row for row in whole.by_row.values() if _stands_out(row, whole)]
+    return [_change(each, key.variant) for each in (*whole.judged, *hidden)]
+
+
+def _stands_out(row: Advice, whole: Advice) -> bool:
+    """Whether a row of a table is surely slower than the average over the rows shows."""
+    own, average = row.findings.get(_NEW), whole.findings.get(_NEW)
+    if not (own and average and own.interval_pct and own.verdict == Verdict.SLOWER):
+        return False
+    return min(own.sign * end for end in own.interval_pct) > average.slower_pct
 
 
 def _change(advice: Advice, variant: str) -> Change:
