@@ -250,10 +250,10 @@ def test_a_resume_says_why_it_runs_nothing_until_it_is_asked_to_retry_what_faile
     )
     results = launch("", "", [], "r", retry_failed=True)
     [found] = results.comparisons
-    assert (results.state, found.n, found.verdict, found.caveats) == ("done", 3, "slower", ["failed_trials"])
+    assert (results.state, found.n, found.verdict, found.caveats) == ("done", 3, "slower", [])
     assert sum(each.retried for each in results.trials) == sum(line.startswith("b") for line in before)
     [compared] = lab.json("compare", f"{results.folder}/results.csv")["comparisons"]
-    assert (compared["n"], compared["caveats"]) == (3, ["failed_trials"])
+    assert (compared["n"], compared["caveats"]) == (3, [])
 
 
 def test_a_run_that_cannot_go_on_shows_its_error_and_its_finished_blocks(lab):

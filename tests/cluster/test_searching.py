@@ -6,6 +6,7 @@ import signal
 import subprocess
 from collections import Counter
 
+import pytest
 from lab import HOLD, until
 from test_examples import make_repository
 
@@ -52,3 +53,12 @@ def test_a_search_survives_a_kill_and_is_extended_with_another_commit(lab):
     assert (after.choices[0].variant, after.commits["HEAD"]) == ("new", results.commits["HEAD"])
     assert Counter(lab.lines("steps")[before:]) == {"50 a": 3, "50 later": 3}
     assert [job.nodes for job in after.jobs[len(results.jobs) :]] == [["n4"]] * 3
+
+
+def test_a_bad_variant_is_taken_back_from_a_job_that_holds_its_nodes(lab):
+    before = lab.run('[ "$TOOK" != crash ] || exit 3', hold="20s", repeats=3, params={"gpus": 32})
+    with pytest.raises(api.InputError, match=r"(?s)new failed: the script exited with 3.*taken back"):
+        api.extend("r", add_variants={"new": {"took": "crash"}})
+    after = api.results("r")
+    assert (after.state, after.trials, after.comparisons) == ("done", before.trials, before.comparisons)
+    assert api.extend("r", add_variants={"new": {"took": "0.5"}}).choices[0].variant == "new"

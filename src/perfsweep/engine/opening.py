@@ -17,7 +17,7 @@ from perfsweep.engine.borrowing import choose_allocation
 from perfsweep.engine.driver import Driver
 from perfsweep.engine.own import OwnJobs
 from perfsweep.engine.run_ids import store_run
-from perfsweep.engine.taking_back import take_back_unbegun
+from perfsweep.engine.taking_back import is_being_extended, take_back_unbegun
 from perfsweep.errors import ClusterError, InputError, StoreError, TakenBack
 from perfsweep.hints import Option, to_retry
 from perfsweep.history import expectations
@@ -85,7 +85,8 @@ def drive(plan: Plan, run_id: str, secrets: Mapping[str, str], options: DriveOpt
                 choose_allocation(driver, options.jobid)
                 if options.retry_failed:
                     _retry_failed(driver)
-                elif "exclude" in driver.plan.latest_options:
+                elif "exclude" in driver.plan.latest_options or is_being_extended(run):
+                    # A new variant may have the number of one that was dropped, and then taken back.
                     driver.run_each([folders.undrop(driver.cluster_folder)])
                 driver.save()
                 if secrets:
