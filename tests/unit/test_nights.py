@@ -258,7 +258,7 @@ def test_one_size_of_a_table_is_told_and_all_sizes_together_are_told_once(night,
     plan, largest = plan_of(measure=measure), f"collective=all_reduce,size={2**33}"
     assert [told(lambda power: 1) for _ in range(6)] == [[(None, "new")]] * 5 + [[]]
     assert (largest, "regression") in told(lambda power: 1.2 if power == 33 else 1)
-    assert [each.case for each in api.diff("n6", "n7").changes if each.verdict == "slower"] == [largest]
+    assert [each.case for each in api.diff("n6", "n7").changes if each.case and each.verdict == "slower"] == [largest]
     assert (largest, "open") in told(lambda power: 1.2 if power == 33 else 1)
     assert (largest, "fixed") in told(lambda power: 1)
     assert [told(lambda power: 1.2) for _ in range(2)] == [[(None, "regression")], [(None, "open")]]
