@@ -66,6 +66,18 @@ def _with_losses(change: Callable[[float, float], float]) -> Callable[[Observati
     return lambda row: replace(row, losses=[[step, change(step, loss)] for step, loss in row.losses])
 
 
+def _astray_once(row: Observation) -> Observation:
+    return _with_losses(lambda step, loss: 1.3 * loss)(row) if row.block == 2 else row
+
+
+def _slow_at_the_end(row: Observation) -> Observation:
+    return replace(row, course=[*row.course[:-6], *(1.3 * each for each in row.course[-6:])])
+
+
+def _ending_early(row: Observation) -> Observation:
+    return replace(row, steps=20, course=row.course[:20], losses=row.losses[:30], last_step=30)
+
+
 def _with_less(amount: str, share: float) -> Callable[[Observation], Observation]:
     return lambda row: replace(row, amounts={**row.amounts, amount: share * row.amounts[amount]})
 
@@ -76,9 +88,11 @@ FLAWS: dict[str, tuple[str, Callable[[Observation], Observation]]] = {
     "it stops printing its loss": ("not_training", lambda row: replace(row, losses=row.losses[:25])),
     "its loss is 10% higher": ("loss_differs", _with_losses(lambda step, loss: 1.1 * loss)),
     "its loss rises in the last 5 steps": ("loss_differs", _with_losses(lambda step, loss: loss + max(0, step - 35))),
+    "its loss is 30% higher in one trial": ("loss_differs", _astray_once),
     "its step time climbs by 40%": ("not_steady", _climbing(0.4)),
     "its step time climbs by 10%": ("not_steady", _climbing(0.1)),
-    "it ends after 30 of 40 steps": ("unequal_steps", lambda row: replace(row, steps=20)),
+    "its last 6 steps are 30% slower": ("not_steady", _slow_at_the_end),
+    "it ends after 30 of 40 steps": ("unequal_steps", _ending_early),
     "it resumed from a checkpoint": ("unequal_work", lambda row: replace(row, began_after=40)),
     "its model is 10% smaller": ("unequal_work", _with_less(OF_A_STEP, 0.9)),
     "its answers are 20% shorter": ("unequal_work", _with_less(OUTPUT, 0.8)),

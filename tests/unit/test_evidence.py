@@ -2,18 +2,27 @@
 
 import math
 import random
+from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 import pytest
-from answers import CRASH, PATTERN, compare
-from stored import finished, plan_of
+from answers import CRASH, OOM, PATTERN, compare
+from stored import finished, from_logs, keep, plan_of
 
 from perfsweep.engine.review import review
 from perfsweep.engine.trials.started import note_settings
 from perfsweep.errors import InputError
 from perfsweep.judge import gate
+from perfsweep.judge.case import cases_of
 from perfsweep.judge.of_run import results_of
+from perfsweep.judge.screening import Screening
 from perfsweep.outcomes import Failure, Outcome
+from perfsweep.report import bisection
+from perfsweep.store.database import open_store
+from perfsweep.store.tables import Bisection
+from perfsweep.strategies.bisect.progress import bisection_results
+from perfsweep.strategies.bisect.search import search_in
 
 MISJUDGED = Path(__file__).parents[3] / "shared/samples/misjudged"
 
@@ -56,6 +65,47 @@ def errors(share):
     return lambda step: f" errors={7 if step % 5 < 5 * share else 0}"
 
 
+def own(ms=1_000, *, loss=falling, steps=40, every=1, more=lambda step: ""):
+    """A log in no known format, which gives its loss at each printed step."""
+    return lambda x, block, **_: "".join(
+        f"iter {step}: loss {loss(step):.4f}, took (ms): {x * (ms(step) if callable(ms) else ms):.2f}{more(step)}\n"
+        for step in range(every, steps + 1, every)
+    )
+
+
+def trainer(ms=1_000, *, loss=falling, every=10, until=40):
+    """It prints the mean loss since its line before, with no step."""
+
+    def of_a_trial(x, block, **_):
+        lines = [
+            {"loss": fmean(map(loss, range(step - every + 1, step + 1))), "grad_norm": 1.2, "epoch": step / 40}
+            for step in range(every, until + 1, every)
+        ]
+        rate, mean = 1_000 / ms / x, fmean(map(loss, range(1, 41)))
+        speeds = {"train_runtime": 40 / rate, "train_samples_per_second": 8 * rate, "train_steps_per_second": rate}
+        return "".join(f"{each}\n" for each in [*lines, speeds | {"train_loss": mean, "epoch": 1.0}])
+
+    return of_a_trial
+
+
+def in_block(number, odd, usual):
+    return lambda x, block, **_: (odd if block == number else usual)(x, block)
+
+
+def saying(words, every=1):
+    return lambda step: "" if step % every else words
+
+
+def recomputing(ms, flop, how):
+    head, steps = f"  checkpoint_activations ...... {how}\n", log(ms, flop=flop)
+    return lambda x, block, **_: head + steps(x, block).replace("throughput per GPU (TFLOP/s/GPU)", "TFLOPs")
+
+
+def near_zero(seed):
+    return lambda step: random.Random(seed * 1_000 + step).gauss(0, 0.02)
+
+
+OWN, APEX = {"measure": PATTERN}, "\nGradient overflow.  Skipping step, loss scaler 0 reducing loss scale to 8.0"
 A, ERRORS = log(), {"pattern": r"errors=(\d+)", "max": 0}
 
 
@@ -102,6 +152,60 @@ def case(name, logs, caveats, choice, words="", **keys):
         case("another batch", [A, log(1_500, batch=16, loss=lambda s: falling(1.5 * s))], "", "b"),
         case("a smaller batch", [A, log(400, batch=4, loss=lambda s: falling(s / 2))], "", "b"),
         case("another batch, and stuck", [A, log(1_500, batch=16, loss=10.2)], "loss_differs", "a"),
+        case("another batch, near zero", [log(loss=near_zero(1)), log(1_500, batch=16, loss=near_zero(2))], "", "b"),
+        case(
+            "another batch, rising",
+            [log(loss=lambda s: s / 999), log(1_500, batch=16, loss=lambda s: s / 500)],
+            "",
+            "b",
+        ),
+        case(
+            "another batch, rough and flat",
+            [log(loss=seeded(1, lambda s: 1.2, 0.3)), log(1_500, batch=16, loss=seeded(4, lambda s: 1.2, 0.2))],
+            "",
+            "b",
+        ),
+        case("fp16 starts late", [A, log(850, skips=range(16), loss=lambda s: falling(max(1, s - 15)))], "", "b"),
+        case("fp16, and worse", [A, log(850, skips=range(16), loss=lambda s: 1.4 * falling(s))], "loss_differs", "a"),
+        case(
+            "one trial diverges",
+            [A, in_block(2, log(850, loss=lambda s: 1.3 * falling(s)), log(850))],
+            "loss_differs",
+            "a",
+        ),
+        case("so does one of the baseline's", [in_block(2, log(loss=9), A), log(850, loss=9)], "loss_differs", "a"),
+        case(
+            "a frozen loss",
+            [log(loss=lambda s: 2.3 - s / 999), log(850, loss=2.3)],
+            "not_training",
+            "a",
+            "the same loss",
+        ),
+        case("apex skips", [own(), own(850, more=saying(APEX, 2))], "not_training", "a", **OWN),
+        case(
+            "eight ranks tell of one skip", [own(every=4), own(850, every=4, more=saying(8 * APEX, 24))], "", "b", **OWN
+        ),
+        case("gradients overflow", [own(), own(850, more=saying(" grad_norm: inf", 3))], "not_training", "a", **OWN),
+        case("it says that it skipped none", [own(), own(850, more=saying(" skipped step: 0"))], "", "b", **OWN),
+        case("it logs less often", [own(steps=45), own(850, steps=45, every=10)], "", "b", **OWN),
+        case("it logs more often", [own(every=10), own(850)], "", "b", **OWN),
+        case("a fixed time, and a small gain", [own(steps=450), own(970, steps=464)], "", "b", **OWN),
+        case(
+            "a fixed time, and worse",
+            [own(steps=450), own(850, steps=529, loss=lambda s: 1.15 * falling(s))],
+            "loss_differs",
+            "a",
+            **OWN,
+        ),
+        case("Trainer logs more often", [trainer(), trainer(850, every=1)], "", "b"),
+        case("Trainer has only its mean loss", [trainer(), trainer(850, every=500)], "", "b"),
+        case(
+            "Trainer is worse", [trainer(), trainer(850, every=5, loss=lambda s: 1.3 * falling(s))], "loss_differs", "a"
+        ),
+        case("Trainer's loss stops", [trainer(every=2), trainer(850, every=2, until=14)], "not_training", "a"),
+        case("recomputing counts as work", [recomputing(1_000, 400, True), recomputing(780, 303, False)], "", "b"),
+        case("its last steps are slow", [A, log(lambda s: 1_200 if s > 34 else 900)], "not_steady", "a"),
+        case("it slows down in few lines", [own(every=5), own(ramp(500, 1_100), every=5)], "not_steady", "a", **OWN),
         case("it slows down", [A, log(ramp(709, 1_150))], "not_steady", "a", "slows down by"),
         case("it slows down a little", [A, log(ramp(930, 1_010))], "not_steady", "a"),
         case("it will lose its lead", [A, log(ramp(400, 800))], "not_steady", "a"),
@@ -198,6 +302,118 @@ def test_a_reference_is_missed_by_the_mean_step(answer):
     assert [(each.verdict, each.by) for each in results.references] == [("missed", "the mean step")]
 
 
+@pytest.mark.parametrize(
+    ("only", "verdict", "by"),
+    [
+        (log(850, skips=range(99)), "missed", "not training"),
+        (log(ramp(600, 1_200)), "missed", "the last steps"),
+        (lambda x, **_: OOM, "no data", None),
+        (log(850), "met", None),
+    ],
+)
+def test_a_reference_must_be_earned_too(answer, only, verdict, by):
+    results = answer({"a": only}, reference={"value": 1})
+    assert [(each.verdict, each.by) for each in results.references] == [(verdict, by)]
+    assert bool(gate.findings(results, ["reference"])) == (verdict != "met")
+
+
+def sizes(largest=1.0, latency_us=0, x=1.0):
+    """nccl-tests' 24 sizes up to 8 GiB, at 350 GB/s after the latency."""
+    times = {1_024 << at: x * (latency_us + (1_024 << at) / 2e5) * (largest if at == 23 else 1) for at in range(24)}
+    rates = {size: size / took / 1_000 for size, took in times.items()}
+    rows = (
+        f" {size} {size // 4} float sum -1{f' {times[size]:.6f} {rate:.2f} {1.75 * rate:.2f} 0' * 2}\n"
+        for size, rate in rates.items()
+    )
+    head = "# nThread 1 nGpus 1\n# size count type redop root" + 2 * " time algbw busbw #wrong"
+    return f"{head}\n{''.join(rows)}# Avg bus bandwidth    : {1.75 * fmean(rates.values()):.4f}\n"
+
+
+@pytest.mark.parametrize(
+    ("largest", "latency_us", "at", "verdict", "by"),
+    [
+        (1, 0, None, "met", ""),
+        (1.25, 0, None, "missed", "8589934592"),
+        (1, 20, "8589934592", "met", "8589934592"),
+        (1.25, 20, "8 GiB", "missed", "8589934592"),
+        (1.25, 20, "4GiB", "met", "4294967296"),
+        (1, 20, "3", "no data", ""),
+    ],
+)
+def test_a_reference_goes_by_the_largest_row_or_the_one_named(tmp_path, largest, latency_us, at, verdict, by):
+    plan = plan_of(reference={"value": 350, "at_least": "95%", "at": at}, repeats=3)
+    run = from_logs(plan, lambda case, name, block: sizes(largest, latency_us, 1 + block / 999), tmp_path)
+    [found] = results_of(run).references
+    assert (found.verdict, (found.by or "").rpartition("=")[2]) == (verdict, by)
+
+
+def test_a_side_with_more_lines_may_still_have_ended_early(tmp_path):
+    logs, plan = {"a": own(every=10), "b": own(850, steps=25)}, plan_of(variants={"v": ["a", "b"]}, **OWN)
+    run = from_logs(plan, lambda case, name, block: logs[name[-1]](1 + block / 999, block), tmp_path)
+    assert results_of(run).comparisons[0].harms == ["unequal_steps"]
+
+
+def test_a_branch_that_mends_a_crash_passes_the_gate(answer):
+    assert gate.findings(answer({"a": lambda x, **_: CRASH, "b": A}), ["slower"]) == []
+
+
+def test_a_variant_that_is_ruled_out_is_not_the_one_to_beat(answer):
+    def unsure(x, block, **_):
+        return log(1_000 + 30 * (block % 3 - 1))(x, block)
+
+    for loss, words in ((falling, "It cannot win, so it needs no more blocks: c is"), (9, "A verdict would likely")):
+        found = answer({"a": A, "b": unsure, "c": log(700, loss=loss)}).comparisons[0]
+        assert found.warnings[-1].startswith(words)
+
+
+def test_a_search_screens_by_the_evidence(tmp_path):
+    logs = {"a": A, "honest": log(950), "skips": log(700, skips=range(99)), "wrong": log(700, loss=12)}
+    logs |= {
+        "stalls": log(lambda step: 3_000 if step % 3 == 0 else 700),
+        "spike": log(lambda s: 9_000 if s == 20 else 900),
+    }
+    plan = plan_of(variants={name: {"v": name} for name in logs})
+    [trials] = cases_of(plan, from_logs(plan, lambda case, name, block: logs[name](1, block), tmp_path, blocks=1))
+    found = Screening(plan.sweep, trials.case, trials.observations)
+    assert found.ranking == ["spike", "honest", "a", "stalls"]
+    assert found.unfit == {"skips": "not training", "wrong": "loss differs"}
+    still_scaling = [replace(row, skipped=1) for row in trials.observations]
+    assert Screening(plan.sweep, trials.case, still_scaling).unfit == {}
+
+
+def _as_text(of_a_trial):
+    return lambda x: of_a_trial(x, 1)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "words"),
+    [
+        (_as_text(A), _as_text(log(lambda step: 3_000 if step % 3 == 0 else 950)), "first slow"),
+        (_as_text(A), _as_text(log(950, loss=9)), "first faulty"),
+        (_as_text(A), _as_text(log(ramp(709, 1_150))), "first faulty"),
+        (lambda x: sizes(1, 20, x), lambda x: sizes(1.25, 20, x), "first slow"),
+    ],
+    ids=["stalls", "loss", "drift", "largest row"],
+)
+def test_a_bisection_goes_by_the_finding(tmp_path, good, bad, words):
+    search = search_in(plan_of(params={"v": "1"}), "v", "1", "7")
+    row = Bisection(
+        id="b", search=search.model_dump(mode="json"), values=[*"1234567"], tried=[], subjects={}, unbuilt={}
+    )
+
+    def text(case, name, block):
+        value = int(name.removeprefix("v="))
+        return (bad if value >= 3 else good)(random.Random(f"{name}{block}").gauss(1, 0.0005))
+
+    with open_store() as store:
+        while (found := bisection_results(store, row)).next or not row.tried:
+            row.tried = [*row.tried, found.next or "7"]
+            keep(
+                from_logs(search.plan("1", row.tried[-1]), text, tmp_path, run_id=row.step_id(len(row.tried)), blocks=5)
+            )
+    assert bisection.answer(found) == f"The {words} v is 3. The last good one is 2."
+
+
 @pytest.mark.skipif(not MISJUDGED.exists(), reason="the samples are not there")
 @pytest.mark.parametrize(
     ("folder", "names", "options", "caveat"),
@@ -248,6 +464,42 @@ def shown(name, script, variants, caveats="", unapplied="", **how):
     [
         shown("an argument", "python train.py --mbs $MICRO_BATCH_SIZE", MBS),
         shown("through a variable", 'ARGS="--mbs ${MICRO_BATCH_SIZE}"\npython train.py $ARGS', MBS),
+        shown("in a file", "cat >c.yaml <<END\nmbs: $MICRO_BATCH_SIZE\nEND\ntrain", MBS, programs=lambda own: "train"),
+        shown("by sed", "sed -i s/X/$MICRO_BATCH_SIZE/ c.yaml\ntrain", MBS, programs=lambda own: "train"),
+        shown("in a file, unexpanded", "cat >c <<'END'\n$MICRO_BATCH_SIZE\nEND\ntrain", MBS, "not_shown"),
+        shown(
+            "only the variant's name differs",
+            "train --name $PERFSWEEP_VARIANT",
+            ENVS,
+            "not_shown",
+            programs=lambda own: f"train --name run_{'a' if own['env'] == 'old' else 'b'}",
+        ),
+        shown(
+            "a name for an `if`",
+            "if [ $DTYPE = fp8 ]; then X=--fp8; fi\ntrain $X",
+            [{"dtype": "bf16"}, {"dtype": "fp8"}],
+            prints=lambda own: "dtype: bf16\n",
+        ),
+        shown(
+            "`expect` outweighs the name",
+            "train $DTYPE",
+            [{"dtype": "bf16"}, {"dtype": "fp8", "expect": "recipe"}],
+            prints=lambda own: "dtype: bf16\nrecipe\n",
+        ),
+        shown(
+            "conda fails, and is beside the point",
+            "conda activate x\ntrain $ENV",
+            ENVS,
+            prints=lambda own: "CondaError: no",
+        ),
+        shown(
+            "only one has an environment",
+            ACTIVATES,
+            [{}, {"env": "new"}],
+            "not_shown",
+            "b",
+            prints=lambda own: "CondaError: no",
+        ),
         shown("misspelt", "python train.py --mbs $MICROBATCH", MBS, "not_shown"),
         shown("only echoed", "echo mbs $MICRO_BATCH_SIZE\npython train.py", MBS, "not_shown"),
         shown("an effect shows it", "python train.py", MBS, ms=lambda own: int(own["micro_batch_size"])),
@@ -354,6 +606,7 @@ def test_a_node_is_blamed_only_for_what_it_does_to_every_variant(on_n2, blamed):
     assert [each.failure == "node_failure" for each in results.trials[:2]] == [blamed, blamed]
     assert [each.node for each in results.bad_nodes] == (["n2"] if blamed else [])
     assert any("n2" in each for each in results.notes) == blamed
+    assert any("with: no GPU" in each.why for each in results.bad_nodes) == (on_n2["a"] == "no GPU")
 
 
 @pytest.mark.parametrize(

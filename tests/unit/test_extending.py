@@ -274,3 +274,15 @@ def test_a_run_is_found_by_each_flow_run_that_has_driven_it():
             session.get_one(Run, "r").pass_to(first)
         extend(store, f"http://127.0.0.1:4200/v2/runs/flow-run/{first}?tab=Logs", Request(blocks=1), second)
         assert [store.own_id(each) for each in (first, second.upper(), other, "r")] == ["r", "r", other, "r"]
+
+
+def test_an_unpaired_newcomer_is_compared_only_with_trials_of_its_own_time():
+    begin(pairing="none", repeats=6, variants={"a": {"took": "1"}, "b": {"took": "2"}})
+    with open_store() as store, store.session() as session:
+        for trial in session.get_one(Run, "r").trials:
+            trial.value *= 1.2
+        session.commit()
+    found = extended(add_variants=["same:took=1.0"])[0].comparisons[-1]
+    assert (found.variant, found.interval_pct[0] < 0 < found.interval_pct[1]) == ("same", True)
+    assert abs(found.change_pct) < 2
+    assert any("at the same time" in each for each in found.warnings)

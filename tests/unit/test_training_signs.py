@@ -4,8 +4,10 @@ import math
 
 import pytest
 
+from perfsweep.measure.logs.metrics import Setting
 from perfsweep.measure.logs.reader import read_log, read_pieces
 from perfsweep.measure.logs.value import measure_log
+from perfsweep.report.log import describe
 from perfsweep.sweep.measure import Measure
 
 
@@ -75,6 +77,12 @@ def test_a_loss_that_is_not_finite_fails_a_log_in_no_known_format():
 )
 def test_skipped_steps_are_those_since_the_line_before(text, skipped):
     assert [step.skipped for step in read_pieces(text.splitlines(keepends=True)).steps.values()] == skipped
+
+
+def test_parse_says_what_one_log_shows_of_its_training():
+    log = read_pieces(["resumed from /c at step 5\n" + lines(MEGATRON.format("lm loss", 8))])
+    skips, resumed = describe(log, Measure(), Setting())["warnings"][:2]
+    assert ("skipped 80%" in skips, "after step 5" in resumed) == (True, True)
 
 
 def test_neox_has_no_loss_where_it_skipped_every_step():

@@ -28,14 +28,21 @@ def _blame_nodes(case: CaseTrials) -> None:
         if spoilt.block <= closed or any(each.block.retries >= case.plan.sweep.retries for each in trials):
             continue
         log.warning("%s", spoilt.sentence)
+        # For a ticket.
+        errors = [
+            f", with: {each.evidence[-1].strip().rstrip('.')}" for each in trials if each.failure and each.evidence
+        ]
+        why = spoilt.sentence + next(iter(errors), "")
         for each in trials:
             evidence = [each.detail, *each.evidence] if each.failure else []
-            each.take(Outcome(None, Failure.NODE_FAILURE, spoilt.sentence, tuple(evidence)))
+            each.take(Outcome(None, Failure.NODE_FAILURE, why, tuple(evidence)))
             each.block.job.blamed_nodes = spoilt.nodes
 
 
 def _find_unapplied(case: CaseTrials) -> None:
     measured = [each for each in case.observations if each.value]
-    for trial, why in settings.contradicted(case.plan, case.case, measured) if not case.plan.sweep.aa else ():
-        log.warning("%s did not run with its settings: %s", trial.variant, why)
+    found = [] if case.plan.sweep.aa else [*settings.contradicted(case.plan, case.case, measured)]
+    for variant, why in {trial.variant: why for trial, why in found}.items():
+        log.warning("%s did not run with its settings: %s", variant, why)
+    for trial, why in found:
         case.last[trial.variant][trial.block or 0].take(Outcome(None, Failure.NOT_APPLIED, why))

@@ -93,6 +93,7 @@ class Advice:
                 "steps": None,
                 "losses": (),
                 "course": (),
+                "last_step": None,
                 "extremes": {},
                 "table": {},
                 "metrics": {**row.metrics, **own},
@@ -143,7 +144,7 @@ class Advice:
         for name in self.feasible:
             if words := self.sides[name].how_it_failed:
                 found[name] = words
-        for own in (*map(self.about_limits, self.feasible), *self.caveats.values()):
+        for own in (*map(self.about_itself, self.feasible), *self.caveats.values()):
             for each in own:
                 found |= {name: words for name, words in each.rules_out.items() if name not in found}
         return found
@@ -195,6 +196,10 @@ class Advice:
 
     def about_limits(self, name: str) -> list[Caveat]:
         return [*side_metrics.about_limits(self.sides[name], self.declared)]
+
+    def about_itself(self, name: str) -> list[Caveat]:
+        """What needs no rival to show."""
+        return [*training.about_skipping(self.sides[name]), *self.about_limits(name)]
 
     def variant(self, name: str) -> VariantResult:
         rows = self.sides[name].measured
@@ -256,7 +261,8 @@ class Advice:
         mean = MetricChange(finding.change_pct, finding.interval_pct, finding.verdict) if finding.by_mean else None
         # A caveat comes first: it is what a reader must not miss.
         warnings = [each.sentence for each in own if each.code]
-        if self._is_comparable(name) and (self.sides[name].measured or not self.sides[name].failures):
+        says_why_it_has_no_data = not self.sides[name].measured and any(each.about == name for each in own)
+        if self._is_comparable(name) and not says_why_it_has_no_data:
             warnings += found.warnings
             # More blocks of one run would not narrow what two nights leave open.
             if not self.rules.unseen:

@@ -131,7 +131,7 @@ def about_heat(baseline: Side, variant: Side) -> Iterator[Caveat]:
 def about_complaints(baseline: Side, variant: Side) -> Iterator[Caveat]:
     for line in [*dict.fromkeys([*variant.complaints, *baseline.complaints])][:3]:
         sides = [side.name for side in (baseline, variant) if line in side.complaints]
-        if len(sides) == 2:
+        if len(sides) == 2 or not (baseline.measured and variant.measured):
             yield Caveat(f"The script went on after an error: {line}")
         else:
             yield Caveat(

@@ -73,10 +73,12 @@ def _check(
 
 def _slower(results: Results) -> _Faults:
     """A variant that fails or trains wrongly costs more than any that is only slow."""
+    baselines = {each.case: each.variant for each in reversed(results.variants)}
     for each in results.comparisons:
         if each.verdict_that_counts == "slower":
             yield each.case, each.variant, "is slower" if each.verdict == "slower" else "is slower by its mean step"
-        elif each.harms:
+        # A baseline that only fails is compared with its stand-in, which has mended it.
+        elif each.harms and each.variant != baselines[each.case]:
             yield each.case, each.variant, f"is worse: {listed([CAVEATS[code] for code in each.harms])}"
 
 

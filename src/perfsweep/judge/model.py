@@ -258,7 +258,7 @@ class ReferenceResult:
     interval_pct: tuple[float, float] | None
     #: met, missed, too close to tell or no data.
     verdict: str
-    #: What was held against it, if not the variant's usual figure: its mean step, or a row of its table.
+    #: What was held against it, if not the variant's usual figure: its mean step, its last steps, a row, or a caveat.
     by: str | None = None
 
 
@@ -270,7 +270,7 @@ class Screened:
     value: float | None
     #: How much longer it took than the fastest that fits, for the same work.
     behind_pct: float | None
-    #: Why it cannot be used: a failure, or `over a limit`.
+    #: Why it cannot be used: a failure, `over a limit`, `not training` or `loss differs`.
     unfit: str | None
     memory_gb: float | None
 

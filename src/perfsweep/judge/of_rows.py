@@ -99,8 +99,13 @@ class _Case:
         names = sorted(
             self._own, key=lambda name: (name != self._baseline, self._run.numbers.get((self._label, name), 0))
         )
+        rows = self._rows
+        found = {code for name in names for code in self._run.caveats.get((self._label, name), ())}
+        if self._label in self._run.rules and "unequal_steps" not in found:
+            # The run had the logs, which may show that a side with fewer steps only logs less often.
+            rows = [replace(row, steps=None) for row in rows]
         return Advice(
-            self._label, self._rows, {name: params_in(name) for name in names}, self._rules(), measure, self._caveats
+            self._label, rows, {name: params_in(name) for name in names}, self._rules(), measure, self._caveats
         )
 
     def _rules(self) -> Rules:

@@ -8,9 +8,10 @@ from dataclasses import replace
 from functools import partial
 
 from perfsweep.judge.case import CaseTrials
-from perfsweep.judge.caveats import SMALLEST_STALLS
-from perfsweep.judge.curves import as_number
+from perfsweep.judge.caveats import CAVEATS, SMALLEST_STALLS
+from perfsweep.judge.curves import as_number, say
 from perfsweep.judge.model import ReferenceResult
+from perfsweep.judge.steadiness import at_its_end
 from perfsweep.measure.observation import Observation
 from perfsweep.stats.model import TINY, Estimate, Side
 from perfsweep.stats.night import ALLOCATION_NOISE
@@ -18,14 +19,24 @@ from perfsweep.stats.node_sets import allowance, sameness
 from perfsweep.sweep.built_in import BUILT_IN, SPEEDS
 from perfsweep.sweep.reference import Reference
 
+_OF_TRAINING = ("not_training", "loss_differs")
+
 
 def references(trials: CaseTrials) -> Iterator[ReferenceResult]:
     if reference := trials.plan.reference_of(trials.case):
-        yield from (_of_variant(trials, name, reference) for name in trials.feasible)
+        yield from (_of_variant(trials, name, reference) for name in trials.feasible or trials.case.variants)
 
 
 def _of_variant(trials: CaseTrials, name: str, reference: Reference) -> ReferenceResult:
-    """A figure that meets it hides a miss if the steps stall, or if the table's largest size falls short."""
+    """A speed is not reached by steps that do not train."""
+    found, advice = _by_its_figures(trials, name, reference), trials.advice
+    own = [*advice.about_itself(name), *advice.caveats.get(name, ())]
+    faults = [CAVEATS[each.code] for each in own if each.about == name and each.code in _OF_TRAINING]
+    return replace(found, verdict="missed", by=faults[0]) if faults and found.value else found
+
+
+def _by_its_figures(trials: CaseTrials, name: str, reference: Reference) -> ReferenceResult:
+    """A figure may hide a miss: the steps stall or slow down, or the table's largest size falls short."""
     own, side = trials.advice.variant(name), trials.advice.sides[name]
     metric = reference.metric or own.metric
     declared = own if metric == own.metric else trials.plan.sweep.metrics.get(metric) or BUILT_IN[metric]
@@ -46,6 +57,8 @@ def _of_variant(trials: CaseTrials, name: str, reference: Reference) -> Referenc
     if is_a_speed and len(values) == len(side.stalls) and statistics.median(side.stalls) > SMALLEST_STALLS:
         paid = [value * math.exp(-sign * stall) for value, stall in zip(values, side.stalls, strict=True)]
         others.append(held(paid, "the mean step"))
+    if is_a_speed and (slowing := at_its_end(side)) > 0:
+        others.append(held([value * math.exp(-sign * slowing) for value in values], "the last steps"))
     if declared.higher_is_better:
         others += [held(values, label) for label, values in last_rows.items()]
     misses = [each for each in others if each.verdict == "missed" != usual.verdict]
@@ -63,7 +76,12 @@ def _last_rows(trials: Sequence[Observation], metric: str, at: str | None) -> di
         curve, _, place = label.rpartition("=")
         curves[curve][place] = label
     if at:
-        return {rows[at]: values[rows[at]] for rows in curves.values() if at in rows}
+        places = [(place, label) for rows in curves.values() for place, label in rows.items()]
+        return {
+            label: values[label]
+            for place, label in places
+            if at == place or at.replace(" ", "") == say(place, "size").replace(" ", "")
+        }
     ordered = [rows for rows in curves.values() if all(math.isfinite(as_number(place)) for place in rows)]
     return {label: values[label] for label in (rows[max(rows, key=as_number)] for rows in ordered)}
 

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Iterator
+from dataclasses import replace
 
 from perfsweep.judge.caveats import Caveat, Side
 from perfsweep.judge.work import IN_WORDS
@@ -75,6 +76,10 @@ def about_steps(baseline: Side, variant: Side, *, has_one_batch: bool) -> Iterat
         )
         if not (own and theirs):
             continue
+        if _interval(own[0]) != _interval(theirs[len(theirs) // 2]):
+            # A side that logs less often has fewer lines, and may have gone on until just before its next.
+            own = sorted((replace(row, steps=_reach(row) + _interval(row) - 1) for row in own), key=_reach)
+            theirs = sorted((replace(row, steps=_reach(row)) for row in theirs), key=_reach)
         short, usual = own[0], theirs[len(theirs) // 2]
         spread = (theirs[-1].steps or 0) - (theirs[0].steps or 0)
         is_regular = has_one_batch and spread <= (usual.steps or 0) / 10
@@ -88,6 +93,18 @@ def about_steps(baseline: Side, variant: Side, *, has_one_batch: bool) -> Iterat
                 {variant.name: f"was compared with a trial of {side.name} that ended early"} | {side.name: words},
                 about=side.name,
             )
+
+
+def _reach(row: Observation) -> int:
+    """The last step of which its log tells. A pattern only counts its matches, but the losses have their steps."""
+    return int(max(row.last_step or row.steps or 0, row.losses[-1][0] if row.losses else 0))
+
+
+def _interval(row: Observation) -> int:
+    """The steps from one measured line to the next."""
+    if not (row.course and row.steps and row.last_step):
+        return 1
+    return max(1, round(row.steps / len(row.course) * _reach(row) / row.last_step))
 
 
 def _is_short(row: Observation, usual: Observation) -> bool:
@@ -108,9 +125,8 @@ def _stopped_early(row: Observation, usual: Observation, slack: float) -> bool:
         return False
     # With the warm-up, which was not measured.
     own, theirs = (steps + min(steps, WARMUP_STEPS) for steps in (row.steps or 0, usual.steps or 0))
-    slowness = _slowness(row, usual)
-    took_as_long = slowness > 1.05 and own * slowness > 0.9 * theirs
-    return (usual.steps or 0) - (row.steps or 0) > slack and not took_as_long
+    lost_to_time = own * max(0, _slowness(row, usual) - 1)
+    return (usual.steps or 0) - (row.steps or 0) > slack + lost_to_time + min(lost_to_time, theirs / 10)
 
 
 def _slowness(row: Observation, usual: Observation) -> float:

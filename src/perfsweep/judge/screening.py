@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from perfsweep.judge import side_metrics, work
+from perfsweep.judge import side_metrics, steadiness, training, work
 from perfsweep.judge.caveats import Side
 from perfsweep.measure.observation import Observation
 from perfsweep.outcomes import Failure
@@ -33,14 +33,17 @@ class Screening:
         """`case` has all its variants, and `rows` the last trial of each that was given one."""
         self.case, self.baseline = case, next(iter(case.variants))
         self.rows = {row.variant: row for row in work.on_equal_terms(rows, sweep.measure)}
-        #: The variants that crashed or broke a limit, each with the word for it.
+        #: The variants that crashed, broke a limit or did not train, each with the word for it.
         self.unfit = {name: row.failure for name, row in self.rows.items() if row.failure}
         for name, row in self.rows.items():
             if row.value and "broken" in side_metrics.limits(Side(name, [row], []), sweep.metrics).values():
                 self.unfit[name] = OVER_A_LIMIT
+        self.untrained = training.of_screened(self.rows, self.baseline, sweep.loss_tolerance)
+        self.unfit = self.untrained | self.unfit
         #: More is better.
         self.speeds = {
-            name: row.throughput_per_gpu or row.value ** (1 if row.metric.higher_is_better else -1)
+            name: (row.throughput_per_gpu or row.value ** (1 if row.metric.higher_is_better else -1))
+            / steadiness.lasting_stalls(row)
             for name, row in self.rows.items()
             if row.value
         }

@@ -70,7 +70,7 @@ def _edges(screening: Screening, params: _Params, values: Mapping[str, Sequence[
         return frozenset({**params[name], parameter: ""}.items())
 
     unfit = defaultdict(list)
-    for name in screening.unfit:
+    for name in (each for each in screening.unfit if each not in screening.untrained):
         for parameter in values:
             unfit[parameter, without(name, parameter)].append(name)
     for name in screening.ranking:

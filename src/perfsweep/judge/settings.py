@@ -100,6 +100,8 @@ def _is_shown(plan: Plan, name: str, started: Sequence[Sequence[Started]], facts
         return bool(_resolved_keys(plan, name, facts)) or not knobs.is_variable(name)
     if plan.configs.paths_for(name) or name in plan.configs.reads:
         return True
+    if can_be_variable(name) and reading.writes(script, variable):
+        return True
     # The script's text must serve where the trials were too short for their programs to be seen.
     were_seen = all(sum(bool(each.words) for each in side) > 1 for side in started)
     has_failed = any(_failed_set_up(script, variable, each) for side in started for each in side)
@@ -107,12 +109,11 @@ def _is_shown(plan: Plan, name: str, started: Sequence[Sequence[Started]], facts
 
 
 def _failed_set_up(script: str, variable: str, started: Started) -> bool:
-    """Whether an environment could not be entered, or a command that has the variable is missing."""
+    """Whether a command that has the variable is missing, or an environment that it names could not be entered."""
     lines = {at for at, line in enumerate(script.split("\n"), 1) if variable in line}
-    return any(
-        _line_of(each) in lines or re.search("|".join([*OF_A_TOOL.values(), *OF_A_TOOL]), each)
-        for each in started.complaints
-    )
+    is_for_a_tool = can_be_variable(variable) and reading.sets_up_with(script, variable)
+    of_a_tool = "|".join([*OF_A_TOOL.values(), *OF_A_TOOL])
+    return any(_line_of(each) in lines or (is_for_a_tool and re.search(of_a_tool, each)) for each in started.complaints)
 
 
 def _line_of(complaint: str) -> int | None:
@@ -126,6 +127,7 @@ def contradicted(plan: Plan, case: Case, trials: Sequence[Observation]) -> Itera
     varied = [name for name in sorted({name for each in every for name in each}) if name in plan.varied]
     script = plan.sweep.workload.script or ""
     set_ups = {name: reading.sets_up_with(script, name.upper()) for name in varied if can_be_variable(name)}
+    labels = {name for name in set_ups if reading.only_tests(script, name.upper())}
     #: By a name and what a log prints for it, the values that were given to such trials.
     given: dict[tuple[str, frozenset[str]], set[str]] = {}
     for trial in trials:
@@ -136,13 +138,18 @@ def contradicted(plan: Plan, case: Case, trials: Sequence[Observation]) -> Itera
         if not (started := trial.started):
             continue
         params = case.variants[trial.variant].params
-        whys = [*_set_ups_that_failed(set_ups, started)]
+        whys = [*_set_ups_that_failed({name: set_ups[name] for name in params if name in set_ups}, started)]
+        # An `expect` of its own has shown that it ran, whatever else the log calls by the same name.
+        is_expected = "expect" in params and "expect" in plan.varied
         for name, values in started.printed.items():
             printed = frozenset(map(plainly, values))
-            if name in params and _is_anothers(name, plainly(params[name]), printed, given[name, printed]):
+            if is_expected or name in labels or name not in params:
+                continue
+            if _is_anothers(name, plainly(params[name]), printed, given[name, printed]):
                 whys.append(
                     f"it was given {name}={params[name]}, and its log says {listed(values)}, as for another variant. "
-                    "Look for where the script or the program sets it"
+                    "Look for where the script or the program sets it. "
+                    "If the log means something else, give the variant an `expect`"
                 )
         if whys:
             yield trial, whys[0]

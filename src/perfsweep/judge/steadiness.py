@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from perfsweep.judge.caveats import MEAN_DISAGREES, SMALLEST_STALLS, Caveat, Side
+from perfsweep.measure.observation import Observation
 from perfsweep.stats.compare import Comparison, Contest, Rules, Verdict
 from perfsweep.stats.drift import drift
 from perfsweep.stats.model import TINY, pooled
@@ -16,6 +17,7 @@ _CHANCE = 0.01
 #: A variant that slows down must stay ahead if that goes on so many times longer.
 _FORESEEN = 4
 _SMALLEST_DRIFT = math.log(1.02)
+_A_STALL = math.log(1.5)
 
 
 def stall_unequally(one: Side, other: Side) -> bool:
@@ -74,6 +76,18 @@ class _Course:
     def words(self) -> str:
         change = percent(100 * abs(math.expm1(self.slowing)))
         return f"{'slows down' if self.slowing > 0 else 'speeds up'} by {change}% from its first steps to its last"
+
+
+def at_its_end(side: Side) -> float:
+    """How much slower its last steps are than its value, on the logarithmic scale."""
+    return _Course.of(side).at_its_end
+
+
+def lasting_stalls(row: Observation) -> float:
+    """Of one short trial: how many times longer its mean step is, if it stalls again and again. Else 1."""
+    usual, sign = statistics.median(row.course or [1]), -1 if row.metric.higher_is_better else 1
+    stalls = sum(sign * math.log(each / usual) > _A_STALL for each in row.course)
+    return max(1, row.stall_factor) if stalls > max(1, len(row.course) / 5) else 1
 
 
 def about_drift(baseline: Side, variant: Side, usual: Comparison, rules: Rules) -> Iterator[Caveat]:

@@ -57,6 +57,8 @@ class Observation:
     #: Pairs of a step and its loss, and the share of its steps that the optimizer skipped.
     losses: Sequence[Sequence[float]] = ()
     skipped: float = 0
+    #: How many steps it skipped before its first update.
+    skipped_at_first: int = 0
     #: Its other figures by name, and those of each row of its benchmark's table by the row's label.
     metrics: Mapping[str, float] = field(default_factory=dict)
     table: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
@@ -77,7 +79,7 @@ class Observation:
     def with_facts(self, facts: Mapping[str, Any], measure: Measure, gpus: int = 0) -> "Observation":
         """`facts` are those of its log. `gpus` is 0 when only the log knows them."""
         sizes = {name: facts.get("metrics", {}).get(name) for name in (BATCH, LENGTH)} | {GPUS: gpus or facts.get(GPUS)}
-        first, last = facts.get("window") or (0, -1)
+        first, last = facts.get("window") or (0, facts.get("steps_done") or -1)
         mean, steps = (facts.get("mean"), facts.get("steps")) if self.value else (None, None)
         return replace(
             self,
@@ -86,6 +88,7 @@ class Observation:
             last_step=last if last >= 0 else None,
             amounts=facts.get("amounts", {}),
             skipped=facts.get("skipped", 0),
+            skipped_at_first=facts.get("skipped_at_first", 0),
             extremes=facts.get("extremes", {}),
             started=Started(**facts["started"]) if "started" in facts else None,
             metric=Metric.of(measure, facts.get("format")),

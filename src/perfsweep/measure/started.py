@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 #: A name that has more values than this in one log is a measurement.
@@ -35,11 +35,14 @@ class Started:
     complaints: Sequence[str]
 
 
-def read_started(log: str, processes: str, names: Iterable[str], folder: str) -> Started:
-    """`log` is the start of the log, `processes` what job.sh noted, and `folder` the name of the trial's own."""
+def read_started(log: str, processes: str, names: Iterable[str], folder: str, labels: Collection[str] = ()) -> Started:
+    """`log` is the start of the log, `processes` what job.sh noted, and `folder` the name of the trial's own.
+
+    A word that has one of the `labels` in it shows nothing, as in `--run-name $PERFSWEEP_VARIANT`.
+    """
     printed = {name: values for name in names if 0 < len(values := _printed(log, name)) <= _MOST_VALUES}
     complaints = [re.sub(r"^\S*/(?=workload\.sh: )", "", line).strip() for line in _COMPLAINT.findall(log)]
-    return Started(printed, _words(processes, folder), [*dict.fromkeys(complaints)][:_MOST_COMPLAINTS])
+    return Started(printed, _words(processes, folder, labels), [*dict.fromkeys(complaints)][:_MOST_COMPLAINTS])
 
 
 def plainly(value: str) -> str:
@@ -64,7 +67,7 @@ def _printed(log: str, name: str) -> list[str]:
     return [*dict.fromkeys(values)]
 
 
-def _words(processes: str, folder: str) -> list[str]:
+def _words(processes: str, folder: str, labels: Collection[str]) -> list[str]:
     """A word is taken with the one before it, so that `--tp 2 --pp 4` is not `--tp 4 --pp 2`."""
     # Each trial has another port.
     if port := re.search(r"\0PERFSWEEP_PORT=(\d+)\0", processes):
@@ -72,5 +75,8 @@ def _words(processes: str, folder: str) -> list[str]:
     programs = [re.split("[\0:]", line) for line in processes.split("\0\n") if line]
     programs = [words for words in programs if not _SHELLS.fullmatch(words[0])]
     pairs = {f"{before}\0{word}" for words in programs for before, word in zip(["", *words], words, strict=False)}
+    if labels:
+        labelled = re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, labels))})(?![^\W_])")
+        pairs = {each for each in pairs if not labelled.search(each.replace(folder, ""))}
     digests = (hashlib.sha256(each.replace(folder, "").encode(errors="replace")).hexdigest()[:8] for each in pairs)
     return sorted(digests)[:_MOST_WORDS]

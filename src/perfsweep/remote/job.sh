@@ -50,7 +50,7 @@ note_programs() {
   for each in "${left[@]:0:32}"; do
     head -qc 16384 "/proc/$each/cmdline" && grep -zE '^(PATH|PYTHONPATH|LD_LIBRARY_PATH|LD_PRELOAD|PERFSWEEP_PORT)=' "/proc/$each/environ"
     printf '\0\n'
-  done >"$1/bin/programs.new" 2>/dev/null && mv -f "$1/bin/programs.new" "$1/bin/programs"
+  done >>"$1/bin/programs" 2>/dev/null
 }
 
 # Ends the trial when it has run for $2 seconds, or its log has not grown for $3. 0 is no limit.

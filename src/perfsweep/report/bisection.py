@@ -30,13 +30,14 @@ def answer(found: BisectionResults, *, is_running: bool = False) -> str:
 def _sentence(found: BisectionResults, *, is_running: bool) -> str:
     good, left = short(found.last_good), [*map(short, found.candidates)]
     among = f"one of {', '.join(left)}" if len(left) < 6 else f"one of the {len(left)} from {left[0]} to {left[-1]}"
+    first = f"first {'faulty' if any(each.harms for each in found.steps) else 'slow'} {found.param}"
     return {
-        "found": f"The first slow {found.param} is {left[0]}{f' ({found.subject})' if found.subject else ''}. "
+        "found": f"The {first} is {left[0]}{f' ({found.subject})' if found.subject else ''}. "
         f"The last good one is {good}.",
-        "narrowed": f"The first slow {found.param} is {among}. Those before {left[-1]} could not be judged.",
+        "narrowed": f"The {first} is {among}. Those before {left[-1]} could not be judged.",
         "no difference": f"{left[-1]} is not slower than {good}, so there is nothing to search for.",
         "failed": f"The two ends could not be compared: {found.steps[-1].detail if found.steps else ''}.",
-        "over budget": f"The budget ran out. If there is a first slow {found.param}, it is {among}.",
+        "over budget": f"The budget ran out. If there is a {first}, it is {among}.",
         "unfinished": f"{'Running' if is_running else 'Not finished'}: {count(len(left), 'value')} left.",
     }[found.state]
 

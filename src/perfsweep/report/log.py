@@ -5,6 +5,7 @@ from typing import Any
 
 from perfsweep.measure.logs.formats import IN_WORDS
 from perfsweep.measure.logs.metrics import Setting, collectives, finite, full_steps, llmb_figures, metrics
+from perfsweep.measure.logs.progress import progress
 from perfsweep.measure.logs.reader import Log
 from perfsweep.measure.logs.value import curve, failure_of, measure_log
 from perfsweep.measure.logs.window import counted, steps_counted
@@ -70,8 +71,19 @@ def describe(log: Log, measure: Measure, setting: Setting) -> dict[str, Any]:
         "failure": failure and failure.failure,
         "detail": failure.detail if failure else "",
         "evidence": list(failure.evidence) if failure else [],
-        "warnings": list(measured.warnings) if window or measured.value else missed,
+        "warnings": [
+            *_about_training(log, measure, setting),
+            *(measured.warnings if window or measured.value else missed),
+        ],
     }
+
+
+def _about_training(log: Log, measure: Measure, setting: Setting) -> Iterator[str]:
+    found = progress(log, measure, setting)
+    if skipped := found["skipped"]:
+        yield f"The optimizer skipped {skipped:.0%} of the steps that count. Those train nothing, and are quicker."
+    if resumed_at := log.found.figures.get("resumed_at"):
+        yield f"It resumed from a checkpoint, after step {resumed_at:,.0f}."
 
 
 def document(facts: dict[str, Any]) -> list[Block]:

@@ -140,6 +140,9 @@ class Look:
         shared = {time for time, _ in timed[0]} & {time for time, _ in timed[1]}
         return [[value for time, value in own if time in shared] for own in timed]
 
+    def leaves_some_out(self, one: str, other: str) -> bool:
+        return sum(map(len, self._at_one_time(one, other))) < len(self._own[one]) + len(self._own[other])
+
     def pairs(self, one: str, other: str) -> int:
         return len(self._ran_in.get(one, set()) & self._ran_in.get(other, set()))
 
@@ -352,6 +355,8 @@ class Contest:
             low, high = max(low, earlier[0]), min(high, earlier[1])
         if rules.paired and look.pairs(name, self.variants[0]) < n:
             warnings.append("It ran in other blocks than its baseline, and is compared through the variants in both.")
+        if not rules.paired and look.leaves_some_out(name, self.variants[0]):
+            warnings.append("Only trials that ran at the same time are compared. The two sides' figures are of all.")
         if found.error < TINY:
             warnings.append(
                 "Every repeat gave the same figure, so the interval has no width. The log may round too coarsely."

@@ -27,6 +27,14 @@ def note_settings(plan: Plan, trial: Trial, folder: Path, expect: str | None) ->
         wanted = re.compile((expect or "").rstrip("\n"), re.MULTILINE)
         is_expected = wanted.search(start) or any(map(wanted.search, pieces))
     processes = programs.read_text(errors="replace") if programs.exists() else ""
-    trial.facts = trial.facts | {"started": asdict(read_started(start, processes, plan.varied, trial.folder))}
+    started = read_started(start, processes, plan.varied, trial.folder, _labels(plan))
+    trial.facts = trial.facts | {"started": asdict(started)}
     if not is_expected:
         trial.take(Outcome(None, Failure.NOT_APPLIED, f"its log has nothing that matches `expect`: {expect}"))
+
+
+def _labels(plan: Plan) -> set[str]:
+    """The variants' names, if the script uses them. One that is also a parameter's value may be there as that."""
+    if "PERFSWEEP_VARIANT" not in (plan.sweep.workload.script or ""):
+        return set()
+    return {name for name, params in plan.variants.items() if name not in params.values()}

@@ -5,11 +5,13 @@ iter 10: loss 3.12, time 123.45ms
 """
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from functools import lru_cache
 from itertools import dropwhile
 from typing import NamedTuple
 
+from perfsweep.measure.logs import skips
 from perfsweep.measure.logs.steps import NUMBER, Step, all_finite, line_at
 
 # It starts inside the word, since Python searches quickly for a literal. MLPerf's events have a key and a value.
@@ -37,13 +39,18 @@ class _Line(NamedTuple):
     step: int | None
     loss: float
     diverged: str | None
+    #: The lines that tell of a skipped step, up to the end of this one.
+    skips: int
 
 
 class LossLines:
     def __init__(self) -> None:
         self._by_name: dict[str, list[_Line]] = defaultdict(list)
+        self._skips = 0
+        self._last_skip = ""
 
     def read(self, text: str) -> None:
+        skips_before, places = self._skips, self._read_skips(text)
         for found in _LOSS.finditer(text):
             start = found.start() - 1
             head = text[max(0, start - 300) : start].rpartition("\n")[2].lower()
@@ -59,7 +66,21 @@ class LossLines:
             line = head + text[start : start + 300].partition("\n")[0].lower()
             step, epoch, loss = _STEP.search(line), _EPOCH.search(line), float(found[2])
             diverged = None if all_finite(loss) else line_at(text, start)
-            self._by_name[name].append(_Line(epoch and epoch[1], step and int(step[1] or step[2]), loss, diverged))
+            skipped = skips_before + bisect_left(places, start + len(line) - len(head))
+            number = step and int(step[1] or step[2])
+            self._by_name[name].append(_Line(epoch and epoch[1], number, loss, diverged, skipped))
+
+    def _read_skips(self, text: str) -> list[int]:
+        """Where they are. Each rank may tell of the same one, so the same words count once between two losses."""
+        places, before = list[int](), 0
+        for found in sorted(skips.find(text), key=re.Match.start):
+            step = _STEP.search(line_at(text, found.start()).lower())
+            words = f"{step and step[0]} {found[0]}"
+            if words != self._last_skip or _LOSS.search(text, before, found.start()):
+                places.append(found.start())
+            self._last_skip, before = words, found.start()
+        self._skips += len(places)
+        return places
 
     def steps(self) -> list[Step]:
         """Of the name that was printed most. Where the lines do not number their steps, they are counted."""
@@ -73,7 +94,12 @@ class LossLines:
         elif len(by_step) < len(by_place):
             # The steps start again with each epoch.
             by_step = dict(enumerate(by_place.values(), 1))
-        return [Step(step, loss=by_step[step].loss, diverged=by_step[step].diverged) for step in sorted(by_step)]
+        found, skips_before = list[Step](), 0
+        for step, line in sorted(by_step.items()):
+            skipped = min(max(0, line.skips - skips_before), step - (found[-1].step if found else 0))
+            found.append(Step(step, loss=line.loss, diverged=line.diverged, skipped=skipped if self._skips else None))
+            skips_before = line.skips
+        return found
 
 
 @lru_cache(1_024)

@@ -25,21 +25,32 @@ def progress(log: Log, measure: Measure, setting: Setting) -> dict[str, Any]:
     by_step = Measure() if measure.is_users_own else measure
     steps = full_steps(log, setting)
     before_the_first = max(0, numbers[0] - interval(numbers)) if numbers else None
+    window = [steps[number] for number in counted(numbers, by_step)]
+    if {"recomputes", "counts_recomputing"} <= log.found.figures.keys():
+        window = []
+    updates = log.steps
+    if all(step.skipped is None for step in updates.values()):
+        updates = {step.step: step for step in log.found.losses}
+    at_the_start = [*takewhile(lambda number: updates[number].skipped, updates)]
     return {
         "began_after": int(log.found.figures.get("resumed_at", 0)) or before_the_first,
-        "skipped": _skipped(log.steps, by_step),
-        "amounts": _operations([steps[number] for number in counted(numbers, by_step)]) | _of_requests(log),
+        "skipped": _skipped(updates, at_the_start, by_step),
+        "skipped_at_first": _steps_of(at_the_start, updates) * int(log.found.figures.get("steps_a_loss", 1)),
+        "steps_done": int(log.found.figures.get("steps_done", 0)) or None,
+        "amounts": _operations(window) | _of_requests(log),
     }
 
 
-def _skipped(steps: Mapping[int, Step], measure: Measure) -> float:
+def _steps_of(numbers: Sequence[int], steps: Mapping[int, Step]) -> int:
+    return sum(steps[number].skipped or 0 for number in numbers)
+
+
+def _skipped(steps: Mapping[int, Step], at_the_start: Sequence[int], measure: Measure) -> float:
     """The share of the measured steps that changed no weight. One alone is passed over, and so are the few at the
     start with which fp16 finds its loss scale."""
     numbers = list(steps)
     window, total = counted(numbers, measure), steps_counted(numbers, measure)
-    skipped = sum(steps[number].skipped or 0 for number in window)
-    at_the_start = {*takewhile(lambda number: steps[number].skipped, numbers)}
-    settling = sum(steps[number].skipped or 0 for number in window if number in at_the_start)
+    skipped, settling = _steps_of(window, steps), _steps_of([*{*window} & {*at_the_start}], steps)
     if settling <= total / 3:
         skipped -= settling
     return min(1, skipped / total) if skipped > 1 or skipped == total > 0 else 0

@@ -69,7 +69,8 @@ class Log:
     def losses(self) -> dict[int, float]:
         """By step, or else by the count of their lines. One that is not finite is kept."""
         steps = self.found.losses or self.steps.values()
-        return {step.step: step.loss for step in steps if step.loss is not None}
+        every = int(self.found.figures.get("steps_a_loss", 1))
+        return {step.step * every: step.loss for step in steps if step.loss is not None}
 
 
 def read_log(

@@ -118,6 +118,9 @@ def _step(run: Run, value: str, ends: Step | None) -> Step:
         outcome = "unfinished"
     elif harms:
         outcome, detail = "bad", " ".join(each.sentence for each in found.caveats if each.code in harms)
+    elif "not_training" in found.harms:
+        # Steps that train nothing show neither its speed nor its loss.
+        outcome, detail = "skipped", " ".join(each.sentence for each in found.caveats if each.code == "not_training")
     elif found.verdict == "slower":
         outcome = "bad" if found.slower_pct >= half else "good"
     elif found.interval_pct and (

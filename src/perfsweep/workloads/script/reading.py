@@ -24,6 +24,10 @@ _EACH_TRIALS_OWN = re.compile(r"PERFSWEEP_|SLURM_SUBMIT_DIR|PWD|pwd|RANDOM|mktem
 #: Commands that only prepare for a program. What they are given need not reach it, and they may fail unnoticed.
 _SETS_UP = re.compile(r"(?:source|\.|cd|pushd|eval|conda|mamba|micromamba|module|ml|spack|uenv)(?!\S)")
 _SAYS = re.compile(r"(?:echo|printf|export|mkdir|touch|ls|rm|:)(?!\S)")
+_TESTS = re.compile(r"(?:(?:el)?if\s+)?(?:!\s+)?(?:\[\[?|test|case|\(\()\s")
+_WRITES = re.compile(
+    r"(?:sed|yq|jq|perl|cp|ln)\s|(?:echo|printf)\s.*(?<!\d)>\s*[^\s>]*\.(?:ya?ml|json|toml|ini|cfg|conf|gin)\b"
+)
 
 
 def code_of(script: str) -> str:
@@ -66,6 +70,25 @@ def acts_on(script: str, variable: str) -> bool:
         not (_SETS_UP.match(command) or _SAYS.match(command)) or "$((" in command
         for _, command in _commands_with(script, variable)
     )
+
+
+def writes(script: str, variable: str) -> bool:
+    """Whether the value goes into a file or a program's input, where no command line shows it."""
+    documents = [found[3] for found in _HERE_DOCUMENT.finditer(script) if not re.match(r"""<<-?\s*[\\'"]""", found[1])]
+    names = {variable, *(name for name, value in _ASSIGNMENT.findall(script) if _has(value, variable))}
+    if any(_has(text, name) for text in documents for name in names):
+        return True
+    return any(_WRITES.match(command) for _, command in _commands_with(script, variable))
+
+
+def only_tests(script: str, variable: str) -> bool:
+    """Whether the value only decides an `if` or a `case`. A program may then mean something else by the name."""
+    commands = [command for _, command in _commands_with(script, variable) if not _SAYS.match(command)]
+    return bool(commands) and all(_TESTS.match(command) for command in commands)
+
+
+def _has(text: str, variable: str) -> bool:
+    return bool(re.search(rf"\$\{{?{variable}\b", text))
 
 
 def sets_up_with(script: str, variable: str) -> list[tuple[int, str]]:

@@ -15,6 +15,7 @@ _FIELD = re.compile(rf"'(loss|grad_norm|epoch)': '?({NUMBER})", re.ASCII)
 _SUMMARY = re.compile(
     rf"train_((?:samples|steps|tokens)_per_second|runtime|loss)['\"]? *[:=] *['\"]?({NUMBER})(?=['\",}}\s])", re.ASCII
 )
+_EPOCHS = re.compile(rf"train_runtime'[^\n}}]{{0,1000}}'epoch': '?({NUMBER})", re.ASCII)
 _BATCH = re.compile(r"Total train batch size \(w\. [^)\n]{1,80}\) = (\d[\d,]{0,14})\s", re.ASCII)
 # These three are printed only at the log level `info`.
 _PLANNED = re.compile(r"Total optimization steps = (\d[\d,]{0,14})\s", re.ASCII)
@@ -46,8 +47,11 @@ def read(text: str, found: Findings) -> None:
         figures["global_batch_size"] = float(batch[1].replace(",", ""))
     if found.summaries > summaries:
         trainer_speed.note_the_last_step(text, figures)
+        for epochs in filter(all_finite, map(float, _EPOCHS.findall(text))):
+            figures["epochs"] = epochs
     if found.summaries:
         trainer_speed.work_out_the_speed(found)
+        trainer_speed.place_the_losses(found)
 
 
 def _read_loss(record: str, line: str, found: Findings) -> None:

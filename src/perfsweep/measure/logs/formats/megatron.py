@@ -17,6 +17,9 @@ _FIELD = re.compile(rf"\| *([^|:]+): *({NUMBER})(?: ?/ ?{NUMBER})? *(?=\|)", re.
 _LOSSES = ("lm loss", "lm_loss", "loss")
 _STEP_TIME = re.compile(rf"Step Time ?: *({NUMBER})s GPU utilization: *({NUMBER}) ?(?:MODEL_)?TFLOP/s/GPU", re.ASCII)
 _MEMORY = re.compile(r"max[- ](allocated|reserved)(-gigabytes)?: (\d+\.?\d*)(?= ?[|\n])", re.ASCII)
+_RECOMPUTES = re.compile(
+    r"checkpoint_activations \.{3,} True|recompute_granularity \.{3,} (?:full|selective)", re.ASCII
+)
 # Megatron-LM lists its arguments with dots, and Bridge prints its configuration as YAML.
 _SETTINGS = {
     figure: re.compile(rf"{key}(?<!\w{key})(?: \.{{3,}}|:) (\d{{1,12}})[ \n]", re.ASCII)
@@ -57,6 +60,11 @@ def read(text: str, found: Findings) -> None:
         )
         if batch := fields.get("global batch size"):
             found.figures["global_batch_size"] = batch
+        if "TFLOPs" in fields:
+            # Megatron-DeepSpeed's figure counts the activations that are computed again.
+            found.figures["counts_recomputing"] = 1
+    if _RECOMPUTES.search(text):
+        found.figures["recomputes"] = 1
     found.unnumbered += [(float(seconds), float(tflops)) for seconds, tflops in _STEP_TIME.findall(text)]
     for kind, in_gigabytes, amount in _MEMORY.findall(text):
         gigabytes = float(amount) * (1 if in_gigabytes else 2**20 / 1e9)

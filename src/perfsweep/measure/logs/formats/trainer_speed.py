@@ -62,6 +62,19 @@ def work_out_the_speed(found: Findings) -> None:
         figures["step_time"] = 1 / figures["train_steps_per_second"] / share
 
 
+def place_the_losses(found: Findings) -> None:
+    """They have no step number, and `logging_steps` may differ between variants. With none, `train_loss` covers all."""
+    figures = found.figures
+    steps = _counted_steps(figures) * figures["share_done"]
+    if not 1 <= steps < 1e12:
+        return
+    figures["steps_done"] = round(steps)
+    # Epochs are printed with two decimals.
+    if figures.get("epochs", 0) >= 0.5 and figures.get("last_epoch") and not figures.get("begins_at"):
+        steps *= min(1, figures["last_epoch"] / figures["epochs"])
+    figures["steps_a_loss"] = max(1, round(steps / max(1, len(found.printed))))
+
+
 def _resumed_silently(found: Findings) -> bool:
     """Its losses start late. So do those of an excerpt, but a resumed run also divides their sum by too many steps."""
     figures = found.figures
