@@ -6,6 +6,13 @@ import pytest
 from lab import HOLD, endings, until
 
 from perfsweep.engine.cancel import cancel
+from perfsweep.engine.generate import generate
+from perfsweep.engine.judge import judge
+from perfsweep.engine.opening import DriveOptions, drive
+from perfsweep.engine.pins.pin import pin
+from perfsweep.engine.submit import submit
+from perfsweep.engine.withdraw import pause
+from perfsweep.plan.load import load_plan
 from perfsweep.store.database import open_store
 
 NOISY = "TOOK=$((100 + (PERFSWEEP_BLOCK / 2 + SIDE) % 2 * 9))"
@@ -65,6 +72,7 @@ def test_a_search_and_its_leaders_share_one_job(busy):
 def test_a_job_takes_no_block_that_needs_other_nodes(login):
     results = login.run('echo "$GPUS $SLURM_GPUS_ON_NODE" >>$LAB/gpus', hold="1m", matrix={"gpus": [1, 2]}, repeats=3)
     assert (endings(results), sorted(login.lines("gpus"))) == (["ok"] * 12, ["1 1"] * 6 + ["2 2"] * 6)
+    assert max(each.elapsed_s or 0 for each in results.jobs) < 60, "a job idled while the other size waited for it"
 
 
 def test_a_job_whose_driver_has_died_runs_what_is_due_and_leaves(busy, prefect_server):
@@ -115,6 +123,28 @@ def test_a_retry_does_not_go_to_the_job_whose_node_spoilt_it(login):
     first = login.lines("nodes")[0]
     assert all(first not in each.nodes for each in results.trials if each.attempt > 1)
     assert (endings(results), login.lines("ledger")[2].split()[-1] != login.first_job()) == (["ok"] * 4, True)
+
+
+def test_a_node_that_fails_both_variants_gets_no_second_block_and_is_named(login):
+    login.wrap("sbatch", 'if once; then set -- --nodelist=n4 "$@"; else set -- --exclude=n4 --begin=now+4 "$@"; fi')
+    results = login.run('[ "$SLURMD_NODENAME" != n4 ] || exit 1', hold="1m", repeats=3)
+    assert (results.state, endings(results)) == ("done", ["ok"] * 6)
+    assert [each.node for each in results.bad_nodes] == ["n4"]
+
+
+def test_a_pause_lets_a_job_finish_its_block_and_a_resume_runs_the_rest(busy):
+    busy.write(WAIT_IN_BLOCK_2, hold="1m", repeats=3)
+    with drive(load_plan(busy.sweep_file, ""), "r", {}, DriveOptions()) as driver:
+        pin(driver)
+        generate(driver, judge(driver).blocks)
+        submit(driver)
+        until(lambda: len(busy.lines("ledger")) > 2)
+        assert pause(driver) == 1
+    busy.touch("go")
+    until(lambda: not busy.queue(), 30)
+    assert busy.ran() == each_once(2)
+    busy.touch("free")
+    assert (endings(busy.run()), busy.ran()) == (["ok"] * 6, each_once(3))
 
 
 def test_a_job_near_its_time_limit_starts_no_other_block(login):

@@ -3,21 +3,26 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from stored import plan_of
 
+from perfsweep.engine.generate import add_jobs
 from perfsweep.judge.waits import queue_waits
 from perfsweep.remote.borrowed import read_held
 from perfsweep.slurm.queue import read_steps
+from perfsweep.store.snapshot import new_run
 from perfsweep.store.tables import Block, Job, Run, Trial
+from perfsweep.strategies.blocks import NextBlock
 from perfsweep.strategies.holding import holding_of
 
 
-def job(token, state, *, fit="x", limit=600, node="n1", avoid=(), failure=None):
-    """`state` is idle, busy, pending or planned."""
-    block = Block(token=token, fetched=state == "idle", avoid=[*avoid], trials=[Trial(failure=failure)])
-    slurm_state = {"planned": None, "pending": "PENDING"}.get(state, "RUNNING")
+def job(token, state, *, fit="x", limit=600, node="n1", avoid=(), failure=None, trials=None, **of_block):
+    """`state` is idle, busy, pending, planned or held back. `trials` has each one's failure, or None."""
+    own = [Trial(failure=each, status="failed" if each else "ok") for each in trials or [failure]]
+    block = Block(token=token, fetched=state == "idle", avoid=[*avoid], trials=own, **of_block)
+    slurm_state = {"planned": None, "held back": None, "pending": "PENDING"}.get(state, "RUNNING")
     where = {"nodes": [node] if slurm_state == "RUNNING" else [], "slurm_state": slurm_state}
-    phase = "planned" if state == "planned" else "queued"
-    return Job(token=token, phase=phase, fit=fit, limit_s=limit, blocks=[block], **where)
+    phase = "planned" if slurm_state is None else "queued"
+    return Job(token=token, phase=phase, fit=fit, limit_s=limit, offered=state == "held back", blocks=[block], **where)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +37,12 @@ def job(token, state, *, fit="x", limit=600, node="n1", avoid=(), failure=None):
         ([job("a", "idle"), job("b", "planned", avoid=["n1"])], "", ""),
         ([job("a", "idle", failure="nccl_timeout"), job("b", "planned")], "", "a"),
         ([job("a", "busy", failure="node_failure")], "", "a"),
+        ([job("a", "idle", trials=["exit_code"] * 2), job("b", "pending")], "", "a"),
+        ([job("a", "idle", trials=["exit_code", "exit_code", None]), job("b", "pending")], "b", ""),
+        ([job("a", "idle", trials=["cuda_oom"] * 2), job("b", "pending")], "b", ""),
+        ([job("a", "idle"), job("b", "busy", fit="y", case_number=2)], "", "a"),
+        ([job("a", "idle"), job("b", "busy", fit="y", case_number=2, purpose="screening")], "", ""),
+        ([job("a", "idle"), job("b", "held back", fit="y", purpose="screening")], "", "a"),
     ],
 )
 def test_which_jobs_stay(jobs, spoken_for, released):
@@ -65,3 +76,10 @@ def test_only_numbered_steps_are_rows():
 @pytest.mark.parametrize("text", ["", "user 5\n", "user 5\nheld 5 10:00\n", "held 5 10:00\nJobId=7 JobName=x"])
 def test_half_a_reply_is_no_allocation(text):
     assert read_held(text) is None
+
+
+@pytest.mark.parametrize(("gpus", "holds"), [("8", True), ("16", False)])
+def test_unpaired_variants_hold_only_nodes_that_both_can_use(gpus, holds):
+    plan = plan_of(variants={"a": {"x": "1"}, "b": {"gpus": gpus}}, pairing="none")
+    add_jobs(plan, run := new_run("r", plan), [NextBlock(1, 1, ["a", "b"], 1, paired=False)])
+    assert [bool(each.fit) for each in run.jobs] == [holds, holds]

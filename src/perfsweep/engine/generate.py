@@ -12,7 +12,7 @@ from perfsweep.store.tables import Block, Job, Phase, Run, Trial
 from perfsweep.strategies.blocks import NextBlock
 from perfsweep.strategies.budget import gpus_paid
 from perfsweep.strategies.choosing import strategy_of
-from perfsweep.strategies.holding import fit_of, possible_blocks
+from perfsweep.strategies.holding import fit_of, may_share_a_job, possible_blocks
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def add_jobs(plan: Plan, run: Run, blocks: Sequence[NextBlock]) -> int:
         shapes = wanted.shapes(plan, run)
         jobs = [_new_job(plan, run, _new_block(plan, run, wanted, shape, before), shape) for shape in shapes]
         for job, shape in zip(jobs, shapes, strict=True):
-            if len(possible.get(shape.allocation, ())) > 1:
+            if len(possible.get(shape.allocation, ())) > 1 and may_share_a_job(plan, job.own_block):
                 job.fit = fit_of(plan, shape.allocation)
             job.avoid = job.own_block.avoid = _nodes_to_avoid(plan, run, wanted, job, before)
             if job.token not in known:
