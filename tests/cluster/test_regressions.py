@@ -66,7 +66,7 @@ def test_nights_tell_a_slow_commit_once_and_bisect_names_it(lab, home):
         commits = [repo.commit(f"Change {at}", "1.2" if at == 2 else None) for at in range(1, 5)]
         night()
         night()
-    assert ["regression" in each["subject"] for each in messages] == [False, False, True, False]
+    assert ["1 regression" in each["subject"] for each in messages] == [False, False, True, False]
     news = [
         "Too little history",
         "no new build",

@@ -36,7 +36,7 @@ def test_a_regression_is_told_once_with_its_cause_and_stays_open_until_it_is_fix
     subject, body = message.compose("night", [results], {})
     assert (subject, "commit aaaaaaaaaaaa → bbbbbbbbbbbb" in body) == ("night: 1 regression, 1 done", True)
     later = night(1.05)
-    assert (message.compose("night", [later], {})[0], later.exit_status) == ("night: 1 done", 0)
+    assert (message.compose("night", [later], {})[0], later.exit_status) == ("night: 1 open regression, 1 done", 0)
     assert night.statuses("crashed", 1.05, 1, 1, 0.9, 0.9) == [
         "regression",
         "open",

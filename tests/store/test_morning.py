@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from perfsweep import home
 from perfsweep.cli.main import app
 from perfsweep.errors import InputError
+from perfsweep.hints import form_address
 from perfsweep.history import roster
 from perfsweep.history.accepting import accept
 from perfsweep.history.morning import morning
@@ -183,3 +184,10 @@ def test_what_changed_is_stored_without_a_credential_that_only_its_runs_know(sto
     nights, plan = record(store, GOOD, spare=1), plan_of(params={"gpus": "8"}, slurm={"comment": "--token Zx81kQp0Lm"})
     assert "--comment none → --token [secret" in str(nights(1.2, plan=plan).series[0].cause.differences)
     assert "Zx81kQp0Lm" not in str(only(store).topics[0].cause)
+
+
+@on_sqlite
+def test_a_regression_links_to_the_form_that_accepts_it(store):
+    [series] = record(store, GOOD, spare=1)(1.2).series
+    address = form_address("../..", "accept", {"series": series.series})
+    assert f'href="{address}"' in TestClient(create_site(None)).get("/runs/s-8/").text

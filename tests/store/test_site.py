@@ -68,7 +68,9 @@ def test_every_link_leads_to_a_page_and_the_files_are_the_runs_own(site):
         results = files.write(store.find("r"))
     waiting, seen = [httpx.URL("http://testserver/")], set()
     while waiting:
-        if (address := waiting.pop().copy_with(fragment=None)) not in seen:
+        address = waiting.pop().copy_with(fragment=None)
+        # A form is a page of Prefect's.
+        if address not in seen and not address.path.startswith("/forms/"):
             seen.add(address)
             reply = site.get(address)
             assert (address, reply.status_code, MARKUP in reply.text and "html" in reply.headers["Content-Type"]) == (

@@ -3,11 +3,15 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from stored import plan_of
+from stored import finished, plan_of
 
 from perfsweep.engine.generate import add_jobs
+from perfsweep.judge.of_run import results_of
 from perfsweep.judge.waits import queue_waits
+from perfsweep.plan.several import Plans
 from perfsweep.remote.borrowed import read_held
+from perfsweep.report.plan import total
+from perfsweep.report.sections.record import _cost
 from perfsweep.slurm.queue import read_steps
 from perfsweep.store.snapshot import new_run
 from perfsweep.store.tables import Block, Job, Run, Trial
@@ -83,3 +87,15 @@ def test_unpaired_variants_hold_only_nodes_that_both_can_use(gpus, holds):
     plan = plan_of(variants={"a": {"x": "1"}, "b": {"gpus": gpus}}, pairing="none")
     add_jobs(plan, run := new_run("r", plan), [NextBlock(1, 1, ["a", "b"], 1, paired=False)])
     assert [bool(each.fit) for each in run.jobs] == [holds, holds]
+
+
+@pytest.mark.parametrize(("hold", "says"), [("30m", True), ("off", False)])
+def test_plan_says_what_idle_time_can_add(hold, says):
+    plans = Plans.of(plan_of(hold=hold, repeats=3, slurm={"time": "10:00"}))
+    assert ("Holding nodes between blocks can add 12.0." in total(plans, None)) == says
+
+
+def test_the_cost_of_a_job_that_ran_several_cases_names_them():
+    run = finished(plan_of(matrix={"x": ["1", "2", "3"]}, repeats=1), lambda *_: 1)
+    run.jobs[0].blocks.append(run.jobs.pop(1).blocks.pop())
+    assert [row[0].text for row in _cost(results_of(run)).rows] == ["x=1 and x=2", "x=3"]

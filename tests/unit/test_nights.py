@@ -142,7 +142,7 @@ def test_what_ran_and_no_longer_fits_fails_the_run_even_under_infeasible(night):
     assert [(each.state, each.exit_status) for each in (first, second)] == [("failed", 1)] * 2
     assert [message.compose("night", [each], {})[0] for each in (first, second)] == [
         "night: 1 regression, 1 failed",
-        "night: 1 failed",
+        "night: 1 open regression, 1 failed",
     ]
     third = night(breaking("huge"), plan=plan)
     assert (third.series[1].status, third.state) == ("fixed", "done")

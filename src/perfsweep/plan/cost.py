@@ -1,4 +1,4 @@
-"""The least that a budget must be."""
+"""The least that a budget must be, and what holding nodes can add."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -15,6 +15,14 @@ MANY_VARIANTS = 16
 def reserved(jobs: Iterable[JobShape]) -> float:
     """What these jobs reserve of a budget, on a cluster with Slurm's default grace."""
     return sum(Charges().worst_gpu_hours(job.allocation.gpus, job.seconds or 0) for job in jobs)
+
+
+def most_idle(plan: Plan) -> float:
+    """The GPU-hours of jobs that wait out their `hold` after every block, which `max_gpu_hours` leaves out."""
+    jobs = [*plan.round * plan.sweep.repeats.max, *(job for case in plan.cases for job in plan.screening_jobs(case))]
+    if plan.sweep.workload.submits_itself or len(jobs) < 2:
+        return 0
+    return sum(job.allocation.gpus for job in jobs) * plan.sweep.hold / 3_600
 
 
 def check_budget(parts: Sequence[Plan]) -> None:

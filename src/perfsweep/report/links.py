@@ -1,10 +1,12 @@
 """The addresses of reports, logs and artifacts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
 from perfsweep import home
+from perfsweep.hints import form_address
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,9 @@ class SiteLinks:
 
     def diff(self, old: str, new: str) -> str:
         return self._at(f"diff?{urlencode({'old': old, 'new': new})}")
+
+    def form(self, deployment: str, parameters: Mapping[str, object]) -> str:
+        return form_address(self.address, deployment, parameters)
 
     def history(self) -> str:
         return self._at("history")
@@ -50,6 +55,9 @@ class PageLinks:
 
     def diff(self, old: str, new: str) -> str:
         return SiteLinks("../..").diff(old, new) if self.on_site else ""
+
+    def form(self, deployment: str, parameters: Mapping[str, object]) -> str:
+        return SiteLinks("../..").form(deployment, parameters) if self.on_site else ""
 
     def log(self, log: str | None) -> str:
         return self.file(log) if self.on_site and log else ""

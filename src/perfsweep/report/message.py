@@ -21,6 +21,7 @@ _IN_THE_SUBJECT = {
     "flip": "flipped verdict",
     "fixed": "fixed regression",
     "improvement": "improvement",
+    "open": "open regression",
 }
 
 
@@ -53,7 +54,7 @@ def compose(
 
 
 def findings(runs: Sequence[Results]) -> list[str]:
-    """How many regressions, flips, fixes and improvements they confirmed, as in `3 regressions`."""
+    """How many regressions, flips, fixes and improvements they confirmed or left open, as in `3 regressions`."""
     kinds = Counter(item.kind for each in runs for item in news.of_sweep(each))
     return [count(kinds[kind], noun) for kind, noun in _IN_THE_SUBJECT.items() if kinds[kind]]
 

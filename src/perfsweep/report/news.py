@@ -40,6 +40,8 @@ class Item:
     brief: str = ""
     #: What its profile found, and the profile's first warning. The report has it whole.
     profile: list[str] = field(default_factory=list)
+    #: What the next steps would fill in, by their deployments' names.
+    forms: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property
     def details(self) -> list[str]:
@@ -150,7 +152,7 @@ def _about_series(
     brief = in_brief(departure, metric, is_side_metric=bool(series.metric))
     words = _predicate(departure, status, metric, is_side_metric=bool(series.metric))
     cause = None if status == "fixed" else departure.cause
-    evidence, next_steps, profile = [], [], []
+    evidence, next_steps, profile, forms = [], [], [], {}
     if faults_of(departure) and not departure.failure:
         evidence += [each[0].upper() + each[1:] for each in departure.warnings]
     if cause:
@@ -158,14 +160,15 @@ def _about_series(
     if status in ("regression", "open"):
         if cause and cause.bisect and not series.metric:
             next_steps.append(_how_to_bisect(results.name, cause))
+            forms["bisect"] = {"sweep": results.name, **cause.bisect}
         next_steps.append(how_to_accept(series.series))
+        forms["accept"] = {"series": series.series}
     for one in results.profiles:
         if one.series == series.series and status == "regression":
             profile.append(f"Where the time went: {about_profile(one)}")
             profile += one.explanation.warnings[:1] if one.explanation else []
-    return Item(
-        status, tone, f"{heading}: {name} {words}.", evidence, next_steps, _runs(cause), f"{name} ({brief})", profile
-    )
+    headline = f"{heading}: {name} {words}."
+    return Item(status, tone, headline, evidence, next_steps, _runs(cause), f"{name} ({brief})", profile, forms)
 
 
 def _predicate(departure: Departure, status: str, metric: Metric, *, is_side_metric: bool) -> str:

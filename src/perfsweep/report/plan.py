@@ -11,7 +11,7 @@ from perfsweep import home
 from perfsweep.errors import InputError
 from perfsweep.plan import trees
 from perfsweep.plan.allocation import Allocation
-from perfsweep.plan.cost import MANY_VARIANTS, reserved
+from perfsweep.plan.cost import MANY_VARIANTS, most_idle, reserved
 from perfsweep.plan.pins import Pins
 from perfsweep.plan.plan import Case, Plan
 from perfsweep.plan.script_checks import set_aside
@@ -161,6 +161,8 @@ def total(plans: Plans, expected: float | None) -> str:
     text = f"{blocks} a case: {at_most}{count(facts['trials'], 'trial')} in {count(facts['jobs'], 'job')}"
     if plans.max_gpu_hours is not None:
         text += f", and at most {plans.max_gpu_hours:,.1f} GPU-hours without retries"
+        if idle := round(sum(map(most_idle, plans)), 1):
+            text += f". Holding nodes between blocks can add {idle:,.1f}"
     budget = _about_the_budget(plans)
     if budget and len(plans) > 1:
         budget += " Each cluster gets a share, in proportion to the most that it can cost."

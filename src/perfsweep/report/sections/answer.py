@@ -79,6 +79,9 @@ def state(report: Report) -> Blocks:
 def news(report: Report) -> Blocks:
     for each in night.items(report.results):
         details = [*map(note, each.details)]
+        forms = {name: report.links.form(name, parameters) for name, parameters in each.forms.items()}
+        if any(forms.values()):
+            details.append(Paragraph("The form, filled in:", "quiet", links=forms))
         links = {what: report.links.report(run_id) for what, run_id in each.runs.items()}
         if any(links.values()):
             links["their diff"] = report.links.diff(*each.runs.values())

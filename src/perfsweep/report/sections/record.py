@@ -10,6 +10,7 @@ from perfsweep.report import configs as config_files
 from perfsweep.report.document import Cell, Charts, Code, Paragraph, Section, Sheet
 from perfsweep.report.sections.report import Blocks, Form, Report
 from perfsweep.report.sweep_text import only_in_the_command
+from perfsweep.wording import listed
 
 #: Of one trial. The JSON lists them all.
 _MOST_FILES = 50
@@ -104,14 +105,18 @@ def _cost(results: Results) -> Sheet | None:
     sheet = Sheet(["case", *numeric], numeric)
     counted = {(trial.case, trial.job_id) for trial in results.trials}
     counted |= {("", job_id) for _, job_id in counted}
+    cases_in = defaultdict[str | None, set[str]](set)
+    for trial in results.trials:
+        cases_in[trial.job_id].add(trial.case)
     by_case = defaultdict(list)
     for job in results.jobs:
-        by_case[job.case].append(job)
+        # A job that ran several cases has none of its own.
+        by_case[job.case or listed(sorted(cases_in[job.job_id]))].append(job)
     for label, own in by_case.items():
         spent = sum(job.gpu_hours or 0 for job in own)
         repeated = [job.gpu_hours or 0 for job in own if (job.case, job.job_id) not in counted]
         texts = (
-            label or ("several" if len(by_case) > 1 else "all"),
+            label or ("others" if len(by_case) > 1 else "all"),
             str(len(own)),
             f"{spent:,.2f}",
             f"{sum(repeated):,.2f}" if repeated else "",
