@@ -1,5 +1,6 @@
 """Each recipe is followed as it is written, and prints what its page shows."""
 
+from manual import on_any_nodes
 import json
 import os
 import re
@@ -37,7 +38,7 @@ def save_sweep(recipe, folder):
 def not_printed(recipe, output):
     """The lines that the page shows and the output lacks."""
     [shown] = blocks(recipe, "text")
-    return [line for line in shown.splitlines() if " ".join(line.split()) not in " ".join(output.split())]
+    return [line for line in shown.splitlines() if on_any_nodes(line) not in on_any_nodes(output)]
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """What a release began goes on. See tests/released/README.md."""
 
+from released.frozen import JUDGED_AGAIN
 import pytest
 from released import scenes
 from released.frozen import RELEASES, broken, changes, working_in
@@ -54,7 +55,8 @@ def test_ended_runs_can_be_extended_and_profiled_and_repeat_nothing(place, sandb
     ]
     assert sorted(each["run_id"] for each in extended["profiles"]) == ["extended.profile-1", "extended.profile-2"]
     for line in ("show search", "show clusters"):
-        assert list(changes(place.answers()[line], answer(line), line)) == []
+        found = changes(place.answers()[line], answer(line), line)
+        assert [change for change in found if not JUDGED_AGAIN.match(change)] == []
 
 
 @on_sqlite

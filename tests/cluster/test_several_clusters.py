@@ -1,5 +1,6 @@
 """One sweep on two sandboxes, and a night with one budget."""
 
+from manual import on_any_nodes
 import shutil
 import signal
 import socket
@@ -53,7 +54,7 @@ def test_the_main_example_prints_the_readmes_table(labs, monkeypatch):
     table = "".join(line for line in done.stdout.splitlines(True) if line.startswith("|"))
     (project / "out.md").write_text(done.stdout)
     assert (done.returncode, table.count("\n")) == (0, 6), done.stderr
-    assert table in (ROOT / "README.md").read_text()
+    assert on_any_nodes(table) in on_any_nodes((ROOT / "README.md").read_text())
 
 
 @pytest.mark.slow

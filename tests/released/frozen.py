@@ -1,5 +1,6 @@
 """Puts a release's frozen store and folders in place, and holds today's answers against that release's."""
 
+import re
 import getpass
 import json
 import math
@@ -20,6 +21,11 @@ RELEASES = ("0.1.0", "0.2.0")
 _PROSE = (
     *("warnings", "notes", "differences", "reason", "summary", "detail", "evidence"),
     *("error", "problem", "because", "assumes"),
+)
+#: The frozen stores lack the results.json of a sweep's clusters and of some steps, so those are judged by today's
+#: rules. Their intervals then allow for sets of nodes. Their changes and verdicts must stay.
+JUDGED_AGAIN = re.compile(
+    r"show (clusters|bisection)\.json\.\S+\.(interval_pct\[\d]|allocation_pct|smallest_effect_pct) was"
 )
 
 

@@ -1,5 +1,6 @@
 """The store that a release left reads as it did then. See tests/released/README.md."""
 
+from released.frozen import JUDGED_AGAIN
 import json
 import os
 import re
@@ -9,11 +10,6 @@ from released.frozen import RELEASES, changes, working_in
 from released.program import answer, perfsweep
 from sqlalchemy import create_engine, text
 
-#: The frozen stores lack the results.json of a sweep's clusters and of some steps, so those are judged by today's
-#: rules. Their intervals then allow for sets of nodes. Their changes and verdicts must stay.
-JUDGED_AGAIN = re.compile(
-    r"show (clusters|bisection)\.json\.\S+\.(interval_pct\[\d]|allocation_pct|smallest_effect_pct) was"
-)
 
 
 @pytest.fixture(params=RELEASES)

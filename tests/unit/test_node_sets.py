@@ -58,9 +58,8 @@ def test_more_blocks_on_the_same_nodes_are_not_advised():
     assert (found.comparisons["b"].more_blocks, "Run it on others" in found.outlook("b", ["b"])) == (None, True)
 
 
-def test_one_allocation_says_nothing_of_how_allocations_differ():
+def test_one_set_of_nodes_finds_only_a_larger_effect():
     one, many = (noise.of_contest(contest(0, nodes)) for nodes in (ONE_SET, OWN_SETS))
-    assert (one.allocation_pct, many.allocation_pct is None) == (None, False)
     assert noise.smallest_effect_pct(one, Rules(), 1) > 0.49 > noise.smallest_effect_pct(many, Rules(), 1)
 
 

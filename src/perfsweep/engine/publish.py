@@ -6,7 +6,7 @@ from dataclasses import asdict
 from perfsweep.engine import taking_back
 from perfsweep.engine.driver import Driver
 from perfsweep.errors import ClusterError
-from perfsweep.judge.kept import to_keep
+from perfsweep.judge.kept import still_hold, to_keep
 from perfsweep.judge.model import Results
 from perfsweep.judge.of_run import results_of
 from perfsweep.judge.overview import overview_of
@@ -36,9 +36,11 @@ def publish(driver: Driver) -> Results:
         driver.save()
         raise taken_back
     driver.strategy.conclude(driver.held.store)
-    run.finished_at, run.verdicts = now(), None
+    run.finished_at = now()
+    if not still_hold(run):
+        run.verdicts = None
     driver.save()
     results = results_of(driver.held.store.find(run.id))
-    run.overview, run.verdicts = asdict(overview_of(results)), to_keep(results)
+    run.overview, run.verdicts = asdict(overview_of(results)), to_keep(results, run)
     driver.save()
     return results

@@ -190,7 +190,7 @@ def metric_name(results: Results) -> str:
 
 def _about_noise(results: Results, noise: NoiseResult) -> str:
     nodes = (
-        "" if noise.allocation_pct is None else f" on the same nodes, and allocations by {noise.allocation_pct:.2f}%"
+        "" if noise.allocation_pct is None else f" on the same nodes, and blocks by {noise.allocation_pct:.2f}%"
     )
     slot = f" Running first changes a trial by {noise.first_slot_pct:+.2f}%." if noise.first_slot_pct else ""
     alarm = any(each.case == noise.case and each.verdict in ("faster", "slower") for each in results.comparisons)

@@ -25,7 +25,7 @@ class Noise:
 
     #: Of a trial, on the same nodes when paired.
     trial_pct: float
-    #: What a block's nodes and hour add. None when unpaired, or when all blocks ran on the same nodes.
+    #: What a block's nodes and hour add. Only the hour when all blocks ran on the same nodes. None when unpaired.
     allocation_pct: float | None
     #: Against the second trial of a block. None before four blocks.
     first_slot_pct: float | None
@@ -54,7 +54,7 @@ def of_contest(contest: Contest) -> Noise | None:
     slot = model.first_slot()
     # Blocks on the same nodes differ by less than allocations do.
     alike = node_sets.sameness([*{each.block: each.nodes for each in model.readings}.values()])
-    allocation = 100 * math.sqrt(max(0, between) / (1 - alike)) if alike < 1 else None
+    allocation = 100 * math.sqrt(max(0, between) / (1 - alike if alike < 1 else 1))
     unseen = node_sets.FAVOUR_NOISE**2 * alike if model.variance > TINY**2 else 0
     return Noise(100 * math.sqrt(model.variance), allocation, slot and percent(slot), model.freedom, unseen)
 

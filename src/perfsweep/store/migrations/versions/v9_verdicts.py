@@ -12,6 +12,8 @@ revision = "9"
 down_revision = "8"
 
 _KEPT = ("comparisons", "choices", "gains", "rankings", "noise", "references")
+_ENDED_TRIALS = """SELECT COUNT(*) FROM trials JOIN blocks ON blocks.token = block_token
+    JOIN jobs ON jobs.token = job_token WHERE run_id = :run AND status IN ('ok', 'failed')"""
 
 
 def upgrade() -> None:
@@ -23,7 +25,8 @@ def upgrade() -> None:
         except (OSError, ValueError):
             continue
         if results["state"] not in ("running", "interrupted") and not results.get("runs"):
-            op.get_bind().execute(runs.update().where(runs.c.id == run_id).values(verdicts=_verdicts(results)))
+            verdicts = _verdicts(results) | {"trials": op.get_bind().scalar(sa.text(_ENDED_TRIALS), {"run": run_id})}
+            op.get_bind().execute(runs.update().where(runs.c.id == run_id).values(verdicts=verdicts))
 
 
 def _verdicts(results: dict[str, Any]) -> dict[str, Any]:
