@@ -33,7 +33,7 @@ def take_note(ended: EndedBlock) -> None:
 
 
 def was_crowded(job: Job) -> bool:
-    return any(CROWDED in trial.facts for trial in job.trials)
+    return any(CROWDED in (trial.facts or {}) for trial in job.trials)
 
 
 def why_no_node_passes(plan: Plan, run: Run, fresh: Collection[str]) -> str | None:
@@ -54,7 +54,7 @@ def why_no_node_passes(plan: Plan, run: Run, fresh: Collection[str]) -> str | No
 
 
 def _failed_the_check(block: Block) -> bool:
-    return any(bad_nodes.UNHEALTHY in trial.facts for trial in block.trials)
+    return any(bad_nodes.UNHEALTHY in (trial.facts or {}) for trial in block.trials)
 
 
 def _blame(ended: EndedBlock, text: str) -> None:
