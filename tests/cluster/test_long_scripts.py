@@ -75,7 +75,7 @@ def test_the_file_that_srun_names_is_the_log(login, monkeypatch):
 
     def logs():
         with open_store() as store:
-            return "".join(each.text for each in read_logs(store, "r", lambda job, trial: True, follow=False))
+            return "".join(each.text for each in read_logs(store, "r", lambda trial: True, follow=False))
 
     def look_while_it_runs():
         login.first_job()
