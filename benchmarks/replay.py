@@ -20,6 +20,9 @@ def next_jobs(plan: Plan, run: Run) -> tuple[Decision, list[Job]]:
     decision = decide(strategy_of(plan, run), cases_of(plan, run), (), None)
     before = len(run.jobs)
     add_jobs(plan, run, decision.blocks)
+    # The store would fill in this default.
+    for trial in (each for job in run.jobs[before:] for each in job.trials):
+        trial.facts = trial.facts or {}
     return decision, run.jobs[before:]
 
 

@@ -20,7 +20,6 @@ from perfsweep import home
 from perfsweep.credentials.blotting import blot_all
 from perfsweep.history.trend import of_store
 from perfsweep.judge.model import Results, TrialResult
-from perfsweep.judge.overview import overview_of
 from perfsweep.plan.several import Plans
 from perfsweep.report import (
     bisection,
@@ -37,6 +36,7 @@ from perfsweep.report import plan as plan_report
 from perfsweep.report.document import Paragraph
 from perfsweep.report.links import SiteLinks
 from perfsweep.report.run import as_artifact
+from perfsweep.report.title import title
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.store.database import open_store
 from perfsweep.store.tables import Run
@@ -94,10 +94,7 @@ def show_results(results: Results, site: SiteLinks, flow_run_id: UUID | None = N
         _put("table", f"{results.name}-trials", TableArtifact(table=_rows(results, site)).format(), about, flow_run_id)
     # A card shows only its first few words.
     names = labels.short(each.variant for each in results.variants)
-    if results.is_a_profile:
-        card = phrases.title(results)
-    else:
-        card = phrases.headline(overview_of(results), names.__getitem__, gain_first=True)
+    card = title(results, names.__getitem__, gain_first=True)
     if results.state != "done":
         card += f" ({results.state_in_words})"
     _show(results.name, as_artifact(results, site), card, report, flow_run_id)

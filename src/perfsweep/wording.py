@@ -53,6 +53,11 @@ def in_bytes(size: int) -> str:
     return f"{size / 1_024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
+def row_name(value: str, column: str) -> str:
+    """Of a benchmark's table, whose `size` is that of a message."""
+    return in_bytes(int(value)) if column == "size" and value.isdecimal() and len(value) < 19 else value
+
+
 def listed(names: Sequence[str], most: int = 3) -> str:
     """As in `a, b and c`, or `a, b and 5 more`."""
     shown = [*names] if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1:,} more"]

@@ -1,6 +1,5 @@
 """Each recipe is followed as it is written, and prints what its page shows."""
 
-from manual import on_any_nodes
 import json
 import os
 import re
@@ -10,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 from lab import PERFSWEEP
+from manual import on_any_nodes
 from prefect.blocks.notifications import SlackWebhook
 from receiver import answering_for
 
@@ -38,6 +38,7 @@ def save_sweep(recipe, folder):
 def not_printed(recipe, output):
     """The lines that the page shows and the output lacks."""
     [shown] = blocks(recipe, "text")
+    shown, output = (each.replace("\u2500", "") for each in (shown, output))
     return [line for line in shown.splitlines() if on_any_nodes(line) not in on_any_nodes(output)]
 
 
@@ -55,6 +56,14 @@ def test_a_recipe(project, recipe):
     save_sweep(recipe, project)
     output = shell("".join(blocks(recipe, "sh")), project)
     assert not_printed(recipe, output) == [], output
+
+
+def test_the_server_recipe_stops_waiting_for_a_server_that_has_died(project):
+    save_sweep("server", project)
+    (sweep := project / "sweeps/server.yaml").write_text(sweep.read_text().replace("[64, 128, 256]", "[2048]"))
+    command = "perfsweep run server --repeats 1 --json || true"
+    [trial] = json.loads(shell(command, project))["trials"]
+    assert trial["failure"] == "cuda_oom"
 
 
 def test_the_nightly_recipe_reaches_slack(project, monkeypatch):

@@ -1,9 +1,8 @@
 """What a release began goes on. See tests/released/README.md."""
 
-from released.frozen import JUDGED_AGAIN
 import pytest
 from released import scenes
-from released.frozen import RELEASES, broken, changes, working_in
+from released.frozen import JUDGED_AGAIN, RELEASES, broken, changes, working_in
 from released.program import answer
 from store.conftest import database, postgres  # noqa: F401
 

@@ -1,6 +1,5 @@
 """One sweep on two sandboxes, and a night with one budget."""
 
-from manual import on_any_nodes
 import shutil
 import signal
 import socket
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 from lab import HOLD, Lab, until
+from manual import on_any_nodes
 from nvidia import Site, commit
 from receiver import receiving
 

@@ -1,10 +1,10 @@
 """Puts a release's frozen store and folders in place, and holds today's answers against that release's."""
 
-import re
 import getpass
 import json
 import math
 import os
+import re
 import shutil
 import socket
 import sqlite3

@@ -1,15 +1,13 @@
 """The store that a release left reads as it did then. See tests/released/README.md."""
 
-from released.frozen import JUDGED_AGAIN
 import json
 import os
 import re
 
 import pytest
-from released.frozen import RELEASES, changes, working_in
+from released.frozen import JUDGED_AGAIN, RELEASES, changes, working_in
 from released.program import answer, perfsweep
 from sqlalchemy import create_engine, text
-
 
 
 @pytest.fixture(params=RELEASES)

@@ -65,7 +65,7 @@ def case(name, logs, verdicts, choice, words, **keys):
             "the baseline has no data", [fails(NODE), A, takes(950)], "inconclusive, inconclusive", "", "a has no data"
         ),
         case(
-            "nothing runs", [fails(OOM), fails(CRASH)], "", "", "No choice: a does not fit (cuda_oom); b failed in all"
+            "nothing runs", [fails(OOM), fails(CRASH)], "", "", "No choice: a does not fit (cuda_oom). b failed in all"
         ),
         case("one fits", [fails(OOM), A], "", "b", "Use b: a does not fit (cuda_oom)."),
         case(

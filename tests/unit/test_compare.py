@@ -9,7 +9,7 @@ from scipy import stats
 from verdicts import Row, World, flawed_rows, simulate, simulate_caveat
 
 from perfsweep.plan.order import balanced
-from perfsweep.stats import axes, noise
+from perfsweep.stats import noise
 from perfsweep.stats.compare import Contest, Rules
 from perfsweep.stats.model import Blocks, Reading
 from perfsweep.stats.nodes import Placed, slow_nodes
@@ -155,21 +155,6 @@ def test_earlier_noise_needs_five_runs_and_counts_for_a_few_degrees_of_freedom()
     assert noise.known_from([(0.2, 2)] * 4) is None
     found = noise.known_from([(0.2, 40)] * 4 + [(1, 4)])
     assert (found.variance, 4 < found.freedom < 6) == (pytest.approx(0.232e-4), True)
-
-
-@pytest.mark.parametrize("paired", [True, False])
-def test_each_axis_of_a_grid_has_its_effect(paired):
-    params = {
-        "base": {"x": "0", "y": "0"},
-        "x": {"x": "1", "y": "0"},
-        "y": {"x": "0", "y": "1"},
-        "xy": {"x": "1", "y": "1"},
-    }
-    found = contest({"x": about(-30, 8), "y": about(0, 8, 2), "xy": about(-30, 8, 5)}, paired=paired, margin_pct=15)
-    assert [(each.axis, round(each.change_pct), each.verdict) for each in axes.effects(found, params)] == [
-        ("x", -30, "faster"),
-        ("y", 0, "equivalent"),
-    ]
 
 
 def test_a_node_that_is_slow_in_every_block_is_named_and_its_neighbours_are_not():

@@ -69,17 +69,17 @@ def test_a_quarter_of_the_grid_finds_the_best_and_its_gain():
     results, run = searched()
     [choice], [search], [gain] = results.choices, results.search, results.gains
     assert (results.state, choice.variant, search.tried, search.of) == ("done", BEST, 24, 96)
-    assert choice.reason.startswith(f"Use {BEST}, the best that was tried (24 of 96), which is")
+    assert choice.reason.startswith("Use batch=4,recompute=none,pp=1, the best that was tried (24 of 96), which is")
     truth = 100 * (layout(search.params)[0] / layout(stored_plan(run).variants[BASELINE])[0] - 1)
     assert gain.interval_pct[0] < truth < gain.interval_pct[1]
     assert len({trial.variant for job in run.jobs for trial in job.trials}) == 24 == 96 - len(search.untried)
     assert max(Counter(block.number for block in run.blocks if block.purpose).values()) == 4
     assert all(len(block.trials) == 1 if block.purpose else block.paired for block in run.blocks)
     page = as_html(run, results)
-    for words in ("What each parameter does", "Where it stops fitting", "Speed against memory", "what was not"):
+    for words in ("What each setting does", "Where it stops fitting", "Speed against memory", "what was not"):
         assert words in page
     for text in (page, as_markdown(results)):
-        assert "params: {tp: 4, batch: 4, recompute: none, pp: 1}" in text
+        assert "params: {gpus: 8, tp: 4, batch: 4, recompute: none, pp: 1}" in text
     assert files.as_csv(run, results).count("\n") == 1 + sum(each.n for each in results.variants)
 
 
@@ -179,7 +179,7 @@ def test_any_parameters_and_results_give_untried_variants(params, data):
 
 @given(st.text(st.characters(codec="utf-8", exclude_categories=["Cc", "Cn", "Zl", "Zp"])))
 def test_the_pasted_parameters_read_back_as_they_were(value):
-    line = as_params(SearchResult("", 1, 1, {"x": value}, [], "", [], [], [], []))
+    line = as_params(SearchResult("", 1, 1, {}, [], "", [], [], [], [], all_params={"x": value}))
     assert yaml.load(line, yaml.BaseLoader) == {"params": {"x": value}}
 
 
@@ -260,8 +260,8 @@ def test_a_search_that_cannot_work_is_refused(tmp_path, text, words):
     ("text", "tries"), [("search:", 18), ("search: true", 18), ("search: 30", 30), ("search: off", None)]
 )
 def test_the_short_forms(tmp_path, text, tries):
-    search = loaded(tmp_path, text).sweep.search
-    assert (search and search.tries_of(72)) == tries
+    plan = loaded(tmp_path, text)
+    assert (plan.sweep.search and plan.sweep.search.tries_of(plan.variants.values())) == tries
 
 
 @pytest.mark.parametrize("crashes", [0, 1])

@@ -44,7 +44,7 @@ def served(folder, p99, metrics=LIMIT):
 @pytest.mark.parametrize(
     ("a", "b", "metrics", "choice", "words", "gate"),
     [
-        ([150, 151, 149], [574, 575, 573], {}, "b", "; but its p99 TTFT is 282.7% worse.", []),
+        ([150, 151, 149], [574, 575, 573], {}, "b", ". But its p99 TTFT is 282.7% worse.", []),
         (
             [150, 151, 149],
             [574, 575, 573],
@@ -53,7 +53,7 @@ def served(folder, p99, metrics=LIMIT):
             "faster, but breaks a limit: its median p99_ttft_ms is 574.0 ms, over 500",
             ["b"],
         ),
-        ([574, 575, 573], [150, 151, 149], LIMIT, "b", "; a breaks a limit", ["a"]),
+        ([574, 575, 573], [150, 151, 149], LIMIT, "b", ". a breaks a limit", ["a"]),
         ([574, 575, 573], [574, 575, 573], LIMIT, None, "No choice: a breaks a limit", ["a", "b"]),
         ([150, 151, 149], [480, 520, 490], LIMIT, "b", "broke the limit on p99_ttft_ms in 1 of 3 trials", []),
         ([150, 151, 149], [150, 151, 149], {"peak_memory_gb": {"max": 75}}, "b", "could not be checked", ["a", "b"]),
@@ -98,7 +98,7 @@ def test_training_has_its_rates_and_memory_unasked_and_a_limit_counts_what_is_re
         "reserved_memory_gb": "worse",
     }
     assert results.variants[0].metrics["tokens_per_s_per_gpu"] == pytest.approx(16 * 4_096 / 8, rel=0.01)
-    assert results.choices[0].reason.endswith("but its reserved memory is 11.4% higher.")
+    assert results.choices[0].reason.endswith("But its reserved memory is 11.4% higher.")
     limited = plan_of(variants=AB, metrics={"peak_memory_gb": {"max": 75}})
     assert results_of(from_logs(limited, text, tmp_path)).choices[0].variant == "a"
 
@@ -153,7 +153,7 @@ def test_each_collective_and_size_is_judged_and_the_crossover_is_named(tmp_path)
     assert (results.choices[0].case, results.choices[0].variant) == ("collective=all_reduce,size=1024", "b")
     assert results.comparisons[0].change_pct == pytest.approx(200, rel=0.01)
     assert [[*map(asdict, each.crossovers)] for each in results.curves] == [
-        [{"variant": "b", "after": "32768", "before": "67108864"}],
+        [{"variant": "b", "after": "32768", "before": "67108864", "below": "b", "above": "a"}],
         [],
     ]
     first = as_markdown(results).splitlines()[0]

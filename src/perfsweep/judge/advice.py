@@ -9,6 +9,7 @@ from perfsweep.judge import caveats, nodes, same_work, side_metrics, steadiness,
 from perfsweep.judge.caveats import CAVEATS, MEAN_DISAGREES, NOT_SHOWN, OVER_LIMIT, SAME_AS_BASELINE, Caveat, Side
 from perfsweep.judge.finding import Finding
 from perfsweep.judge.model import ComparisonResult, MetricChange, VariantResult
+from perfsweep.judge.names import shown_names
 from perfsweep.judge.screening import Searched
 from perfsweep.measure.observation import BATCH, Metric, Observation
 from perfsweep.plan.several import joined
@@ -193,6 +194,26 @@ class Advice:
     @cached_property
     def comparisons(self) -> dict[str, ComparisonResult]:
         return {name: self._comparison(name) for name in self.feasible[1:]}
+
+    @cached_property
+    def shown(self) -> dict[str, str]:
+        """The shorter names that a sentence has for the variants."""
+        return shown_names(self.baseline, [*self.params, *(self.searched.ranking if self.searched else ())])
+
+    def with_rows(self, rows: Sequence[Observation], names: Iterable[str] = ()) -> "Advice":
+        """The same question of other trials, or of these variants alone."""
+        params = {name: self.params[name] for name in names} or self.params
+        about = self.measure, self._more, self.declared
+        return Advice(self.case, rows, params, self.rules, *about, baseline=self.baseline)
+
+    def between(self, baseline: str, variant: str) -> Finding:
+        """Any two of the variants that were measured, judged as each is against the case's baseline."""
+        if baseline == self.feasible[0]:
+            return self.findings[variant]
+        pair = self.with_rows([row for row in self.rows if row.variant in (baseline, variant)], [baseline, variant])
+        pair.contest, pair._orders = self.contest.between(baseline, variant), self._orders
+        pair.by_mean = self.by_mean and self.by_mean.between(baseline, variant)
+        return pair.findings[variant]
 
     def about_limits(self, name: str) -> list[Caveat]:
         return [*side_metrics.about_limits(self.sides[name], self.declared)]

@@ -112,7 +112,8 @@ class CaseTrials:
         params = {name: variant.params for name, variant in self.case.variants.items()}
         sweep, searched = self.plan.sweep, None
         if screening := self.screening:
-            searched = Searched(screening.baseline, len(self.tried), len(screening.case.variants), screening.ranking)
+            sizes = len(self.tried), len(screening.case.variants)
+            searched = Searched(screening.baseline, *sizes, screening.ranking, screening.winner)
         about = sweep.measure, self._caveats, sweep.metrics, searched
         return Advice(self.case.label, rows, params, rules, *about, baseline=next(iter(self.plan.variants)))
 
@@ -195,7 +196,7 @@ def cases_of(plan: Plan, run: Run, purpose: Purpose | None = None) -> list[CaseT
         later = tuple(LaterLook(each.after, len(each.newcomers)) for each in more)
         own = replace(rules, known=known.get(case.label), later=later)
         if plan.sweep.searching:
-            screening = Screening(plan.sweep, case, _last_rows(screened.get(case.number)))
+            screening = Screening(plan, case, _last_rows(screened.get(case.number)))
             leaders = {trial.variant for block in compared[case.number] for trial in block.trials}
             leaders.update(*(each.variants for each in more))
             case = case.with_only(screening.in_order(leaders or {screening.baseline}))

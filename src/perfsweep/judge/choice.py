@@ -1,18 +1,22 @@
-"""The variant to use in a case, and the sentence that says why."""
+"""The variant to use in a case, and the sentences that say why. Each has one finding."""
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 
 from perfsweep.judge.advice import Advice
 from perfsweep.judge.caveats import MEAN_DISAGREES
 from perfsweep.judge.model import Choice, Gain
+from perfsweep.judge.names import as_sentence
 from perfsweep.judge.screening import Searched
 from perfsweep.judge.side_metrics import trade_offs
+from perfsweep.plan.grid import params_in
 from perfsweep.stats.compare import Comparison, Verdict
 from perfsweep.wording import count, listed, percent, quantity
 
 _MOST_NAMED = 2
+#: Names that are longer than this together are counted.
+_MOST_LETTERS = 80
 
 
 def choose(whole: Advice) -> Choice:
@@ -36,41 +40,49 @@ def choose(whole: Advice) -> Choice:
     pick = next((name for name in winners if name not in stalling), baseline)
     if searched and pick == baseline != searched.baseline:
         pick = next(name for name in sound if name == baseline or (_is_ahead(advice, name) and name not in stalling))
-    # So may a rival that was never measured, and nothing is shown of a baseline that beat no one.
+    # A search's ablation is of its winner, so that is not given up for one that is no better.
+    winner = searched.winner if searched and searched.baseline == baseline else None
+    if winner and winner in winners and winner not in stalling and _is_as_good(advice, winner, pick):
+        pick = winner
+    # A rival that was never measured may be the fastest too, and nothing is shown of a baseline that beat no one.
     unmeasured = [name for name in why if name not in whole.ruled_out and not whole.sides[name].measured]
     if pick == baseline and unmeasured and not searched:
         return _no_choice(whole, why)
     tied = [name for name in sound if name not in (pick, *stalling) and _is_tied(advice, name, pick)]
+    grounds = _passed_over(whole, why, pick)
     if pick != baseline:
         lead = f", which {_claim(advice, pick, baseline)}" if pick in winners else ""
-        clauses = _about_the_winner(advice, pick, tied, [*takewhile(lambda name: name != pick, winners)])
+        dearer = [name for name in takewhile(lambda name: name != pick, winners) if name in stalling]
+        more = _about_the_winner(advice, pick, tied, dearer, whole.shown)
     else:
         is_measured = advice is not whole and len(sound) == 1 and _comparison(whole, pick).interval_pct
         lead = f", which {_claim(whole, pick, whole.feasible[0])}" if is_measured else ""
-        clauses = _about_rivals(advice, [name for name in sound if name != pick])
-        clauses += [each.aside for each in advice.about_limits(pick)]
-    reason = f"{'Keep' if pick == whole.baseline else 'Use'} {pick}"
+        grounds = [*_about_rivals(advice, [name for name in sound if name != pick]), *grounds]
+        more = _reservations([each.aside for each in advice.about_limits(pick)])
+    if grounds and not lead:
+        lead = f": {grounds.pop(0)}"
+    first = f"{'Keep' if pick == whole.baseline else 'Use'} {pick}"
     if searched:
         ahead = [name for name in takewhile(lambda name: name != pick, searched.ranking) if name not in whole.params]
         if ahead and pick in searched.ranking and any(name in why for name in whole.params):
-            reason += f", the best of its leaders ({_tried(searched)} tried)"
-            clauses.append(f"{listed(ahead)} screened faster, but had no full blocks")
+            first += f", the best of its leaders ({_tried(searched)} tried)"
+            more.append(f"{_some(ahead, whole.shown)} screened faster, but had no full blocks")
         else:
-            reason += f", the best that was tried ({_tried(searched)})"
-    reason += lead
-    if rest := "; ".join([*clauses, *_passed_over(whole, why, pick)]):
-        reason += f"; {rest}" if lead else f": {rest}"
-    return Choice(whole.case, pick, tied, f"{reason}.", pick == whole.baseline)
+            first += f", the best that was tried ({_tried(searched)})"
+    reason = " ".join(as_sentence(each, whole.shown) for each in (first + lead, *more, *grounds))
+    return Choice(whole.case, pick, tied, reason, pick == whole.baseline)
 
 
 def _no_choice(advice: Advice, why: dict[str, str]) -> Choice:
     if advice.ruled_out or any(row.value for row in advice.rows):
-        told = "; ".join(_passed_over(advice, why, None))
+        first, *more = _passed_over(advice, why, None) or [""]
     elif advice.searched:
-        told = f"no variant has run a full block ({_tried(advice.searched)})"
+        first, more = f"no variant has run a full block ({_tried(advice.searched)})", []
     else:
-        told = "nothing was measured"
-    return Choice(advice.case, None, [], f"No choice: {told}.")
+        first, more = "nothing was measured", []
+    return Choice(
+        advice.case, None, [], " ".join(as_sentence(each, advice.shown) for each in (f"No choice: {first}", *more))
+    )
 
 
 def _the_only_one(advice: Advice, name: str) -> Choice:
@@ -81,16 +93,29 @@ def _the_only_one(advice: Advice, name: str) -> Choice:
     return Choice(advice.case, name, [], reason + asides, name == advice.baseline)
 
 
-def _about_the_winner(advice: Advice, pick: str, tied: Sequence[str], dearer: Sequence[str]) -> list[str]:
-    clauses = []
-    if costs := trade_offs(advice.comparisons[pick], advice.declared):
-        clauses.append(f"but its {', and its '.join(costs)}")
-    clauses += dict.fromkeys(each.aside for each in advice.caveats[pick] if each.aside)
-    if tied:
-        clauses.append(f"{listed(tied)} cannot be told from it")
+def _about_the_winner(
+    advice: Advice, pick: str, tied: Sequence[str], dearer: Sequence[str], shown: Mapping[str, str]
+) -> list[str]:
+    costs = [f"its {each}" for each in trade_offs(advice.comparisons[pick], advice.declared)]
+    said = _reservations([*costs, *dict.fromkeys(each.aside for each in advice.caveats[pick] if each.aside)])
+    changes = {name: len(params_in(shown[name])) for name in (pick, *tied) if name in shown}
+    simplest = min(changes, key=changes.__getitem__, default=pick)
+    if pick in changes and simplest != pick:
+        said.append(f"{simplest} has fewer changes, and cannot be told from it")
+    elif tied:
+        said.append(f"{_some(tied, shown)} cannot be told from it")
     if dearer:
-        clauses.append(f"{listed(dearer)} would cost more, because of stalls")
-    return clauses
+        said.append(f"{_some(dearer, shown)} would cost more, because of stalls")
+    return said
+
+
+def _reservations(clauses: Sequence[str]) -> list[str]:
+    return [f"{'Also,' if at else 'But'} {each}" for at, each in enumerate(clauses)]
+
+
+def _some(names: Sequence[str], shown: Mapping[str, str]) -> str:
+    is_short = len(listed([shown.get(name, name) for name in names])) <= _MOST_LETTERS
+    return listed(names) if is_short or len(names) == 1 else count(len(names), "other variant")
 
 
 def gains(cases: Sequence[Advice], choices: Sequence[Choice]) -> Iterator[Gain]:
@@ -132,6 +157,11 @@ def _is_tied(advice: Advice, name: str, pick: str) -> bool:
     if len(found) == 1:
         return found[0].verdict in (Verdict.EQUIVALENT, Verdict.INCONCLUSIVE)
     return not any(each.first_to_beat(name, [pick]) for each in (advice.contest, advice.by_mean) if each)
+
+
+def _is_as_good(advice: Advice, name: str, pick: str) -> bool:
+    ours, theirs = (100 + (_comparison(advice, each).change_pct or 0) for each in (name, pick))
+    return _is_tied(advice, name, pick) and 100 * abs(ours / theirs - 1) <= advice.rules.margin_pct
 
 
 def _about_rivals(advice: Advice, rivals: Sequence[str]) -> list[str]:

@@ -46,6 +46,7 @@ def combine(key: Literal["cluster", "run"], named: Mapping[str, Results], status
         gpu_hours=sum(each.gpu_hours for each in every),
         queue_waits=max(each.queue_waits for each in every),
         folder="",
+        baseline=first.baseline if len({each.baseline for each in every}) == 1 else "",
         notes=[*by_whom({name: each.notes for name, each in named.items()})],
         commits={
             ref if is_one_source else f"{ref} ({name})": commit

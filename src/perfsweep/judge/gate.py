@@ -41,7 +41,10 @@ def check_conditions(plans: Iterable[Plan], conditions: Sequence[str]) -> None:
 def findings(results: Results, conditions: Sequence[str]) -> list[str]:
     """A sentence for each. Empty when the run passes."""
     found = (each for word in read_conditions(conditions) for each in _CONDITIONS[word](results))
-    return [f"{case}: {variant} {words}." if case else f"{variant} {words}." for case, variant, words in found]
+    return [
+        f"{results.case_name(case)}: {variant} {words}." if case else f"{variant} {words}."
+        for case, variant, words in found
+    ]
 
 
 def check_conditions_of(results: Results, conditions: Sequence[str]) -> None:

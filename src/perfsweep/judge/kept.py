@@ -1,12 +1,22 @@
 """A run's verdicts are stored when it ends, so that a later release shows them as they were told."""
 
-from perfsweep.outcomes import Status
 from dataclasses import asdict, replace
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from perfsweep.judge.model import Choice, ComparisonResult, Gain, NoiseResult, Ranking, ReferenceResult, Results
+from perfsweep.judge.model import (
+    AxisResult,
+    Choice,
+    ComparisonResult,
+    Curve,
+    Gain,
+    NoiseResult,
+    Ranking,
+    ReferenceResult,
+    Results,
+)
+from perfsweep.outcomes import Status
 from perfsweep.store.tables import Run
 
 _KEPT: dict[str, TypeAdapter[Any]] = {
@@ -14,6 +24,8 @@ _KEPT: dict[str, TypeAdapter[Any]] = {
     "choices": TypeAdapter(list[Choice]),
     "gains": TypeAdapter(list[Gain]),
     "rankings": TypeAdapter(list[Ranking]),
+    "axes": TypeAdapter(list[AxisResult]),
+    "curves": TypeAdapter(list[Curve]),
     "noise": TypeAdapter(list[NoiseResult]),
     "references": TypeAdapter(list[ReferenceResult]),
 }

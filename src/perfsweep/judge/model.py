@@ -6,12 +6,14 @@ from typing import Literal
 
 from perfsweep.errors import Exit
 from perfsweep.hints import Hint
+from perfsweep.judge.names import shown_names
 from perfsweep.judge.series import Flip, SeriesResult
 from perfsweep.measure.observation import Metric
 from perfsweep.measure.traces.model import Explanation
 from perfsweep.outcomes import Status
 from perfsweep.stats.nodes import SlowNodes
 from perfsweep.sweep.built_in import BUILT_IN
+from perfsweep.wording import row_name
 
 State = Literal["running", "interrupted", "cancelled", "refused", "failed", "no data", "done"]
 
@@ -31,6 +33,12 @@ class CaseResult:
     def pairs(self) -> list[tuple[str, str]]:
         """All that names it."""
         return [*self.part.items(), *self.params.items(), *self.row.items()]
+
+    @property
+    def shown_pairs(self) -> list[tuple[str, str]]:
+        """With a message's size in KiB or MiB. A run's CSV has the rows of nccl-tests as parameters."""
+        sizes = self.row or (self.params if "collective" in self.params else {})
+        return [(key, row_name(value, key) if key in sizes else value) for key, value in self.pairs]
 
 
 @dataclass(frozen=True)
@@ -205,11 +213,32 @@ class Gain:
 
 @dataclass(frozen=True)
 class Crossover:
-    """A variant is on one side of its baseline up to `after`, and on the other from `before` on."""
+    """The advice changes: `below` is shown to beat `above` up to `after`, and to lose to it from `before` on."""
 
+    #: `above`, unless that is the baseline.
     variant: str
     after: str
     before: str
+    below: str
+    above: str
+
+
+@dataclass(frozen=True)
+class Best:
+    at: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Peak:
+    """The choice among the variants' best rows within the limits."""
+
+    variant: str | None
+    #: Its row, as in `concurrency 64`.
+    where: str
+    is_baseline: bool
+    gain: Gain | None
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -229,6 +258,16 @@ class Curve:
     cases: list[str]
     #: What `name` says, by the column.
     shared: dict[str, str] = field(default_factory=dict)
+    #: Each variant's best row among those that keep the limits. One that has none is left out.
+    best: dict[str, Best] = field(default_factory=dict)
+    #: For each variant, the rows in which it breaks a limit.
+    over_limit: dict[str, list[str]] = field(default_factory=dict)
+    #: As `values`, for each metric that has a limit and differs by row. With none, for a server's p99 TTFT.
+    metrics: dict[str, dict[str, list[float | None]]] = field(default_factory=dict)
+    #: Set where a limit is on such a metric.
+    peak: Peak | None = None
+    #: What `summary` says after the reason of `peak`: the choice in each row.
+    row_by_row: str = ""
 
 
 @dataclass(frozen=True)
@@ -284,7 +323,7 @@ class ValueTried:
     tried: int
     of: int
     fit: int
-    #: That of the fastest of them.
+    #: That of the fastest of them. It may differ in other parameters too, so this is not the value's effect.
     behind_pct: float | None
 
 
@@ -314,6 +353,12 @@ class SearchResult:
     untried: list[str]
     #: Those of them that are one step from the choice in one parameter.
     untried_neighbours: list[str]
+    #: The most promising of those, if one is likely to fit.
+    worth_a_try: str | None = None
+    #: The choice's, with those of the sweep and its case.
+    all_params: dict[str, str] = field(default_factory=dict)
+    #: The choice, where adding it as the sweep's `only` would run it.
+    only: str | None = None
 
 
 @dataclass(frozen=True)
@@ -363,17 +408,47 @@ class Ranking:
 
 
 @dataclass(frozen=True)
+class Effect:
+    """What one change does, from two variants that differ in nothing else."""
+
+    change_pct: float | None
+    interval_pct: tuple[float, float] | None
+    verdict: str
+    #: The codes of the pair's caveats.
+    caveats: list[str] = field(default_factory=list)
+    #: Whether it is from one short trial of each.
+    screened: bool = False
+    #: The failure of the variant that has the change, and of the one that has not.
+    fails_with: str | None = None
+    fails_without: str | None = None
+
+
+@dataclass(frozen=True)
 class AxisResult:
-    """A stats.axes.AxisEffect."""
+    """One value of a setting against the baseline's. Its figures are over all the pairs that have no caveat."""
 
     case: str
     axis: str
     baseline: str
     value: str
-    change_pct: float
-    interval_pct: tuple[float, float]
+    change_pct: float | None
+    interval_pct: tuple[float, float] | None
+    #: That of a comparison, or `depends` or `not known`.
     verdict: str
-    range_pct: tuple[float, float]
+    range_pct: tuple[float, float] | None
+    #: With the other settings as in the baseline, and as in the choice. None if that pair was not run.
+    alone: Effect | None
+    at_choice: Effect | None
+    #: The settings that are shown to alter its effect.
+    depends_on: list[str]
+    #: Those of `alone` and `at_choice` in full blocks.
+    caveats: list[str]
+    #: How many pairs the average has besides those two.
+    other_pairs: int
+    #: Whether the choice has this value.
+    chosen: bool
+    #: Whether a change above zero is a gain.
+    higher_is_better: bool
 
 
 @dataclass(frozen=True)
@@ -446,6 +521,8 @@ class Results:
     profiles: list[ProfileResult] = field(default_factory=list)
     #: Every case, and after it those that are the rows of its table.
     cases: list[CaseResult] = field(default_factory=list)
+    #: The sweep's own. Empty for runs side by side that have different ones.
+    baseline: str = ""
 
     @property
     def is_a_profile(self) -> bool:
@@ -457,6 +534,22 @@ class Results:
 
     def case(self, label: str) -> CaseResult:
         return self._cases.get(label) or CaseResult(label, self.cluster)
+
+    def case_name(self, label: str) -> str:
+        """As a person is shown it."""
+        case = self.case(label)
+        return label if case.shown_pairs == case.pairs else ",".join(map("=".join, case.shown_pairs))
+
+    def name_of(self, variant: str) -> str:
+        """As a person is shown it."""
+        return self.shown.get(variant, variant)
+
+    @cached_property
+    def shown(self) -> dict[str, str]:
+        names = [each.variant for each in self.variants]
+        for search in self.search:
+            names += [*(each.variant for each in search.screened), *search.untried_neighbours]
+        return shown_names(self.baseline, names)
 
     @cached_property
     def _cases(self) -> dict[str, CaseResult]:

@@ -16,6 +16,7 @@ from perfsweep.measure.observation import Observation
 from perfsweep.outcomes import Status
 from perfsweep.plan.grid import params_in
 from perfsweep.stats.compare import FEWEST_TRIALS, Rules
+from perfsweep.stats.settings import Settings
 from perfsweep.sweep.measure import Measure
 from perfsweep.sweep.values import nearest
 from perfsweep.wording import count, listed
@@ -82,7 +83,7 @@ def results_of_rows(
             found for each in advice for found in with_its_rows(CaseResult(each.case, "", params_in(each.case)), each)
         ],
         noise=verdicts.noises(advice),
-        **verdicts.answers(advice, {name: params_in(name) for name in names}),
+        **verdicts.answers(advice, [Settings(each.params) for each in advice], [None] * len(advice)),
     )
 
 

@@ -31,6 +31,7 @@ from perfsweep.judge.news import News, news_of
 from perfsweep.judge.profiles import artifacts_of, at_home, profile_result
 from perfsweep.judge.references import references
 from perfsweep.judge.scaling import scaling
+from perfsweep.judge.screening import settings_of
 from perfsweep.judge.search import search_result
 from perfsweep.judge.series import SeriesResult
 from perfsweep.judge.side_metrics import declared_metrics
@@ -54,12 +55,14 @@ _FACTS = ("hot_gpus", "llmb", "gpu_model", "driver", "image", "commit", "prepare
 def results_of(run: Run) -> Results:
     if run.is_parent:
         return _of_children(run)
-    results = as_told(_of_one(run), run)
+    results = _of_one(run)
     if not run.profile_of:
         return results
     profile, trials = profile_result(run), [replace(each, purpose="profile") for each in results.trials]
     state = "done" if profile.explanation else "no data" if results.state == "done" else results.state
-    nothing: dict[str, Any] = {name: [] for name in ("variants", "comparisons", "choices", "gains", "noise", "notes")}
+    nothing: dict[str, Any] = {
+        name: [] for name in ("variants", "comparisons", "choices", "gains", "axes", "noise", "notes")
+    }
     return replace(results, state=state, trials=trials, profiles=[profile], **nothing)
 
 
@@ -72,7 +75,8 @@ def _of_one(run: Run) -> Results:
     trials += _as_they_ran(run, cases_of(plan, run, Purpose.CONFIRMING))
     news = news_of(run) if run.finished_at else News()
     advice = [each.advice for each in cases]
-    answers = verdicts.answers(advice, plan.variants)
+    settings = [each.screening.settings if each.screening else settings_of(plan, each.case) for each in cases]
+    answers = verdicts.answers(advice, settings, [each.screening for each in cases])
     by_label = {each.case.label: each for each in cases}
     answers["variants"] = [_with_llmbs_figures(each, by_label.get(each.case)) for each in answers["variants"]]
     answers["comparisons"] = [
@@ -86,7 +90,7 @@ def _of_one(run: Run) -> Results:
     metric = next(chain(measured, screened), advice[0].metric)
     bad = bad_nodes(run, advice)
     spenders: list[Job | ProfileResult] = [*run.jobs, *profiles]
-    return Results(
+    results = Results(
         run_id=run.id,
         name=run.name,
         cluster=run.cluster_name,
@@ -127,13 +131,15 @@ def _of_one(run: Run) -> Results:
         metrics=declared_metrics(plan.sweep.metrics),
         scaling=[*scaling(cases)],
         references=[found for each in cases for found in references(each)],
-        search=[
-            search_result(each, each.screening, choice.variant)
-            for each, choice in zip(cases, answers["choices"], strict=False)
-            if each.screening
-        ],
         **answers,
     )
+    results = as_told(results, run)
+    searches = [
+        search_result(each, each.screening, choice.variant)
+        for each, choice in zip(cases, results.choices, strict=False)
+        if each.screening
+    ]
+    return replace(results, search=searches)
 
 
 def _of_children(parent: Run) -> Results:

@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from perfsweep.judge.caveats import caveats_in_words
 from perfsweep.judge.model import Choice, ComparisonResult, Gain, Results
 from perfsweep.judge.side_metrics import trade_offs
+from perfsweep.plan.several import joined
 from perfsweep.wording import count
 
 
@@ -27,6 +28,8 @@ class CaseOverview:
     is_a_change: bool = False
     #: Its label, without what all the cases share.
     name: str = ""
+    #: What its choice is called, if not by its whole name.
+    shown: str = ""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Overview:
     #: How many this run confirmed.
     regressions: int
     aa: bool
+    #: Where a table has limits, the choice among each curve's best rows. Its `shown` also names the row.
+    peaks: list[CaseOverview] = field(default_factory=list)
 
 
 def overview_of(results: Results) -> Overview:
@@ -59,21 +64,30 @@ def overview_of(results: Results) -> Overview:
             searches[each.case].tried if each.case in searches else None,
             bool(each.variant) and not each.is_baseline,
             names[each.case],
+            results.shown.get(each.variant or "", ""),
         )
         for each in results.choices
     ]
     regressions = sum(each.status == "regression" for each in results.series)
-    return Overview(results.state_in_words, results.gpu_hours, cases, regressions, results.aa)
+    return Overview(results.state_in_words, results.gpu_hours, cases, regressions, results.aa, [*_peaks(results)])
+
+
+def _peaks(results: Results) -> Iterator[CaseOverview]:
+    for curve in results.curves:
+        if peak := curve.peak:
+            label, is_a_change = joined(curve.case, curve.name), bool(peak.variant) and not peak.is_baseline
+            shown = f"{results.name_of(peak.variant)} at {peak.where}" if peak.variant else ""
+            yield CaseOverview(label, peak.variant, peak.gain, [], len(curve.values), None, is_a_change, label, shown)
 
 
 def short_names(results: Results) -> dict[str, str]:
     """By the label of each case that has a choice: that label, without what they all share."""
     cases = [results.case(each.case) for each in results.choices]
-    uses = Counter(pair for each in cases for pair in each.pairs)
+    uses = Counter(pair for each in cases for pair in each.shown_pairs)
     names = {}
     for each in cases:
-        own = [f"{key}={value}" for key, value in each.pairs if uses[key, value] < len(cases)]
-        names[each.label] = ",".join(own) or each.label
+        own = [f"{key}={value}" for key, value in each.shown_pairs if uses[key, value] < len(cases)]
+        names[each.label] = ",".join(own) or results.case_name(each.label)
     return names
 
 

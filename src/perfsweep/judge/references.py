@@ -9,15 +9,16 @@ from functools import partial
 
 from perfsweep.judge.case import CaseTrials
 from perfsweep.judge.caveats import CAVEATS, SMALLEST_STALLS
-from perfsweep.judge.curves import as_number, say
 from perfsweep.judge.model import ReferenceResult
 from perfsweep.judge.steadiness import at_its_end
 from perfsweep.measure.observation import Observation
 from perfsweep.stats.model import TINY, Estimate, Side
 from perfsweep.stats.night import ALLOCATION_NOISE
 from perfsweep.stats.node_sets import allowance, sameness
+from perfsweep.stats.settings import as_number
 from perfsweep.sweep.built_in import BUILT_IN, SPEEDS
 from perfsweep.sweep.reference import Reference
+from perfsweep.wording import in_bytes
 
 _OF_TRAINING = ("not_training", "loss_differs")
 
@@ -80,7 +81,7 @@ def _last_rows(trials: Sequence[Observation], metric: str, at: str | None) -> di
         return {
             label: values[label]
             for place, label in places
-            if at == place or at.replace(" ", "") == say(place, "size").replace(" ", "")
+            if at == place or (place.isdecimal() and at.replace(" ", "") == in_bytes(int(place[:19])).replace(" ", ""))
         }
     ordered = [rows for rows in curves.values() if all(math.isfinite(as_number(place)) for place in rows)]
     return {label: values[label] for label in (rows[max(rows, key=as_number)] for rows in ordered)}

@@ -1,19 +1,26 @@
 """What a search's short trials showed of one case. They sort the variants, and are no part of a verdict."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
 
 from perfsweep.judge import side_metrics, steadiness, training, work
 from perfsweep.judge.caveats import Side
 from perfsweep.measure.observation import Observation
 from perfsweep.outcomes import Failure
-from perfsweep.plan.plan import Case
-from perfsweep.stats.search import Seen
+from perfsweep.plan.plan import Case, Plan
+from perfsweep.stats.search import Grid, Seen
+from perfsweep.stats.settings import Settings
 from perfsweep.sweep.built_in import MEMORY
-from perfsweep.sweep.model import Sweep
+from perfsweep.sweep.values import NOT_OF_THE_WORK
 
 OVER_A_LIMIT = "over a limit"
+#: One short trial each, in jobs of their own, cannot tell two variants apart that are closer than this.
+CLOSE_PCT = 3
+#: Each new winner has its own neighbours to try, so a smaller lead leaves the old one standing.
+_LEAD_PCT = 1.5
 
 
 @dataclass(frozen=True)
@@ -26,11 +33,14 @@ class Searched:
     of: int
     #: The screened variants that fit, the fastest first.
     ranking: Sequence[str]
+    #: The one that it looked around.
+    winner: str | None
 
 
 class Screening:
-    def __init__(self, sweep: Sweep, case: Case, rows: Sequence[Observation]) -> None:
+    def __init__(self, plan: Plan, case: Case, rows: Sequence[Observation]) -> None:
         """`case` has all its variants, and `rows` the last trial of each that was given one."""
+        self._plan, sweep = plan, plan.sweep
         self.case, self.baseline = case, next(iter(case.variants))
         self.rows = {row.variant: row for row in work.on_equal_terms(rows, sweep.measure)}
         #: The variants that crashed, broke a limit or did not train, each with the word for it.
@@ -55,12 +65,37 @@ class Screening:
         #: The kind of memory that most trials have. Of several, the fullest.
         self.memory = max(reversed(MEMORY), key=lambda kind: sum(kind in row.metrics for row in rows))
 
+    @cached_property
+    def settings(self) -> Settings:
+        return settings_of(self._plan, self.case)
+
+    @cached_property
+    def winner(self) -> str | None:
+        """The fastest that fits and seems to train, unless that of an earlier round is nearly as fast."""
+        winner = None
+        in_rounds = sorted(self.ranking, key=lambda name: self.rows[name].block or 0)
+        for _, names in groupby(in_rounds, lambda name: self.rows[name].block):
+            to_beat = self._paid_speed(winner) * (1 + _LEAD_PCT / 100) if winner else 0
+            ahead = [name for name in names if self._paid_speed(name) > to_beat and self._seems_to_train(name)]
+            winner = max(ahead, key=self._paid_speed, default=winner)
+        return winner
+
+    def grid(self, wanted: int, among: Collection[str] = (), near: Collection[str] = ()) -> Grid:
+        variants = self.case.variants
+        tried = {at: self._seen(name) for at, name in enumerate(variants) if name in self.rows}
+        places = ([at for at, name in enumerate(variants) if name in names] for names in (among, near))
+        return Grid([each.params for each in variants.values()], tried, wanted, *places)
+
     def behind_pct(self, name: str) -> float:
         """How much longer it takes than the fastest that fits, for the same work."""
         best = self.speeds[self.ranking[0]] if self.ranking else max(self.speeds.values())
         return 100 * (best / self.speeds[name] - 1)
 
-    def seen(self, name: str) -> Seen | None:
+    def in_order(self, names: set[str]) -> list[str]:
+        """The baseline, and then the fastest first."""
+        return [name for name in dict.fromkeys([self.baseline, *self.ranking, *self.case.variants]) if name in names]
+
+    def _seen(self, name: str) -> Seen | None:
         row = self.rows[name]
         if name not in self.speeds and name not in self.unfit:
             return None
@@ -69,6 +104,25 @@ class Screening:
             self.speeds.get(name), name not in self.unfit, math.inf if row.failure == Failure.CUDA_OOM else used
         )
 
-    def in_order(self, names: set[str]) -> list[str]:
-        """The baseline, and then the fastest first."""
-        return [name for name in dict.fromkeys([self.baseline, *self.ranking, *self.case.variants]) if name in names]
+    def _paid_speed(self, name: str) -> float:
+        """With the stalls that are too few for `speeds` to count."""
+        stalls = self.rows[name].stall_factor / steadiness.lasting_stalls(self.rows[name])
+        return self.speeds[name] / stalls if stalls > 1 + CLOSE_PCT / 100 else self.speeds[name]
+
+    def _seems_to_train(self, name: str) -> bool:
+        if name == self.baseline or self.baseline not in self.speeds:
+            return True
+        baseline, side = (Side(each, [self.rows[each]], []) for each in (self.baseline, name))
+        found = training.about_training(baseline, side, self._plan.sweep.loss_tolerance)
+        return not any(name in each.rules_out for each in found)
+
+
+def settings_of(plan: Plan, case: Case) -> Settings:
+    """Those that its variants set themselves. One that leaves a parameter out has the sweep's value of it."""
+    axes = dict.fromkeys(axis for own in plan.own_params(case) for axis in own if axis not in NOT_OF_THE_WORK)
+    return Settings(
+        {
+            name: {axis: plan.variants[name].get(axis, each.params.get(axis, "")) for axis in axes}
+            for name, each in case.variants.items()
+        }
+    )

@@ -1,18 +1,23 @@
 """The answers for all cases as results, alike for a run and for `compare`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from perfsweep.judge.advice import Advice
+from perfsweep.judge.axes import axes
 from perfsweep.judge.choice import choose, gains
 from perfsweep.judge.curves import curves
-from perfsweep.judge.model import AxisResult, NoiseResult, Ranking
-from perfsweep.stats import axes, nodes, noise
+from perfsweep.judge.model import NoiseResult, Ranking
+from perfsweep.judge.screening import Screening
+from perfsweep.stats import nodes, noise
+from perfsweep.stats.settings import Settings
 
 
-def answers(cases: Sequence[Advice], params: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
-    """The fields of Results that follow from the advice alone. `params` are each variant's own."""
+def answers(
+    cases: Sequence[Advice], settings: Sequence[Settings], screenings: Sequence[Screening | None]
+) -> dict[str, Any]:
+    """The fields of Results that follow from the advice. The three lists have an item for each case."""
     judged, drawn = [part for each in cases for part in each.judged], [one for each in cases for one in curves(each)]
     choices = [*map(choose, judged)]
     for at, choice in enumerate(choices):
@@ -21,14 +26,21 @@ def answers(cases: Sequence[Advice], params: Mapping[str, Mapping[str, str]]) ->
             choices[at] = replace(
                 choice, reason=f"{choice.reason} But that is an average over sizes that disagree. {told}"
             )
+    chosen = {each.case: each.variant for each in choices}
     return {
+        "baseline": cases[0].baseline,
         "variants": [each.variant(name) for each in judged for name in each.params],
         "comparisons": [comparison for each in judged for comparison in each.comparisons.values()],
         "choices": choices,
         "gains": [*gains(judged, choices)],
         "curves": drawn,
         "rankings": rankings(judged),
-        "axes": axis_effects(judged, params),
+        "axes": [
+            axis
+            for case, own, screening in zip(cases, settings, screenings, strict=True)
+            for each in case.judged
+            for axis in axes(each, chosen[each.case], own, screening)
+        ],
         "slow_nodes": slow_nodes(cases),
     }
 
@@ -40,16 +52,6 @@ def rankings(cases: Sequence[Advice]) -> list[Ranking]:
         )
         for each in cases
         if any(comparison.interval_pct for comparison in each.comparisons.values())
-    ]
-
-
-def axis_effects(cases: Sequence[Advice], params: Mapping[str, Mapping[str, str]]) -> list[AxisResult]:
-    """Without the variants that cannot be chosen: their figures would pass into the effect with no caveat."""
-    return [
-        AxisResult(each.case, **asdict(effect))
-        for each in cases
-        if len(each.feasible) > 3
-        for effect in axes.effects(each.contest, params, each.ruled_out)
     ]
 
 

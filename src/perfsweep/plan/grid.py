@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from perfsweep.sweep.model import Matrix, Sweep
-from perfsweep.sweep.search import MOST_LEADERS
 from perfsweep.sweep.values import Mistake, nearest
 
 MOST_TRIALS = 20_000
@@ -63,7 +62,7 @@ def cases(sweep: Sweep) -> list[tuple[Values, list[str]]]:
     combinations = _product(matrix.axes, "matrix") if matrix.axes or not matrix.include else []
     trials = len(named) * sweep.repeats.max
     if search := sweep.searching:
-        trials = min(trials, search.tries_of(len(named)) + (MOST_LEADERS + 1) * sweep.repeats.max)
+        trials = min(trials, search.tries_of(named.values()) + search.most_compared(named.values()) * sweep.repeats.max)
     if (len(combinations) + len(matrix.include)) * trials > MOST_TRIALS:
         raise too_many("repeats" if sweep.repeats.max > len(combinations) else "matrix")
     kept = [case for case in combinations if not any(_matches(rule, case) for rule in matrix.exclude)]

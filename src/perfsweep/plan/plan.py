@@ -23,7 +23,6 @@ from perfsweep.slurm.times import say_time, write_time
 from perfsweep.sweep.cluster import Cluster
 from perfsweep.sweep.model import Sweep
 from perfsweep.sweep.reference import Reference
-from perfsweep.sweep.search import MOST_LEADERS
 from perfsweep.sweep.values import NOT_OF_THE_WORK, Mistake, can_be_variable, read_time_limit
 from perfsweep.sweep.workload import WORKING_TREE
 from perfsweep.wording import listed
@@ -281,18 +280,22 @@ class Plan:
     def repeat_of(self, case: Case, most: int | None = None) -> list[JobShape]:
         """The jobs that run each variant once. In a search: the dearest that its leaders, or `most`, can be."""
         names = [*case.variants]
-        if self.sweep.searching:
-            names = [each.name for each in _dearest(case, most or MOST_LEADERS + 1)]
+        if search := self.sweep.searching:
+            names = [each.name for each in _dearest(case, most or search.most_compared(self.own_params(case)))]
         paired = not self.unpaired_because(case.with_only(names))
         blocks = self.cut(case, names) if paired else [names]
         return [job for each in blocks for job in self.jobs(case, 1, each, paired=paired)]
+
+    def own_params(self, case: Case) -> list[dict[str, str]]:
+        """Of each of its variants."""
+        return [self.variants[name] for name in case.variants]
 
     def screening_jobs(self, case: Case) -> list[JobShape]:
         """The dearest that a search of the case can run."""
         if not (search := self.sweep.searching):
             return []
         own = self._screening.cases[case.number - 1]
-        dearest = _dearest(own, search.tries_of(len(own.variants)))
+        dearest = _dearest(own, search.tries_of(self.own_params(case)))
         return [job for each in dearest for job in self.jobs(own, 1, [each.name], paired=False)]
 
     @cached_property

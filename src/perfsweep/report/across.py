@@ -29,16 +29,16 @@ def one_table(results: Results, columns: Sequence[str] = ()) -> Sheet:
     columns = [*first, "choice", "compared", *numeric, "verdict", *headings]
     sheet = Sheet(columns, [*numeric, *headings], kind="across", named=keys or ())
     for choice in results.choices:
-        own, pairs = variants[choice.case], dict(results.case(choice.case).pairs)
+        own, pairs = variants[choice.case], dict(results.case(choice.case).shown_pairs)
         baseline = next((each for each in own if each.is_baseline), None)
-        where = [choice.case] if keys is None else [pairs.get(key, "") for key in keys]
-        chosen = Cell(choice.variant, "chosen") if choice.variant else Cell("none", "warning")
+        where = [results.case_name(choice.case)] if keys is None else [pairs.get(key, "") for key in keys]
+        chosen = Cell(results.name_of(choice.variant), "chosen") if choice.variant else Cell("none", "warning")
         for at, each in enumerate([each for each in own if each is not baseline] or own):
             comparison = compared.get((each.case, each.variant))
             sides = [baseline, each] if baseline and comparison else [each]
             figures = change_and_interval(comparison.change_pct, comparison.interval_pct) if comparison else ("", "")
-            texts = " \u2192 ".join(side.variant for side in sides), _values(sides), *figures
-            verdict = sheets.verdict(each, comparison, sheet) if len(own) > 1 or each.infeasible else Cell("")
+            texts = " \u2192 ".join(results.name_of(side.variant) for side in sides), _values(sides), *figures
+            verdict = sheets.verdict(results, each, comparison, sheet) if len(own) > 1 or each.infeasible else Cell("")
             beside = [_metric(results, name, sides, comparison) for name in names]
             sheet.rows.append([*map(Cell, where), Cell("") if at else chosen, *map(Cell, texts), verdict, *beside])
     pairs_compared = {(each.baseline, each.variant) for each in results.comparisons}
@@ -46,6 +46,7 @@ def one_table(results: Results, columns: Sequence[str] = ()) -> Sheet:
         [(baseline_name, name)] = pairs_compared
         sheet.caption = f"Each pair of figures is {baseline_name} \u2192 {name}. The verdict is on {name}."
         return sheet.without("compared")
+    sheet.caption = sheets.about_names(results)
     return sheet
 
 

@@ -36,7 +36,7 @@ def effects(results: Results, width: float = 9.4) -> str:
         return ""
     pixels, margin = 96 * width, results.margin_pct
     every = [each.variant for each in results.variants] + [each.variant for each in shown]
-    names = labels.short(every, lambda name: svg.shorten(name, 0.38 * pixels))
+    names = labels.short(every, lambda name: svg.shorten(name, 0.38 * pixels), results.shown)
     cases = short_names(results)
     notes = [
         svg.shorten(f"{percent(each.change_pct or 0, '+')}% \u00b7 {with_caveats(each)}", 0.4 * pixels)

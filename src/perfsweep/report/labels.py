@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import groupby, takewhile
 
 from perfsweep.credentials.blotting import blot
@@ -24,13 +24,17 @@ def in_parts(names: Iterable[str]) -> dict[str, list[tuple[str, bool]]]:
     }
 
 
-def short(names: Iterable[str], fit: Callable[[str], str] = str) -> dict[str, str]:
-    """A label for each name, and no two alike. `fit` cuts a label to the room that there is."""
+def short(names: Iterable[str], fit: Callable[[str], str] = str, shown: Mapping[str, str] = {}) -> dict[str, str]:
+    """A label for each name, and no two alike. `fit` cuts a label to the room that there is.
+
+    `shown` has the names that are already shorter, for being only what differs from the baseline.
+    """
     labels = {
         name: "".join(_GAP if is_shared else _bare(text) for text, is_shared in parts)
         for name, parts in in_parts(names).items()
     }
     labels = {name: blot(name) if label == _GAP else label for name, label in labels.items()}
+    labels |= {name: blot(shown[name]) for name in labels if name in shown}
     start = len([*takewhile(lambda letters: len({*letters}) == 1, zip(*map(blot, labels), strict=False))])
     tails = {name: _GAP + blot(name)[start:] if start else blot(name) for name in labels}
     for candidates in (labels, tails):

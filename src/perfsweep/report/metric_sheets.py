@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from perfsweep.judge.model import MetricChange, Results, VariantResult
 from perfsweep.judge.side_metrics import worth_showing
 from perfsweep.measure.observation import metric_in_words
+from perfsweep.plan.grid import label, params_in
+from perfsweep.plan.several import joined
 from perfsweep.report.document import Cell, Sheet
 from perfsweep.report.phrases import change_and_interval
 from perfsweep.report.sheets import by_case
 from perfsweep.sweep.built_in import MEMORY, in_words
-from perfsweep.wording import percent, quantity, scaled
+from perfsweep.wording import percent, quantity, row_name, scaled
 
 #: A heading says the unit of these.
 _FORMS = {
@@ -59,7 +61,7 @@ def unasked(results: Results, *, with_llmb: bool) -> Sheet | None:
     for each in variants:
         llmb = f"{seconds:#.4g} s" if with_llmb and (seconds := each.llmb.get("step_time_s")) else ""
         figures = [figure(results, name, each.metrics.get(name)) for name in names]
-        sheet.rows.append([*map(Cell, [each.case, each.variant, *figures, llmb])])
+        sheet.rows.append([*map(Cell, [results.case_name(each.case), results.name_of(each.variant), *figures, llmb])])
     return by_case(sheet.without_empty(*headings))
 
 
@@ -82,7 +84,8 @@ def changes(results: Results) -> Sheet | None:
             ]
             for at, (each, change) in enumerate(listed):
                 words = in_words(name) if at == 0 else ""
-                texts = case, words, each.variant, figure(results, name, each.metrics.get(name))
+                value = figure(results, name, each.metrics.get(name))
+                texts = results.case_name(case), words, results.name_of(each.variant), value
                 sheet.rows.append([*map(Cell, texts), *cells_of(change), _limit(results, name, each.limits)])
     if not sheet.rows:
         return None
@@ -106,7 +109,8 @@ def references(results: Results) -> Sheet | None:
         values = (quantity(value, unit, each.reference) if value else "" for value in (each.value, each.reference))
         reached = f"{percent(each.reached_pct)}%" if each.reached_pct else ""
         shares = reached, " to ".join(map(percent, each.interval_pct or ())), f"{each.at_least_pct:g}%"
-        texts = each.case, each.variant, ", ".join(filter(None, [in_words(each.metric), each.by])), *values, *shares
+        what = ", ".join(filter(None, [in_words(each.metric), each.by and _with_its_size(each.by)]))
+        texts = each.case, results.name_of(each.variant), what, *values, *shares
         sheet.rows.append([*map(Cell, texts), Cell(each.verdict, _TONES.get(each.verdict, "warning"))])
     return by_case(sheet) if sheet.rows else None
 
@@ -117,9 +121,35 @@ def scaling(results: Results) -> Sheet | None:
     places = {each.case: at for at, each in enumerate(results.choices)}
     for each in sorted(results.scaling, key=lambda each: places[each.case]):
         efficiency = Cell(f"{percent(each.efficiency_pct)}%", marks=sheet.mark([each.assumes]))
-        texts = each.case, each.variant, f"{each.against_gpus} \u2192 {each.gpus}"
+        texts = each.case, results.name_of(each.variant), f"{each.against_gpus} \u2192 {each.gpus}"
         sheet.rows.append([*map(Cell, texts), efficiency, Cell(" to ".join(map(percent, each.interval_pct or ())))])
     return by_case(sheet) if sheet.rows else None
+
+
+def best_rows(results: Results) -> Sheet | None:
+    """Each variant's best row among those that keep the limits, with its figure for each limited metric there."""
+    if not (curves := [each for each in results.curves if each.peak and each.best]):
+        return None
+    limited = [*dict.fromkeys(name for each in curves for name in each.metrics)]
+    numeric = ["best within the limits", f"at {curves[0].by}", *map(in_words, limited)]
+    sheet = Sheet(["case", "variant", *numeric], numeric)
+    for curve in curves:
+        for name in curve.values:
+            is_chosen = curve.peak and name == curve.peak.variant
+            row = [Cell(joined(curve.case, curve.name)), Cell(results.name_of(name), "chosen" if is_chosen else "")]
+            if best := curve.best.get(name):
+                at, unit = curve.at.index(best.at), results.metric_of(curve.cases[0], name).unit
+                values = {metric: own[name][at] for metric, own in curve.metrics.items()}
+                figures = [figure(results, metric, values.get(metric)) for metric in limited]
+                row += map(Cell, [quantity(best.value, unit), row_name(best.at, curve.by), *figures])
+            else:
+                row += [Cell("none", "alarm"), *(Cell("") for _ in numeric[1:])]
+            sheet.rows.append(row)
+    return by_case(sheet)
+
+
+def _with_its_size(row: str) -> str:
+    return label({key: row_name(value, key) for key, value in params_in(row).items()}) or row
 
 
 def _limit(results: Results, name: str, limits: Mapping[str, str]) -> Cell:

@@ -1,17 +1,18 @@
 """The sentences and figures that every form of the report shares. All are plain text."""
 
 import statistics
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from perfsweep.judge.model import ComparisonResult, NoiseResult, ProfileResult, Results, TrialResult
-from perfsweep.judge.overview import CaseOverview, Overview, overview_of
+from perfsweep.judge.overview import CaseOverview, overview_of
 from perfsweep.measure.observation import metric_in_words
 from perfsweep.plan.several import joined
+from perfsweep.report.headlines import by_choice, finding
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.slurm.times import say_time
-from perfsweep.wording import count, listed, percent
+from perfsweep.wording import count, percent
 
 
 def answers(results: Results) -> list[tuple[str, str]]:
@@ -28,9 +29,9 @@ def answers(results: Results) -> list[tuple[str, str]]:
     reasons = {}
     for each in results.choices:
         if curve := curves.get(each.case):
-            reasons[joined(curve.case, curve.name)] = curve.summary
+            reasons[joined(curve.case, curve.name)] = curve.peak.reason if curve.peak else curve.summary
         else:
-            reasons[each.case] = each.reason
+            reasons[results.case_name(each.case)] = each.reason
     return [*reasons.items()]
 
 
@@ -53,16 +54,13 @@ def opening(results: Results, most: int | None = None) -> list[str]:
     sentences = [in_case(*each) for each in answers(results)]
     if most is None or len(sentences) <= most or results.aa:
         return sentences[:most]
-    cases: dict[str | None, list[str]] = defaultdict(list)
-    for each in results.choices:
-        cases[each.variant].append(each.case)
-    if not (results.comparisons or results.search or None in cases):
+    overview = overview_of(results)
+    cases = overview.peaks or overview.cases
+    if not (results.comparisons or results.search) and all(each.variant for each in cases):
         return [f"{count(len(results.choices), 'case')} measured, with nothing to compare them with."]
-    chosen = sorted(cases, key=lambda name: (name is not None, -len(cases[name])))
-    said = [
-        f"{f'Use {name}' if name else 'No choice'} {_where(cases[name], len(results.choices))}."
-        for name in chosen[:most]
-    ]
+    # A case with no answer must not be among those that are left to the report.
+    chosen = sorted(by_choice(cases), key=lambda own: bool(own[0].variant))
+    said = [f"{finding(own, len(cases))}." for own in chosen[:most]]
     if len(chosen) > most:
         said.append(f"The report has {count(len(chosen) - most, 'more choice')}.")
     if results.comparisons:
@@ -84,37 +82,6 @@ def about_profile(profile: ProfileResult) -> str:
     return profile.explanation.summary if profile.explanation else f"There is no explanation. {profile.problem}"
 
 
-def title(results: Results) -> str:
-    return f"A profile of {results.profiles[0].of}" if results.is_a_profile else headline(overview_of(results))
-
-
-def headline(overview: Overview, fit: Callable[[str], str] = str, *, gain_first: bool = False) -> str:
-    """The answer in a few words. `fit` shortens a variant's name."""
-    cases, chosen = overview.cases, Counter(each.variant for each in overview.cases if each.variant)
-    if overview.aa:
-        return "The baseline against itself"
-    if not chosen:
-        return "No choice yet" if overview.state == "running" else "No choice"
-    if all(each.variants == 1 for each in cases):
-        return f"{count(chosen.total(), 'case')} measured" if len(cases) > 1 else "Measured"
-    # Where to change something is the news, so of two choices the baseline is not the one that is named.
-    changed = {each.variant for each in cases if each.gain or each.is_a_change}
-    (name, number), *others = sorted(chosen.most_common(), key=lambda each: len(chosen) == 2 and each[0] not in changed)
-    gains = [each.gain.gain_pct if each.gain else 0 for each in cases if each.variant == name]
-    words = f"{'Use' if name in changed else 'Keep'} {fit(name)}"
-    if len(others) > 1 and 2 * number <= len(cases):
-        words = f"{len(chosen)} choices for {len(cases)} cases"
-        gains = [each.gain.gain_pct if each.gain else 0 for each in cases]
-    elif len(cases) > 1:
-        words += f" in all {number} cases" if number == len(cases) else f" in {number} of {len(cases)} cases"
-    best = ", the best that was tried" if any(each.tried for each in cases) else ""
-    if max(gains) <= 0:
-        return words + best
-    size = " to ".join(dict.fromkeys(map(percent, (min(gains), max(gains)))))
-    gain = f"{size}% faster" if min(gains) > 0 else f"up to {percent(max(gains))}% faster"
-    return f"{gain.capitalize()}: {words[0].lower()}{words[1:]}" if gain_first else f"{words}{best}, {gain}"
-
-
 def change_and_interval(change_pct: float | None, interval_pct: Sequence[float] | None) -> tuple[str, str]:
     change = "" if change_pct is None else f"{percent(change_pct, '+')}%"
     return change, " to ".join(percent(end, "+") for end in interval_pct or ())
@@ -134,10 +101,6 @@ def gain_of(case: CaseOverview) -> str:
 def moment(at: datetime | str) -> str:
     """In this machine's time zone, which it names."""
     return f"{(datetime.fromisoformat(at) if isinstance(at, str) else at).astimezone():%Y-%m-%d %H:%M %Z}"
-
-
-def _where(cases: list[str], total: int) -> str:
-    return f"in all {total:,} cases" if len(cases) == total else f"for {listed(cases)}"
 
 
 def tally(results: Results) -> str:
@@ -189,9 +152,7 @@ def metric_name(results: Results) -> str:
 
 
 def _about_noise(results: Results, noise: NoiseResult) -> str:
-    nodes = (
-        "" if noise.allocation_pct is None else f" on the same nodes, and blocks by {noise.allocation_pct:.2f}%"
-    )
+    nodes = "" if noise.allocation_pct is None else f" on the same nodes, and blocks by {noise.allocation_pct:.2f}%"
     slot = f" Running first changes a trial by {noise.first_slot_pct:+.2f}%." if noise.first_slot_pct else ""
     alarm = any(each.case == noise.case and each.verdict in ("faster", "slower") for each in results.comparisons)
     return (

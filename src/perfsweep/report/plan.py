@@ -70,7 +70,7 @@ def _counted(plans: Plans) -> dict[str, Any]:
     repeats, cases = plans.sweep.repeats, [(part, case) for part in plans for case in part.cases]
     search, jobs = plans.sweep.searching, [job for part in plans for job in part.round]
     having = {name: part for part in plans for name in part.variants}
-    screened = sum(search.tries_of(len(case.variants)) for _, case in cases) if search else 0
+    screened = sum(search.tries_of(part.own_params(case)) for part, case in cases) if search else 0
     return {
         "name": plans.sweep.name,
         "cluster": plans.cluster_names,
@@ -91,8 +91,8 @@ def _counted(plans: Plans) -> dict[str, Any]:
         "baseline": next(iter(plans.variants)),
         "repeats": repeats.model_dump(),
         "search": [
-            {"case": plans.label_of(case), "tries": search.tries_of(len(case.variants)), "of": len(case.variants)}
-            for case in plans.cases
+            {"case": plans.label_of(case), "tries": search.tries_of(part.own_params(case)), "of": len(case.variants)}
+            for part, case in cases
         ]
         if search
         else [],

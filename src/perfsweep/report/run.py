@@ -8,19 +8,21 @@ from perfsweep.judge.model import Results
 from perfsweep.report import html, markdown, phrases, terminal
 from perfsweep.report.document import Section
 from perfsweep.report.links import PageLinks, SiteLinks
-from perfsweep.report.sections import answer, failures, profiles, record, search, verdicts
+from perfsweep.report.sections import answer, failures, profiles, record, search, settings, verdicts
 from perfsweep.report.sections.report import Form, Report
 from perfsweep.store.tables import Run
 
 SECTIONS = (
     answer.heading,
+    answer.news,
     answer.choices,
+    answer.best_rows,
     search.to_paste,
     answer.node_sets,
     answer.state,
-    answer.news,
     answer.remarks,
     verdicts.verdicts,
+    settings.settings,
     search.findings,
     record.configs,
     profiles.profiles,

@@ -14,30 +14,29 @@ _MOST_PARAMETERS, _MOST_VALUES = 12, 12
 LEGEND = {"the choice": GREEN, "fits": BLUE, "over a limit": AMBER, "crashed or did not fit": RED}
 
 
-def by_parameter(search: SearchResult) -> dict[str, list[ValueTried]]:
+def _by_parameter(search: SearchResult) -> dict[str, list[ValueTried]]:
     found = defaultdict(list)
     for each in search.values:
         found[each.parameter].append(each)
     return found
 
 
-def with_room(values: list[ValueTried]) -> list[ValueTried]:
+def _with_room(values: list[ValueTried]) -> list[ValueTried]:
     """Of too many, the first that were tried."""
     return values if len(values) <= _MOST_VALUES else [each for each in values if each.tried][:_MOST_VALUES]
 
 
 def by_value(search: SearchResult, params: Mapping[str, Mapping[str, str]], choice: str | None) -> Iterator[str]:
-    """A panel for each parameter, with a dot for each trial. A line joins the fastest of each value."""
+    """A panel for each parameter, with a dot for each trial."""
     if not any(each.value for each in search.screened):
         return
     y = _speed_scale(search)
-    for name, values in [*by_parameter(search).items()][:_MOST_PARAMETERS]:
-        shown = with_room(values)
+    for name, values in [*_by_parameter(search).items()][:_MOST_PARAMETERS]:
+        shown = _with_room(values)
         places = {each.value: at for at, each in enumerate(shown)}
         x = svg.Scale([-0.5, len(shown) - 0.5], _LEFT, _WIDTH - 8, pad=0)
         room = x(1) - x(0)
-        best = [(x(places[each.value]), y(_share(each.behind_pct))) for each in shown if each.behind_pct is not None]
-        parts = [svg.line(best, GREY)] if best else []
+        parts = []
         for at, each in reversed([*enumerate(search.screened)]):
             if (value := params[each.variant].get(name, "")) in places:
                 aside = (at * 3 % 7 - 3) * min(4, room / 10)

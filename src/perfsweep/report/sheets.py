@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from perfsweep.judge.caveats import with_caveats
 from perfsweep.judge.model import ComparisonResult, Results, TrialResult, VariantResult
+from perfsweep.judge.names import with_shown_names
 from perfsweep.judge.overview import Overview
 from perfsweep.report import news
 from perfsweep.report.document import Cell, Sheet
@@ -28,7 +29,7 @@ _STATUSES = {
 def choices(overview: Overview) -> Sheet:
     sheet = Sheet(["case", "choice", "gain", "caveat"], [], kind="choices")
     for each in overview.cases:
-        choice = Cell(each.variant, "chosen") if each.variant else Cell("none", "warning")
+        choice = Cell(each.shown or each.variant, "chosen") if each.variant else Cell("none", "warning")
         tone = "baseline" if not each.gain else "faster" if each.gain.gain_pct > 0 else "slower"
         gain = gain_of(each) or ("the baseline" if each.variant and each.variants > 1 and not each.is_a_change else "")
         caveats = Cell("; ".join(each.caveats), "warning")
@@ -56,20 +57,11 @@ def verdicts(results: Results) -> Sheet | None:
         unit = results.metric_of(each.case, each.variant).unit
         value = quantity(each.value, unit, largest[each.case, each.metric]) if each.value else ""
         rate = quantity(each.throughput_per_gpu, each.throughput_unit or "") if each.throughput_per_gpu else ""
-        texts = [each.case, each.variant, value, rate, *_figures(each, comparison)]
+        texts = [results.case_name(each.case), results.name_of(each.variant), value, rate, *_figures(each, comparison)]
         rank = ranks.get((each.case, each.variant), Cell(""))
-        sheet.rows.append([*map(Cell, texts), rank, verdict(each, comparison, sheet)])
+        sheet.rows.append([*map(Cell, texts), rank, verdict(results, each, comparison, sheet)])
+    sheet.caption = about_names(results)
     return by_case(sheet.without_empty("a GPU", "rank"))
-
-
-def axes(results: Results) -> Sheet | None:
-    numeric = ["change", "95% interval", "at each setting of the rest"]
-    sheet = Sheet(["case", "parameter", *numeric, "verdict"], numeric)
-    for each in results.axes:
-        ranges = (" to ".join(percent(end, "+") for end in ends) for ends in (each.interval_pct, each.range_pct))
-        texts = each.case, f"{each.axis}: {each.value} against {each.baseline}", f"{percent(each.change_pct, '+')}%"
-        sheet.rows.append([*map(Cell, (*texts, *ranges)), Cell(each.verdict, each.verdict)])
-    return by_case(sheet) if sheet.rows else None
 
 
 def history(results: Results) -> Sheet | None:
@@ -118,6 +110,10 @@ def outcome(trial: TrialResult, results: Results) -> str:
     return ", ".join(words)
 
 
+def about_names(results: Results) -> str:
+    return f"A variant is named by what differs from the baseline, {results.baseline}." if results.shown else ""
+
+
 def by_case(sheet: Sheet) -> Sheet:
     """Each case is named once, and with no matrix there is no such column."""
     labels = [row[0].text for row in sheet.rows]
@@ -133,13 +129,16 @@ def _figures(variant: VariantResult, comparison: ComparisonResult | None) -> lis
     return [*change_and_interval(comparison.change_pct, comparison.interval_pct), str(comparison.n)]
 
 
-def verdict(variant: VariantResult, comparison: ComparisonResult | None, sheet: Sheet) -> Cell:
+def verdict(results: Results, variant: VariantResult, comparison: ComparisonResult | None, sheet: Sheet) -> Cell:
     if variant.infeasible:
         return Cell(f"infeasible ({variant.infeasible})", "infeasible")
-    if not comparison and variant.warnings:
-        return Cell("baseline, over a limit", "alarm", sheet.mark(variant.warnings))
+    # A footnote may say which variant the baseline is, so that one keeps its whole name there.
+    shown = {name: short for name, short in results.shown.items() if name != results.baseline}
+    warnings = [with_shown_names(each, shown) for each in (comparison or variant).warnings]
+    if not comparison and warnings:
+        return Cell("baseline, over a limit", "alarm", sheet.mark(warnings))
     if not comparison:
         return Cell("baseline", "baseline")
-    marks = sheet.mark([*comparison.warnings, comparison.hint])
+    marks = sheet.mark([*warnings, comparison.hint])
     tone = "alarm" if is_in_doubt(comparison) else comparison.verdict
     return Cell(with_caveats(comparison, has_data=bool(variant.n)), tone, marks)

@@ -65,6 +65,10 @@ def dot(x: float, y: float, radius: float, colour: str) -> str:
     return f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius}" fill="{colour}"/>'
 
 
+def ring(x: float, y: float, radius: float, colour: str, fill: str = "#fff") -> str:
+    return f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius}" fill="{fill}" stroke="{colour}" stroke-width="1.3"/>'
+
+
 def text(x: float, y: float, words: str, anchor: str = "start", colour: str = GREY) -> str:
     """`y` is the middle of the line of text."""
     return f'<text x="{x:.1f}" y="{y + 4:.1f}" text-anchor="{anchor}" fill="{colour}">{escape(words)}</text>'

@@ -17,7 +17,7 @@ from perfsweep.judge.overview import Overview, overview_of
 from perfsweep.plan.grid import label
 from perfsweep.report import bisection as bisection_report
 from perfsweep.report import diff as diff_report
-from perfsweep.report import history_page, html, phrases, sheets
+from perfsweep.report import headlines, history_page, html, phrases, sheets
 from perfsweep.report.document import Paragraph, Sheet, Title
 from perfsweep.report.links import PageLinks
 from perfsweep.report.pages import pages
@@ -162,7 +162,7 @@ def _listed(store: Store, run: Run, of_bisection: str) -> Listed:
         overview = _at_rest(run.id, run.nonce, sum(each.lease_epoch for each in {run, *run.parts}), run.cancelled_at)
     has_table = not overview.aa and any(each.variant and each.variants > 1 for each in overview.cases)
     choices = sheets.choices(overview) if has_table and (len(overview.cases) > 1 or overview.cases[0].caveats) else None
-    headline = " against ".join(reversed(run.sweep["variants"])) if of_bisection else phrases.headline(overview)
+    headline = " against ".join(reversed(run.sweep["variants"])) if of_bisection else headlines.headline(overview)
     return Listed(run, overview, headline, choices and replace(choices, rows=choices.rows[:200]), of_bisection)
 
 

@@ -1,58 +1,110 @@
-"""In a grid of variants, what each parameter does by itself."""
+"""What one change does, over all the pairs of variants that differ in it alone."""
 
 import math
-import statistics
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from perfsweep.stats.compare import Contest, Verdict, verdict_of
 from perfsweep.stats.model import Estimate, percent
+from perfsweep.stats.settings import Change, Pair, Settings
 
 
 @dataclass(frozen=True)
-class AxisEffect:
-    """Of one value against the baseline's, averaged over the settings of the other parameters."""
-
-    axis: str
-    baseline: str
-    value: str
+class Average:
     change_pct: float
     interval_pct: tuple[float, float]
     verdict: Verdict
-    #: The least and the most at any one setting of the others. Far apart, they say that the parameters interact.
+    #: The least and the most of any one pair.
     range_pct: tuple[float, float]
+    #: Those of the pairs, and of the pairs that share a value of another setting. An average can hide them.
+    verdicts_of_parts: frozenset[Verdict]
+    #: The settings that are shown to alter the effect by more than the margin.
+    depends_on: list[str]
 
 
-def effects(
-    contest: Contest, params: Mapping[str, Mapping[str, str]], left_out: Collection[str] = ()
-) -> list[AxisEffect]:
-    """`params` are each variant's. Empty unless they form a grid of two axes or more."""
-    ranked = [name for name in contest.variants if name in contest.ranking and name not in left_out]
-    by_params = {frozenset(params[name].items()): name for name in ranked}
-    base = params[contest.variants[0]]
-    pairs: dict[tuple[str, str], list[tuple[str, str]]] = {}
-    for axis in base:
-        for name in ranked:
-            twin = by_params.get(frozenset({**params[name], axis: base[axis]}.items()))
-            if twin and twin != name and axis in params[name]:
-                pairs.setdefault((axis, params[name][axis]), []).append((name, twin))
-    pairs = {key: each for key, each in pairs.items() if len(each) > 1}
-    found = []
-    for (axis, value), each in pairs.items():
-        look = contest.look(*ranked)
-        singles = [one for pair in each if (one := look.difference(*pair)) and one.freedom]
-        if len(singles) < len(each) or min(look.size(*pair) for pair in each) < contest.rules.fewest:
-            continue
-        if look.blocks:
-            mean = look.blocks.contrast(
-                {name: sign / len(each) for pair in each for name, sign in zip(pair, (1, -1), strict=True)}
-            )
-        else:
-            error = math.hypot(*(one.error for one in singles)) / len(each)
-            mean = Estimate(statistics.fmean(one.effect for one in singles), error, min(one.freedom for one in singles))
-        if mean:
-            interval = mean.interval_pct(contest.rules.level(len(pairs), block=look.last_block))
-            changes = [percent(one.effect) for one in singles]
-            verdict, spread = verdict_of(interval, contest.rules), (min(changes), max(changes))
-            found.append(AxisEffect(axis, base[axis], value, percent(mean.effect), interval, verdict, spread))
-    return found
+def averages(contest: Contest, settings: Settings, pairs: Mapping[Change, Sequence[Pair]]) -> dict[Change, Average]:
+    """Of the changes that have a pair with an interval. Each kind of test has one 5% chance of a false verdict."""
+    if not (names := {name for own in pairs.values() for pair in own for name in pair}):
+        return {}
+    grid = _Grid(contest, settings, [*names])
+    measured = {change: found for change, own in pairs.items() if (found := grid.estimates(own))}
+    found_averages = {change: grid.average(own, measured) for change, own in measured.items()}
+    return {change: each for change, each in found_averages.items() if each}
+
+
+_Estimates = Mapping[Pair, Estimate]
+
+
+class _Grid:
+    def __init__(self, contest: Contest, settings: Settings, names: Sequence[str]) -> None:
+        self._look, self._rules, self._settings = contest.look(*names), contest.rules, settings
+
+    def estimates(self, pairs: Sequence[Pair]) -> _Estimates:
+        enough = (pair for pair in pairs if self._look.size(*pair) >= self._rules.fewest)
+        found = {pair: self._look.difference(pair.changed, pair.without) for pair in enough}
+        return {pair: each for pair, each in found.items() if each and each.freedom}
+
+    def average(self, own: _Estimates, every: Mapping[Change, _Estimates]) -> Average | None:
+        if not (mean := self._mean(own, [*own])):
+            return None
+        pairs, others = sum(map(len, every.values())), len(every) * sum(map(len, self._settings.values.values()))
+        parts = {self._verdict(each, pairs) for each in own.values()}
+        parts |= {self._verdict(each, others) for group in self._groups(own) if (each := self._mean(own, group))}
+        depends_on = [axis for axis, each in self._interactions(own) if self._is_real(each, others)]
+        changes = [percent(each.effect) for each in own.values()]
+        return Average(
+            percent(mean.effect),
+            self._interval(mean, len(every)),
+            self._verdict(mean, len(every)),
+            (min(changes), max(changes)),
+            frozenset(parts),
+            [*dict.fromkeys(depends_on)],
+        )
+
+    def _groups(self, own: _Estimates) -> list[list[Pair]]:
+        groups = defaultdict(list)
+        for pair in own:
+            for setting in self._settings.of[pair.without].items():
+                groups[setting].append(pair)
+        return [each for each in groups.values() if 1 < len(each) < len(own)]
+
+    def _interactions(self, own: _Estimates) -> Iterator[tuple[str, Estimate]]:
+        """For each other change, what it adds to this one's effect. That takes two pairs that differ in it alone."""
+        settings, by_without = self._settings, {pair.without: pair for pair in own}
+        base, matched = settings.of[settings.baseline], defaultdict(list)
+        for pair in own:
+            for other in settings.changes_of(pair.without):
+                if twin := by_without.get(settings.changed(pair.without, other.axis, base[other.axis]) or ""):
+                    matched[other].append((pair, twin))
+        for other, couples in matched.items():
+            if found := self._mean(own, [pair for pair, _ in couples], [twin for _, twin in couples]):
+                yield other.axis, found
+
+    def _mean(self, own: _Estimates, pairs: Sequence[Pair], less: Sequence[Pair] = ()) -> Estimate | None:
+        """The mean of `pairs`, less that of as many others."""
+        weights = dict.fromkeys(pairs, 1 / len(pairs)) | dict.fromkeys(less, -1 / len(pairs))
+        if len(weights) == 1:
+            return own[pairs[0]]
+        # Other nodes may favour a setting alike in all its pairs, so more pairs do not narrow that.
+        allowance = max(own[pair].allowance for pair in weights)
+        if self._look.blocks:
+            changed = {pair.changed: weight for pair, weight in weights.items()}
+            found = self._look.blocks.contrast(changed | {pair.without: -weight for pair, weight in weights.items()})
+            return found and replace(found, allowance=allowance)
+        return Estimate(
+            sum(weight * own[pair].effect for pair, weight in weights.items()),
+            math.hypot(*(weight * own[pair].error for pair, weight in weights.items())),
+            min(own[pair].freedom for pair in weights),
+            allowance,
+        )
+
+    def _interval(self, estimate: Estimate, tests: int) -> tuple[float, float]:
+        return estimate.interval_pct(self._rules.level(tests, block=self._look.last_block))
+
+    def _verdict(self, estimate: Estimate, tests: int) -> Verdict:
+        return verdict_of(self._interval(estimate, tests), self._rules)
+
+    def _is_real(self, estimate: Estimate, tests: int) -> bool:
+        is_decided = self._verdict(estimate, tests) in (Verdict.FASTER, Verdict.SLOWER)
+        return is_decided and abs(percent(estimate.effect)) > self._rules.margin_pct

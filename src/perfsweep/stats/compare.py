@@ -219,6 +219,12 @@ class Contest:
             self._last[each.variant] = max(self._last.get(each.variant, 0), each.block)
         self._looks: dict[int, Look] = {}
 
+    def between(self, baseline: str, variant: str) -> "Contest":
+        """Any two of its variants, by all that its trials say and with intervals as wide as its own."""
+        pair = Contest((), [baseline, variant], self.rules, self.rivals + 1)
+        pair.readings, pair._last, pair._looks = self.readings, self._last, self._looks
+        return pair
+
     def look(self, *names: str) -> Look:
         """The trials up to these variants' last block, so that others' later blocks cannot change their verdict."""
         until = max(self._last[name] for name in names)

@@ -1,8 +1,8 @@
 """Which variants to try next: those that are expected to improve most on the best so far, and are likely to fit."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, ndtr
@@ -18,6 +18,10 @@ _SPEED, _FIT, _MEMORY = (
 )
 #: Above 1, because a variant that does not fit teaches nothing of speed.
 _CAUTION = 1.5
+#: A variant must promise so many times as much as those near the winner, to be tried before them.
+_NEAR_FIRST = 2
+#: The chance to fit of a variant that is offered to a person.
+_LIKELY = 0.7
 #: The cost grows with the cube of the number of trials that a model holds, and of those that it is fitted to.
 _MOST_HELD, _MOST_FITTED = 400, 120
 
@@ -43,6 +47,10 @@ class Grid:
     tried: Mapping[int, Seen | None]
     #: How many to try next.
     wanted: int
+    #: Those to choose from, while any of them is untried.
+    among: Collection[int] = ()
+    #: Those to prefer, unless another promises much more.
+    near: Collection[int] = ()
 
 
 def suggest(grids: Sequence[Grid], seed: int) -> list[tuple[int, int]]:
@@ -57,6 +65,7 @@ def suggest(grids: Sequence[Grid], seed: int) -> list[tuple[int, int]]:
         appeal *= np.exp(np.random.RandomState([seed, len(tried)]).normal(0, 0.3, len(appeal)))
         for row in _thinned([*seen], _MOST_FITTED):
             speed.expect(row)
+    appeal[[starts[at] + row for at, grid in enumerate(grids) for row in grid.near]] *= _NEAR_FIRST
     is_open, chosen = np.ones(len(appeal), bool), []
     is_open[[*tried]] = False
     for turn in range(max(each.wanted for each in grids)):
@@ -67,11 +76,21 @@ def suggest(grids: Sequence[Grid], seed: int) -> list[tuple[int, int]]:
             spread = np.sqrt(speed.variance[own] + process.noise / 100)
             lead = (speed.mean[own] - to_beat[at]) / spread
             gain = spread * (lead * ndtr(lead) + np.exp(-(lead**2) / 2) / math.sqrt(2 * math.pi))
-            row = 0 if is_open[own].all() else int(np.where(is_open[own], gain * appeal[own], -1).argmax())
+            preferred = [each for each in grid.among if is_open[starts[at] + each]]
+            rows = np.array(preferred) if preferred else np.flatnonzero(is_open[own])
+            row = 0 if is_open[own].all() else int(rows[(gain * appeal[own])[rows].argmax()])
             is_open[starts[at] + row] = False
             speed.expect(starts[at] + row)
             chosen.append((at, row))
     return chosen
+
+
+def worth_a_try(grid: Grid) -> int | None:
+    """The most promising of `grid.among` that is likely to fit. None if there is no such variant."""
+    space, seen = Space.of([grid.params]), {row: each for row, each in sorted(grid.tried.items()) if each}
+    chances = _chance_to_fit(space, seen) * _chance_of_room(space, seen)
+    likely = [row for row in grid.among if chances[row] >= _LIKELY]
+    return suggest([replace(grid, wanted=1, among=likely)], 0)[0][1] if likely else None
 
 
 def _speed(space: Space, seen: Mapping[int, Seen]) -> tuple[Process, Posterior, Array]:

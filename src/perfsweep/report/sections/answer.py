@@ -4,12 +4,14 @@ from dataclasses import replace
 
 from perfsweep.hints import to_resume
 from perfsweep.judge.overview import overview_of
-from perfsweep.report import across, phrases, progress, sheets
+from perfsweep.plan.several import joined
+from perfsweep.report import across, metric_sheets, phrases, progress, sheets
 from perfsweep.report import news as night
 from perfsweep.report.document import Callout, Code, Paragraph, Sheet, Title, note
 from perfsweep.report.problems import problems
 from perfsweep.report.sections.cases import name_cells
 from perfsweep.report.sections.report import Blocks, Form, Report
+from perfsweep.report.title import title
 from perfsweep.slurm.queue import fold_nodes
 from perfsweep.wording import percent
 
@@ -30,7 +32,7 @@ def heading(report: Report) -> Blocks:
             related[f"part of {report.part_of}"] = links.report(report.part_of)
         about = f"on {results.cluster} \u00b7 {phrases.moment(results.started_at)} \u00b7 run {results.run_id}"
         yield Paragraph(about, "quiet", results.name, links=related)
-        yield Title(phrases.title(results))
+        yield Title(title(results))
 
 
 def choices(report: Report) -> Blocks:
@@ -56,6 +58,14 @@ def choices(report: Report) -> Blocks:
 def node_sets(report: Report) -> Blocks:
     if said := phrases.about_node_sets(report.results):
         yield Paragraph(said, "quiet")
+
+
+def best_rows(report: Report) -> Blocks:
+    """Where the answer was that of a table's best rows within its limits: those, and then the choice in each row."""
+    yield metric_sheets.best_rows(report.results)
+    for each in report.results.curves:
+        if each.peak and each.row_by_row:
+            yield Paragraph(phrases.in_case(joined(each.case, each.name), each.row_by_row))
 
 
 def state(report: Report) -> Blocks:
@@ -108,6 +118,7 @@ def _choices(report: Report) -> Sheet:
         return sheet
     names, at = name_cells(report.plans.variants), sheet.headings.index("choice")
     for number, (row, each) in enumerate(zip(sheet.rows, overview.cases, strict=True), 1):
-        row[at] = replace(row[at], html=names.get(each.variant or "", ""))
+        if not each.shown:
+            row[at] = replace(row[at], html=names.get(each.variant or "", ""))
         row[0] = replace(row[0], link=f"#case-{number}")
     return sheet

@@ -8,12 +8,12 @@ from typing import TypeVar
 from markupsafe import escape
 
 from perfsweep.judge.case import CaseTrials
-from perfsweep.judge.curves import say
-from perfsweep.judge.model import AxisResult, Choice, ComparisonResult, Curve, Ranking, Results, VariantResult
+from perfsweep.judge.model import Choice, ComparisonResult, Curve, Ranking, Results, VariantResult
 from perfsweep.plan.several import joined
 from perfsweep.report import charts, curve_charts, labels, metric_sheets, sheets
 from perfsweep.report.document import Cell, Charts, Paragraph, Section, Sheet, note
 from perfsweep.report.sections.report import Blocks, Report
+from perfsweep.wording import row_name
 
 #: Only the cases that changed most are drawn step by step.
 _MOST_DRAWN = 12
@@ -21,12 +21,12 @@ _MOST_DRAWN = 12
 _MOST_UNFOLDED = 2
 _ALONG = "Each variant along the benchmark's table"
 
-OfCase = TypeVar("OfCase", AxisResult, ComparisonResult, Curve, Ranking, VariantResult)
+OfCase = TypeVar("OfCase", ComparisonResult, Curve, Ranking, VariantResult)
 
 
 def each_case(report: Report) -> Blocks:
     results = report.results
-    variants, comparisons, axes = _by_case(results.variants), _by_case(results.comparisons), _by_case(results.axes)
+    variants, comparisons = _by_case(results.variants), _by_case(results.comparisons)
     rankings, curves = _by_case(results.rankings), _by_case(results.curves)
     choices = {each.case: each for each in results.choices}
     changes = {label: max(abs(each.change_pct or 0) for each in own) for label, own in comparisons.items()}
@@ -40,7 +40,6 @@ def each_case(report: Report) -> Blocks:
             results,
             variants=_fastest_first(variants[label], rankings[label]),
             comparisons=comparisons[label],
-            axes=axes[label],
             curves=curves[label],
             rankings=[],
         )
@@ -58,24 +57,23 @@ def _fastest_first(variants: Sequence[VariantResult], rankings: Sequence[Ranking
 
 
 def _of_case(own: Results, choice: Choice, trials: CaseTrials, *, is_drawn: bool) -> Blocks:
-    """`own` has only this case's variants, comparisons, axes and curves."""
+    """`own` has only this case's variants, comparisons and curves."""
     names = [each.variant for each in own.variants]
     in_order = [name for name in (trials.baseline, choice.variant, *names) if name]
     facts = {name: [each.facts for each in trials.counted(name).values()] for name in in_order}
     colours = charts.colours_of([name for name in facts if facts[name]])
-    legend, metric = _legend(colours, names), own.metric_of(choice.case, names[0])
+    legend, metric = _legend(own, colours, names), own.metric_of(choice.case, names[0])
     others = metric_sheets.unasked(own, with_llmb=trials.plan.sweep.workload.submits_itself)
-    made = sheets.verdicts(own), sheets.axes(own), others, metric_sheets.changes(own)
-    verdicts, by_axis, unasked, beside = (sheet and sheet.without("case") for sheet in made)
+    made = sheets.verdicts(own), others, metric_sheets.changes(own)
+    verdicts, unasked, beside = (sheet and sheet.without("case") for sheet in made)
     for sheet in filter(None, (verdicts, unasked)):
-        _mark_names(sheet, names, choice.variant)
-    along = [panel for each in own.curves for panel in curve_charts.panels(each, metric, colours)]
+        _mark_names(sheet, own, choice.variant)
+    along = [panel for each in own.curves for panel in curve_charts.panels(own, each, metric, colours)]
     yield Charts(along, _ALONG, legend=legend)
     if verdicts:
         _add_bars(verdicts, own)
-        yield Section("The leaders, in full blocks" if trials.screening else "", [verdicts])
+        yield Section("In full blocks" if trials.screening else "", [verdicts])
     yield Section("Other metrics", [beside])
-    yield Section("Each parameter by itself", [by_axis])
     panels = charts.course(own, choice.case, facts) if is_drawn else []
     course = [
         Charts(panels, "The trials of each variant", legend=legend),
@@ -88,7 +86,7 @@ def _of_case(own: Results, choice: Choice, trials: CaseTrials, *, is_drawn: bool
 
 def _of_rows(results: Results, curve: Curve) -> Section:
     """The rows stand where a table would have its cases."""
-    places = {label: say(at, curve.by) for label, at in zip(curve.cases, curve.at, strict=True)}
+    places = {label: row_name(at, curve.by) for label, at in zip(curve.cases, curve.at, strict=True)}
     order = {label: at for at, label in enumerate(curve.cases)}
 
     def here(items: Sequence[OfCase]) -> list[OfCase]:
@@ -100,8 +98,9 @@ def _of_rows(results: Results, curve: Curve) -> Section:
     for sheet in filter(None, (verdicts, beside)):
         sheet.headings[0], sheet.named = curve.by, [curve.by]
     colours, metric = charts.colours_of([*curve.values]), results.metric_of(curve.cases[0], next(iter(curve.values)))
-    along = curve_charts.panels(curve, metric, colours)
-    blocks = [Charts(along, _ALONG, legend=_legend(colours, colours)), verdicts, Section("Other metrics", [beside])]
+    along = curve_charts.panels(results, curve, metric, colours)
+    drawn = Charts(along, _ALONG, legend=_legend(results, colours, colours))
+    blocks = [drawn, note(curve_charts.key(curve)) if along else None, verdicts, Section("Other metrics", [beside])]
     return Section(joined(curve.case, curve.name) or "The variants", blocks)
 
 
@@ -122,18 +121,19 @@ def _by_case(items: Sequence[OfCase]) -> dict[str, list[OfCase]]:
     return found
 
 
-def _mark_names(sheet: Sheet, names: Sequence[str], chosen: str | None) -> None:
+def _mark_names(sheet: Sheet, results: Results, chosen: str | None) -> None:
+    names = [results.name_of(each.variant) for each in results.variants]
     cells = name_cells(names)
     for row in sheet.rows:
         name = row[0].text
-        if name == chosen and len(names) > 1:
+        if chosen and name == results.name_of(chosen) and len(names) > 1:
             row[0] = Cell(name, "chosen", html=f'{cells[name]} <b class="tag">choice</b>')
         else:
             row[0] = Cell(name, html=cells[name])
 
 
 def _add_bars(sheet: Sheet, results: Results) -> None:
-    if not (bars := charts.bars(results)):
+    if not (bars := {results.name_of(name): bar for name, bar in charts.bars(results).items()}):
         return
     first = results.comparisons[0]
     is_rate = first.per_gpu or results.metric_of(first.case, first.baseline).higher_is_better
@@ -141,15 +141,15 @@ def _add_bars(sheet: Sheet, results: Results) -> None:
     if first.case == results.choices[0].case:
         sheet.caption = (
             "A change is against the baseline. Its bar is the 95% interval, and the shade is the margin of "
-            f"{results.margin_pct:g}%."
-        )
+            f"{results.margin_pct:g}%. {sheet.caption}"
+        ).strip()
     at = sheet.headings.index("n")
     sheet.headings.insert(at, "slower \u2194 faster" if is_rate else "faster \u2194 slower")
     for row in sheet.rows:
         row.insert(at, Cell("", "bar", html=bars.get(row[0].text, "")))
 
 
-def _legend(colours: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:
-    short = labels.short(names)
+def _legend(results: Results, colours: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:
+    short = labels.short(names, shown=results.shown)
     legend = {short[name]: colour for name, colour in colours.items() if colour != charts.THE_REST}
     return legend | ({"the rest": charts.THE_REST} if len(legend) < len(colours) else {})

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 
 from perfsweep.hints import Hint
-from perfsweep.judge.model import Results, SearchResult, ValueTried
+from perfsweep.judge.model import Results, SearchResult
 from perfsweep.report import search_charts
 from perfsweep.report.document import Cell, Charts, Code, Paragraph, Section, Sheet, note
 from perfsweep.report.sections.report import Blocks, Report
@@ -15,14 +15,24 @@ from perfsweep.wording import count, listed, percent, quantity
 _MOST_EDGES, _MOST_UNTRIED = 8, 500
 #: With more cases, a page folds each one's findings away.
 _MOST_UNFOLDED = 2
+_IN_PLACE = "put this in place of its `params`, and leave out"
 _PLAIN = r"[-/]?\w[\w./+-]*"
 
 
 def to_paste(report: Report) -> Blocks:
-    for each in report.results.search:
-        if each.params:
-            yield Paragraph(f"To use the choice in {each.case}:" if each.case else "To use the choice:")
+    found = [each for each in report.results.search if each.params]
+    if len(report.results.search) > 1 and found:
+        yield Paragraph(f"To use a case's choice, {_IN_PLACE} `matrix` and `variants`:", has_code=True)
+        for each in found:
+            yield Paragraph(f"{each.case}:")
             yield Code(as_params(each), "strong")
+        return
+    for each in found:
+        if each.only:
+            yield Paragraph("To run only the choice, add this line to the sweep:")
+            yield Code(f"only: [{_as_value(each.only)}]", "strong")
+        yield Paragraph(f"To use the choice in another sweep, {_IN_PLACE} `variants`:", has_code=True)
+        yield Code(as_params(each), "strong")
 
 
 def findings(report: Report) -> Blocks:
@@ -30,7 +40,7 @@ def findings(report: Report) -> Blocks:
     choices = {each.case: each.variant for each in results.choices}
     if not report.is_a_page:
         for each in results.search:
-            blocks = [_parameters(each), _about_the_rest(results, each), _about_edges(each, choices[each.case])]
+            blocks = [_about_the_rest(results, each), _about_edges(each, choices[each.case])]
             yield Section(f"The search in {each.case}" if each.case else "The search", blocks)
         return
     sections = []
@@ -45,20 +55,25 @@ def findings(report: Report) -> Blocks:
 
 
 def as_params(search: SearchResult) -> str:
-    """The choice's parameters, as a line of a sweep file. A sweep reads every value as text, so 4 needs no quotes."""
-    values = (
-        f"{name}: {value if re.fullmatch(_PLAIN, value) else json.dumps(value, ensure_ascii=False)}"
-        for name, value in search.params.items()
-    )
+    """All the choice's parameters, as a line of a sweep file."""
+    values = (f"{_as_value(name)}: {_as_value(value)}" for name, value in search.all_params.items())
     return f"params: {{{', '.join(values)}}}"
 
 
+def _as_value(text: str) -> str:
+    """A sweep reads every value as text, so 4 needs no quotes."""
+    return text if re.fullmatch(_PLAIN, text) else json.dumps(text, ensure_ascii=False)
+
+
 def _in_full(report: Report, search: SearchResult, choice: str | None) -> Blocks:
-    params = {each.variant: report.trials[search.case].plan.variants[each.variant] for each in search.screened}
-    by_value = [*search_charts.by_value(search, params, choice)]
-    panels = Charts(by_value, "The screened variants by one parameter", legend=search_charts.LEGEND)
-    yield Section("What each parameter does", [panels, _parameters(search)])
-    yield Section("Where it stops fitting", [_edges(search)])
+    screening = report.trials[search.case].screening
+    by_value = [*search_charts.by_value(search, screening.settings.of, choice)] if screening else []
+    trials = [
+        Charts(by_value, "The screened variants by one parameter", legend=search_charts.LEGEND),
+        note("A dot is one short trial. The dots differ in the other settings too.") if by_value else None,
+        _screened(report.results, search),
+    ]
+    yield Section("Where it stops fitting", [_edges(report.results, search)])
     if chart := search_charts.against_memory(search, choice):
         about = note("The line joins the variants that no other beats in both.")
         yield Section("Speed against memory", [Charts([chart], "Speed against memory"), about])
@@ -69,37 +84,17 @@ def _in_full(report: Report, search: SearchResult, choice: str | None) -> Blocks
         "What was tried, and what was not",
         [
             _about_the_rest(report.results, search),
-            Section("The screening trials", [_screened(report.results, search)], fold="closed"),
+            Section("The screening trials", trials, fold="closed"),
             Section("The variants that were not tried", [Code("\n".join(untried))], fold="closed"),
         ],
     )
 
 
-def _parameters(search: SearchResult) -> Sheet | None:
-    if not search.screened:
-        return None
-    sheet = Sheet(["parameter", "the fastest with each value"], [])
-    sheet.caption = "From one screening trial a variant. A percentage is the extra time against the fastest of all."
-    for name, values in search_charts.by_parameter(search).items():
-        shown = search_charts.with_room(values)
-        words = [f"{each.value or '(unset)'}: {_outcome(each)}" for each in shown]
-        if len(shown) < len(values):
-            words.append(f"{len(values) - len(shown):,} more")
-        sheet.rows.append([Cell(name), Cell(" \u00b7 ".join(words))])
-    return sheet
-
-
-def _outcome(value: ValueTried) -> str:
-    if value.behind_pct is None:
-        return f"{value.tried:,} failed" if value.tried else "not tried"
-    return f"+{percent(value.behind_pct)}%" if value.behind_pct else "best"
-
-
-def _edges(search: SearchResult) -> Sheet:
+def _edges(results: Results, search: SearchResult) -> Sheet:
     changes = defaultdict(list)
     for each in search.edges:
         changes[each.variant].append(f"{each.parameter}={each.value} ({each.unfit})")
-    rows = [[Cell(name), Cell(", ".join(own))] for name, own in changes.items()]
+    rows = [[Cell(results.name_of(name)), Cell(", ".join(own))] for name, own in changes.items()]
     return Sheet(["this fits", "but not with"], [], rows[:_MOST_EDGES], named=["this fits", "but not with"])
 
 
@@ -117,7 +112,7 @@ def _screened(results: Results, search: SearchResult) -> Sheet:
         behind = "" if each.behind_pct is None else f"{percent(each.behind_pct, '+')}%"
         figures = value, behind, f"{each.memory_gb:,.1f} GB" if each.memory_gb else ""
         outcome = Cell(each.unfit, "infeasible") if each.unfit else Cell("ok")
-        sheet.rows.append([*map(Cell, (each.variant, *figures)), outcome])
+        sheet.rows.append([*map(Cell, (results.name_of(each.variant), *figures)), outcome])
     return sheet.without_empty(memory)
 
 
@@ -128,9 +123,9 @@ def _about_the_rest(results: Results, search: SearchResult) -> Paragraph:
         said += f", of which {unfit:,} could not be used"
     if not search.untried_neighbours:
         return Paragraph(f"{said}.")
-    said += f". Not tried, and one step from the choice: {listed(search.untried_neighbours)}."
-    if results.state != "done" or not results.folder:
+    said += f". Not tried, and one step from the choice: {listed([*map(results.name_of, search.untried_neighbours)])}."
+    if results.state != "done" or not results.folder or not search.worth_a_try:
         return Paragraph(said)
     options = {"case": search.case} if len(results.search) > 1 else {}
-    options["variant"] = search.untried_neighbours[0]
-    return Paragraph(said, hint=Hint("extend", results.run_id, options, "To try one"))
+    options["variant"] = search.worth_a_try
+    return Paragraph(said, hint=Hint("extend", results.run_id, options, "To try one that is likely to fit"))

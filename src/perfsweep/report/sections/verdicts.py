@@ -17,7 +17,6 @@ def verdicts(report: Report) -> Blocks:
     # With several runs or picked metrics, the one table at the top has the verdicts.
     if not (results.runs or report.columns):
         yield sheets.verdicts(results)
-        yield sheets.axes(results)
         yield metric_sheets.changes(results)
         yield metric_sheets.unasked(results, with_llmb=report.is_of_a_launcher)
     elif results.metrics and not report.columns:

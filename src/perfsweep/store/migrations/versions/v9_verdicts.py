@@ -41,4 +41,6 @@ def _verdicts(results: dict[str, Any]) -> dict[str, Any]:
             if any(w.startswith(each["variant"] + words) for w in each["warnings"])
         ]
         each["harms"] = [code for code in each.get("caveats", ()) if code in (*own, "loss_differs")]
-    return {name: results[name] for name in _KEPT if name in results}
+    kept = {name: results[name] for name in _KEPT if name in results}
+    # Those releases' averages could hide that a setting helps here and hurts there, so they are worked out anew.
+    return kept if results.get("axes") else kept | {"axes": []}
