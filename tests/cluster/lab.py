@@ -52,14 +52,15 @@ def without_prefect(sweep_file, options):
 
 
 class Lab:
+    #: Most tests count jobs, or aim a fault at one block's. Those that are about holding turn it on.
+    hold = "off"
+
     def __init__(self, sandbox, folder, capture):
         self.sandbox = sandbox
         self.folder = folder
         self._capture = capture
         self._said = ""
         self.children = []
-        #: Most tests count jobs, or aim a fault at one block's. Those that are about holding turn it on.
-        self.hold = "off"
         (folder / "bin").mkdir()
         self.cluster = yaml.safe_load(sandbox.cluster_file.read_text()) | {
             "workdir": str(folder / "work"),

@@ -89,6 +89,7 @@ def test_a_regression_is_profiled_against_its_last_good_pins(lab):
     stand_in_for_nsys(lab)
     script = f"""
         TOOK=$(cat "$PERFSWEEP_SOURCE_DIR/took").$((RANDOM % 3))
+        for step in $(seq 11); do echo "took $TOOK"; done
         [ -z "$PERFSWEEP_PROFILE_DIR" ] || {TRACES} "$PERFSWEEP_PROFILE_DIR/r.nsys-rep" "${{TOOK%.*}}"
     """
     commit(repo := lab.folder / "trainer", {"took": "100"})

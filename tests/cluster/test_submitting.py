@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from lab import endings, until
+from lab import Lab, endings, until
 from proxy import Proxy
 
 from perfsweep.errors import ClusterError
@@ -15,8 +15,8 @@ POLICY = "echo 'sbatch: error: Batch job submission failed: Job violates account
 
 
 @pytest.fixture(autouse=True)
-def holding(login):
-    login.hold = "1m"
+def holding(monkeypatch):
+    monkeypatch.setattr(Lab, "hold", "1m")
 
 
 def test_a_frozen_controller_makes_sbatch_fail_and_still_makes_the_job(lab):

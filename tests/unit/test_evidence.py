@@ -374,11 +374,11 @@ def test_a_search_screens_by_the_evidence(tmp_path):
     }
     plan = plan_of(variants={name: {"v": name} for name in logs})
     [trials] = cases_of(plan, from_logs(plan, lambda case, name, block: logs[name](1, block), tmp_path, blocks=1))
-    found = Screening(plan.sweep, trials.case, trials.observations)
+    found = Screening(plan, trials.case, trials.observations)
     assert found.ranking == ["spike", "honest", "a", "stalls"]
     assert found.unfit == {"skips": "not training", "wrong": "loss differs"}
     still_scaling = [replace(row, skipped=1) for row in trials.observations]
-    assert Screening(plan.sweep, trials.case, still_scaling).unfit == {}
+    assert Screening(plan, trials.case, still_scaling).unfit == {}
 
 
 def _as_text(of_a_trial):

@@ -92,7 +92,7 @@ def test_a_server_is_led_by_its_best_throughput_within_the_limit(tmp_path):
         assert words in curve.summary
     page = as_html(run, results)
     assert (">limit 500<" in page, "A hollow point breaks a limit" in page) == (True, True)
-    run.verdicts = to_keep(results)
+    run.verdicts = to_keep(results, run)
     assert results_of(run).curves == results.curves
 
 

@@ -135,7 +135,7 @@ def test_a_runs_table_gives_compare_the_same_effects_and_they_are_kept(tmp_path)
     assert [(each["verdict"], each["depends_on"], each["alone"]["verdict"]) for each in compare(table)["axes"]] == [
         (each.verdict, each.depends_on, each.alone.verdict) for each in results.axes
     ]
-    run.verdicts = to_keep(results)
+    run.verdicts = to_keep(results, run)
     run.verdicts["axes"][0]["verdict"] = "as it was told"
     assert [asdict(each) for each in results_of(run).axes] == run.verdicts["axes"]
 

@@ -18,7 +18,7 @@ from perfsweep.stats.node_sets import allowance, sameness
 from perfsweep.stats.settings import as_number
 from perfsweep.sweep.built_in import BUILT_IN, SPEEDS
 from perfsweep.sweep.reference import Reference
-from perfsweep.wording import in_bytes
+from perfsweep.wording import row_name
 
 _OF_TRAINING = ("not_training", "loss_differs")
 
@@ -81,7 +81,7 @@ def _last_rows(trials: Sequence[Observation], metric: str, at: str | None) -> di
         return {
             label: values[label]
             for place, label in places
-            if at == place or (place.isdecimal() and at.replace(" ", "") == in_bytes(int(place[:19])).replace(" ", ""))
+            if at == place or at.replace(" ", "") == row_name(place, "size").replace(" ", "")
         }
     ordered = [rows for rows in curves.values() if all(math.isfinite(as_number(place)) for place in rows)]
     return {label: values[label] for label in (rows[max(rows, key=as_number)] for rows in ordered)}
