@@ -88,9 +88,9 @@ def outcome_of(folder):
     sweep = plan_of(workload={"script": (folder / "workload.sh").read_text()}, measure=measure).sweep
     log, status = read_log(folder / "log", PATTERN), int((folder / "exit").read_text().split()[0])
     outcome = endings.finished(None, endings.Exit(status), log, None, sweep, measure_log(log, sweep.measure))
-    if status or outcome.failure not in (None, "incomplete"):
-        return outcome
-    return hidden.despite_exit_0(folder, log, sweep, outcome)
+    if not status and outcome.failure in (None, "incomplete"):
+        outcome = hidden.despite_exit_0(folder, log, sweep, outcome)
+    return hidden.with_its_submissions(folder, log, outcome)
 
 
 @pytest.mark.parametrize(
