@@ -120,7 +120,7 @@ def test_a_signal_that_interrupts_the_drivers_ping_is_not_taken_for_a_fault_of_t
 
 def test_typed_columns_come_back_as_they_went_in(store):
     values = {
-        "pins": Pins({"main": "abc"}, {"x=1": {"path": "caf\udce9"}}),
+        "pins": Pins({"main": "abc"}, prepared={"x=1": {"path": "caf\udce9"}}),
         "partition": Partition(Limits(60), node_sizes=[NodeSize(8, 64, None)]),
         "child_errors": {"r.eos": ChildError("No route to \udce9.", 3)},
         "extensions": [

@@ -1,5 +1,6 @@
 """Series over time, with their change points: from the store, or from a table."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,7 @@ from perfsweep.stats import changes
 from perfsweep.store import history
 from perfsweep.store.database import Store
 from perfsweep.store.tables import Point, Regression, Series
+from perfsweep.wording import row_name
 
 #: The rows of a table would crowd out all else, so only those are shown that have regressed.
 IS_SHOWN = Series.row.is_(None) | Series.id.in_(select(Regression.series_id))
@@ -149,4 +151,5 @@ def name_of(series: Series) -> str:
 
 def own_name(case: str, variant: str, metric: str | None, row: str | None) -> str:
     """What tells a series from the others of its sweep. Empty for the only one."""
+    row = re.sub(r"\bsize=(\d+)", lambda found: f"size={row_name(found[1], 'size')}", row or "")
     return ", ".join(filter(None, [case, None if variant == "default" else variant, row, metric]))
