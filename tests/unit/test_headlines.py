@@ -135,3 +135,17 @@ def test_no_output_has_a_message_size_in_bytes(tmp_path):
     texts += [as_artifact(results, SiteLinks()), *findings(results, ["slower"])]
     assert [text for text in texts if "67108864" in text or "4294967296" in text] == []
     assert all("64 MiB" in text for text in texts[:5])
+
+
+@pytest.mark.parametrize("lacks", ["trials", "latency"])
+def test_a_row_that_is_not_shown_to_keep_the_limit_is_not_the_best(tmp_path, lacks):
+    def text(case, name, block):
+        rows = "".join(serving(rate * noise(name, block, at), 100, at) for at, rate in ((8, 1_000), (32, 2_000)))
+        more = serving(3_000, 100, 128)
+        if lacks == "latency":
+            more = "".join(line for line in more.splitlines(True) if "TTFT" not in line)
+        return rows + more if name == "b" and (lacks == "latency" or block == 1) else rows
+
+    plan = plan_of(variants=named("ab"), measure={"by": "concurrency"}, metrics={"p99_ttft_ms": {"max": 500}})
+    [curve] = results_of(from_logs(plan, text, tmp_path)).curves
+    assert curve.best["b"].at == "32"

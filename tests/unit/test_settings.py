@@ -255,3 +255,15 @@ def test_no_two_variants_are_shown_alike(every):
     names = [*dict.fromkeys(map(label, every))]
     shown = shown_names(names[0], names)
     assert len({shown.get(name, name) for name in names}) == len(names)
+
+
+def test_a_setting_with_which_some_variants_crash_is_not_worth_nothing():
+    def seconds(case, name, block):
+        on = {pair.partition("=")[0] for pair in name.split(",") if pair.endswith("=on")}
+        if on >= {"a", "c"}:
+            return "it crashed"
+        return (1.1 if "a" in on else 1) * (0.9 if "b" in on else 1) * random.Random(f"{name}{block}").gauss(1, 0.0005)
+
+    plan = plan_of(variants={flag: ["off", "on"] for flag in "abc"})
+    verdicts = {each.axis: each.verdict for each in results_of(finished(plan, seconds)).axes}
+    assert verdicts == {"a": "slower", "b": "faster", "c": "inconclusive"}

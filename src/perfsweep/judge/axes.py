@@ -44,7 +44,17 @@ def axes(advice: Advice, choice: str | None, settings: Settings, screening: Scre
         if average and len(clean[change]) == 1 and clean[change][0] in own:
             average = _as_its_one_pair(average, effect(clean[change][0]))
         was_compared = any(all(_is_measured(name, advice) for name in pair) for pair in pairs.get(change, ()))
+        failures = [
+            each
+            for pair in pairs.get(change, ())
+            if not all(_is_measured(name, advice) for name in pair)
+            and (each := effect(pair))
+            and (each.fails_with or each.fails_without)
+        ]
         verdict = _verdict(average, effects) if was_compared else NOT_KNOWN
+        # A setting with which some variant no longer runs is not worth nothing.
+        if verdict == Verdict.EQUIVALENT and _DECIDED.intersection(map(_way, failures)):
+            verdict = Verdict.INCONCLUSIVE
         depends_on = average.depends_on if average else []
         others = [each.axis for each in chosen if each.axis != change.axis]
         if len(others) == 1 and _DECIDED.issubset(map(_way, effects)) and verdict == DEPENDS:

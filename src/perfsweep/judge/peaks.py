@@ -17,12 +17,19 @@ def over_a_limit(row: Advice, name: str) -> bool:
     return "broken" in limits(row.sides[name], row.declared).values()
 
 
+def _is_shown(row: Advice, name: str) -> bool:
+    """A row that lacks a limit's figure, or enough trials for a verdict, counts only where the variant has no other."""
+    side = row.sides[name]
+    return len(side.measured) >= row.rules.fewest and "not checked" not in limits(side, row.declared).values()
+
+
 def best_rows(rows: Mapping[str, Advice]) -> dict[str, Best]:
     """A variant that keeps the limits in no row is left out."""
     first, found = next(iter(rows.values())), {}
     better = max if first.metric.higher_is_better else min
     for name in first.feasible:
         kept = [at for at, row in rows.items() if not over_a_limit(row, name)]
+        kept = [at for at in kept if _is_shown(rows[at], name)] or kept
         if own := [Best(at, value) for at in kept if (value := rows[at].variant(name).value)]:
             found[name] = better(own, key=lambda each: each.value)
     return found

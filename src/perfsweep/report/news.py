@@ -240,7 +240,7 @@ def _how_to_bisect(sweep: str, cause: Cause) -> str:
 
 
 def _name(results: Results, series: SeriesResult) -> str:
-    return own_name(series.case, series.variant, series.metric, series.row) or results.name
+    return own_name(series.case, results.name_of(series.variant), series.metric, series.row) or results.name
 
 
 def _runs(cause: Cause | None) -> dict[str, str]:

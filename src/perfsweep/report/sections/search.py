@@ -22,7 +22,7 @@ _PLAIN = r"[-/]?\w[\w./+-]*"
 def to_paste(report: Report) -> Blocks:
     found = [each for each in report.results.search if each.params]
     if len(report.results.search) > 1 and found:
-        yield Paragraph(f"To use a case's choice, {_IN_PLACE} `matrix` and `variants`:", has_code=True)
+        yield Paragraph(f"To use a case's choice, {_IN_PLACE} `matrix`, `variants` and `baseline`:", has_code=True)
         for each in found:
             yield Paragraph(f"{each.case}:")
             yield Code(as_params(each), "strong")
@@ -31,7 +31,7 @@ def to_paste(report: Report) -> Blocks:
         if each.only:
             yield Paragraph("To run only the choice, add this line to the sweep:")
             yield Code(f"only: [{_as_value(each.only)}]", "strong")
-        yield Paragraph(f"To use the choice in another sweep, {_IN_PLACE} `variants`:", has_code=True)
+        yield Paragraph(f"To use the choice in another sweep, {_IN_PLACE} `variants` and `baseline`:", has_code=True)
         yield Code(as_params(each), "strong")
 
 

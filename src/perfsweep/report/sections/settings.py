@@ -128,6 +128,8 @@ def _verdict(axis: AxisResult) -> Cell:
         words, tone = [axis.verdict], "quiet" if axis.verdict == NOT_KNOWN else axis.verdict
         if on:
             words.append(f"by how much depends on {on}")
+        if axis.verdict != NOT_KNOWN and not axis.alone:
+            words.append("not known alone")
     caveats = [CAVEATS.get(code, "same settings") for code in axis.caveats]
     return Cell(", ".join([*words, *caveats]), "alarm" if caveats else tone)
 
