@@ -44,16 +44,13 @@ def axes(advice: Advice, choice: str | None, settings: Settings, screening: Scre
         if average and len(clean[change]) == 1 and clean[change][0] in own:
             average = _as_its_one_pair(average, effect(clean[change][0]))
         was_compared = any(all(_is_measured(name, advice) for name in pair) for pair in pairs.get(change, ()))
-        failures = [
-            each
-            for pair in pairs.get(change, ())
-            if not all(_is_measured(name, advice) for name in pair)
-            and (each := effect(pair))
-            and (each.fails_with or each.fails_without)
-        ]
         verdict = _verdict(average, effects) if was_compared else NOT_KNOWN
         # A setting with which some variant no longer runs is not worth nothing.
-        if verdict == Verdict.EQUIVALENT and _DECIDED.intersection(map(_way, failures)):
+        if verdict == Verdict.EQUIVALENT and any(
+            _way(each) in _DECIDED
+            for pair in pairs.get(change, ())
+            if not all(_is_measured(name, advice) for name in pair) and (each := effect(pair))
+        ):
             verdict = Verdict.INCONCLUSIVE
         depends_on = average.depends_on if average else []
         others = [each.axis for each in chosen if each.axis != change.axis]
@@ -131,7 +128,7 @@ def _effect(pair: Pair, advice: Advice, screening: Screening | None) -> Effect |
 
 def _of_blocks(pair: Pair, advice: Advice) -> Effect:
     finding = advice.between(*pair)
-    found = finding.paid if MEAN_DISAGREES in finding.codes else finding.usual
+    found = finding.deciding
     verdict = finding.verdict if finding.codes <= _LEAVE_A_VERDICT else Verdict.INCONCLUSIVE
     return Effect(found.change_pct, found.interval_pct, verdict, sorted(finding.codes))
 

@@ -142,12 +142,8 @@ def _is_ahead(advice: Advice, name: str) -> bool:
     return bool(found.interval_pct) and advice.rules.sign * (found.change_pct or 0) < 0
 
 
-def _goes_by_mean(advice: Advice, name: str) -> bool:
-    return MEAN_DISAGREES in advice.findings[name].codes
-
-
 def _comparison(advice: Advice, name: str) -> Comparison:
-    return advice.findings[name].paid if _goes_by_mean(advice, name) else advice.findings[name].usual
+    return advice.findings[name].deciding
 
 
 def _is_tied(advice: Advice, name: str, pick: str) -> bool:
@@ -195,7 +191,7 @@ def _claim(advice: Advice, name: str, baseline: str) -> str:
     else:
         claim = f"cannot be told from {baseline} in {size}"
     by = ["throughput a GPU"] if advice.per_gpu else []
-    if _goes_by_mean(advice, name):
+    if MEAN_DISAGREES in advice.findings[name].codes:
         by.append("the mean step")
     if by:
         claim += f", by {listed(by)}"

@@ -44,7 +44,7 @@ def _curve(case: Advice, shared: dict[str, str], unordered: _Rows) -> Curve:
     choices = {at: choose(row) for at, row in rows.items()}
     crossovers = [*_crossovers(choices, case)] if is_ordered else []
     in_rows = {name for row in case.rows for own in row.table.values() for name in own} - {case.metric.name}
-    limits = [name for name, each in case.declared.items() if each.max is not None or each.min is not None]
+    limits = [name for name, each in case.declared.items() if each.has_limit]
     limited = [name for name in limits if name in in_rows]
     best = peaks.best_rows(rows)
     peak = peaks.peak(rows, by, best, limits) if limited and is_judged else None

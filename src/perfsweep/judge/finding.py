@@ -33,9 +33,13 @@ class Finding:
         return self.paid.interval_pct
 
     @property
-    def verdict(self) -> Verdict:
+    def deciding(self) -> Comparison:
         """Stalls that leave the mean in doubt overturn a verdict only where they have a caveat."""
-        return self.paid.verdict if MEAN_DISAGREES in self.codes else self.usual.verdict
+        return self.paid if MEAN_DISAGREES in self.codes else self.usual
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.deciding.verdict
 
     @property
     def slower_pct(self) -> float:
@@ -51,7 +55,3 @@ class Finding:
         """The codes of the ways in which the subject fails or trains wrongly."""
         own = {each.code for each in self.caveats if each.about == self.subject}
         return [code for code in HARMS if code in own]
-
-    @property
-    def is_harmed(self) -> bool:
-        return self.verdict == Verdict.SLOWER or bool(self.harms)

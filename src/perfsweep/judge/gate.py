@@ -1,25 +1,18 @@
 """`--fail-on`: the findings that should fail a run, as for a pull request."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Protocol
 
 from perfsweep.errors import InputError
 from perfsweep.hints import Option
 from perfsweep.judge.caveats import CAVEATS, MEAN_DISAGREES, OVER_LIMIT, with_caveats
-from perfsweep.judge.model import MetricChange, Results
+from perfsweep.judge.model import DeclaredMetric, MetricChange, Results
+from perfsweep.judge.side_metrics import declared_metrics
 from perfsweep.plan.plan import Plan
 from perfsweep.sweep.values import nearest
 from perfsweep.wording import listed
 
 #: A case, a variant, and what is wrong with it.
 _Faults = Iterator[tuple[str, str, str]]
-
-
-class _Limited(Protocol):
-    @property
-    def max(self) -> float | None: ...
-    @property
-    def min(self) -> float | None: ...
 
 
 def read_conditions(texts: Sequence[str]) -> list[str]:
@@ -35,7 +28,7 @@ def check_conditions(plans: Iterable[Plan], conditions: Sequence[str]) -> None:
     cases = [(plan, case) for plan in plans for case in plan.cases]
     has_rivals = any(len(case.variants) > 1 for _, case in cases)
     has_reference = any(plan.reference_of(case) for plan, case in cases)
-    _check(conditions, cases[0][0].sweep.metrics, has_rivals=has_rivals, has_reference=has_reference)
+    _check(conditions, declared_metrics(cases[0][0].sweep.metrics), has_rivals=has_rivals, has_reference=has_reference)
 
 
 def findings(results: Results, conditions: Sequence[str]) -> list[str]:
@@ -54,7 +47,7 @@ def check_conditions_of(results: Results, conditions: Sequence[str]) -> None:
 
 
 def _check(
-    conditions: Sequence[str], metrics: Mapping[str, _Limited], *, has_rivals: bool, has_reference: bool
+    conditions: Sequence[str], metrics: Mapping[str, DeclaredMetric], *, has_rivals: bool, has_reference: bool
 ) -> None:
     has_limits = any(each.max is not None or each.min is not None for each in metrics.values())
     words = read_conditions(conditions)

@@ -61,11 +61,9 @@ def _by_value(screening: Screening) -> Iterator[ValueTried]:
 
 def _edges(screening: Screening) -> Iterator[Edge]:
     """Those of the fastest variants first."""
-    settings = screening.settings
+    settings, too_much = screening.settings, screening.unfit.keys() - screening.untrained
     for name in screening.ranking:
         for parameter, values in settings.values.items():
             for value in values:
-                if (
-                    other := settings.changed(name, parameter, value)
-                ) and other in screening.unfit.keys() - screening.untrained:
+                if (other := settings.changed(name, parameter, value)) and other in too_much:
                     yield Edge(name, parameter, value, screening.unfit[other])

@@ -98,7 +98,7 @@ def trade_offs(comparison: ComparisonResult, declared: Container[str]) -> list[s
 def limits(side: Side, declared: Mapping[str, SideMetric]) -> dict[str, str]:
     found = {}
     for name, metric in declared.items():
-        if metric.max is not None or metric.min is not None:
+        if metric.has_limit:
             held = _held_to_the_limit(side, name, metric)
             is_broken = any(_breach(value, metric) for value in held.values())
             found[name] = "broken" if is_broken else "met" if held else "not checked"

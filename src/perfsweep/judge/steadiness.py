@@ -37,12 +37,13 @@ def about_mean(baseline: Side, variant: Side, usual: Comparison, by_mean: Contes
         return
     gain, mean_gain = (-by_mean.rules.sign * each for each in (usual.change_pct, found.change_pct))
     worse, better = (variant, baseline) if stalls.effect > 0 else (baseline, variant)
-    words = f"is {percent(abs(mean_gain))}% {'faster' if mean_gain > 0 else 'slower'} by its mean step"
+    figure = f"{percent(abs(mean_gain))}% {'faster' if mean_gain > 0 else 'slower'} by its mean step"
+    words = f"is {figure}"
     told, who = f"It {words}, which is what a run pays for.", "it" if worse is variant else baseline.name
-    zones = {math.copysign(1, each) * (abs(each) > by_mean.rules.margin_pct) for each in (gain, mean_gain)}
+    zones = {math.copysign(1, each) if abs(each) > by_mean.rules.margin_pct else 0 for each in (gain, mean_gain)}
     if found.verdict == usual.verdict or (found.verdict == Verdict.INCONCLUSIVE and len(zones) == 1):
         if mean_gain < gain / 2 and usual.verdict == Verdict.FASTER:
-            yield Caveat(f"{told} The median hides that it stalls.", aside=f"it {words}".replace(" is ", " is only "))
+            yield Caveat(f"{told} The median hides that it stalls.", aside=f"it is only {figure}")
         return
     is_loser = worse is variant and found.verdict != Verdict.FASTER
     rules_out = {variant.name: words if mean_gain < 0 else "loses its gain to stalls"} if is_loser else {}

@@ -195,6 +195,10 @@ class SideMetric(Measure):
         return f"metrics.{self.name}"
 
     @property
+    def has_limit(self) -> bool:
+        return self.max is not None or self.min is not None
+
+    @property
     def limits_every_step(self) -> bool:
         """Whether one step is enough to break its limit. A built-in, such as a speed, has stalls in any run."""
         return self.is_users_own and not self.statistic

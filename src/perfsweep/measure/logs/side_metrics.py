@@ -46,7 +46,7 @@ def extremes(log: Log, metrics: Mapping[str, SideMetric], setting: Setting) -> d
     """The lowest and the highest step, where each step must keep to a limit. One of 0 holds in the warm-up too."""
     found = {}
     for name, each in metrics.items():
-        if each.limits_every_step and (each.max is not None or each.min is not None):
+        if each.limits_every_step and each.has_limit:
             whole = each.model_copy(update={"warmup": 0}) if each.max == 0 and each.warmup is None else each
             with suppress(NoValue):
                 if values := [*filter(math.isfinite, values_of(log, whole, setting))]:
