@@ -104,12 +104,16 @@ def test_a_paused_run_and_what_stopped_a_cluster_are_kept(place):
 def test_a_run_keeps_the_cases_that_it_found_by_part_of_a_value(place):
     url = os.environ.get("PERFSWEEP_DATABASE_URL", f"sqlite:///{place.folder}/home/perfsweep.db")
     engine = create_engine(re.sub(r"^postgres(ql)?:", "postgresql+psycopg:", url))
-    values = ["a=1,b=2", "a=1", "a=2, b=2", "a=1,+b=2"]
-    wanted = {"finished": ("b=2", ["a=1,b=2", "a=2, b=2"]), "killed": ("opts=a=1", ["a=1,b=2", "a=1"])}
+    matrix = {
+        "opts": ["a=1,b=2", "a=1", "a=2, b=2", "a=1,+b=2", "a=3,b=2"],
+        "exclude": [{"opts": "a=3,b=2"}],
+        "include": [{"opts": "a=4,b=2"}],
+    }
+    wanted = {"finished": ("b=2", ["a=1,b=2", "a=2, b=2", "a=4,b=2"]), "killed": ("opts=a=1", ["a=1,b=2", "a=1"])}
     with engine.begin() as connection:
         for run_id, (only, _) in wanted.items():
             stored = connection.scalar(text("SELECT CAST(sweep AS TEXT) FROM runs WHERE id = :id"), {"id": run_id})
-            sweep = json.dumps(json.loads(stored) | {"matrix": {"opts": values}, "only_cases": [only]})
+            sweep = json.dumps(json.loads(stored) | {"matrix": matrix, "only_cases": [only]})
             connection.execute(text("UPDATE runs SET sweep = :sweep WHERE id = :id"), {"sweep": sweep, "id": run_id})
     engine.dispose()
     for run_id, (_, kept) in wanted.items():

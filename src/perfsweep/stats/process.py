@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy  # It loads `linalg` and `optimize` when they are first used, and only a search uses them.
 from numpy.typing import NDArray
-from scipy.linalg import cho_factor, cho_solve, cholesky, solve_triangular
-from scipy.optimize import minimize
 
 from perfsweep.stats.model import Array
 
@@ -105,8 +104,8 @@ class Process:
             near, slope = _matern(np.tensordot(scales, apart, 1))
             shapes = near, near * same, linear, linear * same, np.diag(noisiness)
             terms = [weight * shape for weight, shape in zip(weights, shapes, strict=True)]
-            factor = cho_factor(sum(terms) + _JITTER * eye, check_finite=False)
-            inverse = cho_solve(factor, eye, check_finite=False)
+            factor = scipy.linalg.cho_factor(sum(terms) + _JITTER * eye, check_finite=False)
+            inverse = scipy.linalg.cho_solve(factor, eye, check_finite=False)
             pulls, off = inverse @ values, (logs - prior) / spread
             surprise = inverse - np.outer(pulls, pulls)
             by_length = -np.tensordot(apart, surprise * slope * (weights[0] + weights[1] * same), 2) * scales
@@ -114,7 +113,9 @@ class Process:
             return (values @ pulls + off @ off) / 2 + np.log(factor[0].diagonal()).sum(), slopes + off / spread
 
         bounds = np.column_stack([prior - 4, prior + 4])
-        best = minimize(cost, prior, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 20, "ftol": 1e-4})
+        best = scipy.optimize.minimize(
+            cost, prior, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 20, "ftol": 1e-4}
+        )
         return replace(self, lengths=np.exp(best.x[:count]), weights=np.exp(best.x[count:]))
 
     def _distances(self, one: Indices, other: Indices) -> Array:
@@ -128,9 +129,17 @@ class Posterior:
     def __init__(self, process: Process, seen: Indices, values: Array, noises: Array) -> None:
         self._process, self._all = process, np.arange(len(process.space.case))
         across = process.covariance(seen, self._all)
-        factor = cholesky(across[:, seen] + np.diag(noises), lower=True, check_finite=False) if len(seen) else None
-        self._known = across if factor is None else solve_triangular(factor, across, lower=True, check_finite=False)
-        self.mean: Array = (values if factor is None else solve_triangular(factor, values, lower=True)) @ self._known
+        factor = (
+            scipy.linalg.cholesky(across[:, seen] + np.diag(noises), lower=True, check_finite=False)
+            if len(seen)
+            else None
+        )
+        self._known = (
+            across if factor is None else scipy.linalg.solve_triangular(factor, across, lower=True, check_finite=False)
+        )
+        self.mean: Array = (
+            values if factor is None else scipy.linalg.solve_triangular(factor, values, lower=True)
+        ) @ self._known
         self.variance: Array = np.maximum(0, process.variances() - (self._known**2).sum(0))
         self._expected: list[Array] = []
 
