@@ -129,17 +129,12 @@ class Posterior:
     def __init__(self, process: Process, seen: Indices, values: Array, noises: Array) -> None:
         self._process, self._all = process, np.arange(len(process.space.case))
         across = process.covariance(seen, self._all)
-        factor = (
-            scipy.linalg.cholesky(across[:, seen] + np.diag(noises), lower=True, check_finite=False)
-            if len(seen)
-            else None
-        )
-        self._known = (
-            across if factor is None else scipy.linalg.solve_triangular(factor, across, lower=True, check_finite=False)
-        )
-        self.mean: Array = (
-            values if factor is None else scipy.linalg.solve_triangular(factor, values, lower=True)
-        ) @ self._known
+        self._known = across
+        if len(seen):
+            factor = scipy.linalg.cholesky(across[:, seen] + np.diag(noises), lower=True, check_finite=False)
+            self._known = scipy.linalg.solve_triangular(factor, across, lower=True, check_finite=False)
+            values = scipy.linalg.solve_triangular(factor, values, lower=True)
+        self.mean: Array = values @ self._known
         self.variance: Array = np.maximum(0, process.variances() - (self._known**2).sum(0))
         self._expected: list[Array] = []
 
