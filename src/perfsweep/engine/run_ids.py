@@ -71,9 +71,8 @@ def check_run_id(store: Store, run_id: str, plans: Plans) -> None:
     _check_not_a_bisection(store, run_id)
     if not (run := store.get(run_id)):
         return
-    if run.cleaned_at or run.imported_from:
-        what = "cleaned" if run.cleaned_at else "imported"
-        raise InputError(f"Run {run_id} was {what}, and cannot be resumed. Choose a new {Option.RUN_ID}.")
+    if why := run.why_not_on_the_cluster:
+        raise InputError(f"Run {run_id} was {why}, and cannot be resumed. Choose a new {Option.RUN_ID}.")
     if changed := [*changes(stored_plans(run), plans)]:
         raise InputError(
             f"Run {run_id} began with a different sweep ({', '.join(changed)} changed). Choose a new {Option.RUN_ID}.",

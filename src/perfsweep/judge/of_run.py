@@ -224,7 +224,7 @@ def _with_a_hint(comparison: ComparisonResult, run: Run, case: CaseTrials, advic
     blocks = comparison.more_blocks if comparison.variant in advice.undecided else None
     if not comparison.interval_pct and comparison.n and case.plan.sweep.repeats.max < FEWEST_TRIALS:
         blocks = max(0, FEWEST_TRIALS - comparison.n)
-    if not (blocks and run.finished_at) or run.cancelled_at or run.cleaned_at or run.imported_from:
+    if not (blocks and run.finished_at) or run.cancelled_at or run.why_not_on_the_cluster:
         return comparison
     options = {"blocks": str(blocks)}
     if len(case.plan.cases) > 1:
@@ -264,7 +264,7 @@ def _attempted(run: Run, case: CaseTrials, trial: Trial) -> TrialResult:
         return TrialResult(block.case_label, trial.variant, block.number, confirms=confirms, purpose=purpose)
     mean, steps = (trial.facts.get("mean"), trial.facts.get("steps")) if trial.value else (None, None)
     log = home.run_folder(run.id) / "jobs" / trial.path / "log"
-    is_there = job.slurm_id and not (run.imported_from or run.cleaned_at)
+    is_there = job.slurm_id and not run.why_not_on_the_cluster
     return TrialResult(
         case=block.case_label,
         variant=trial.variant,

@@ -147,6 +147,13 @@ class Run(Base):
         return bool(self.profile_of)
 
     @property
+    def why_not_on_the_cluster(self) -> str | None:
+        """In a word, why the cluster has no folder of it."""
+        if self.cleaned_at:
+            return "cleaned"
+        return "imported" if self.imported_from else None
+
+    @property
     def has_fresh_settings(self) -> bool:
         """A resume and a profile may go by the files as they were when the run began."""
         return self.lease_epoch == 1 and not self.profile_of

@@ -95,8 +95,8 @@ def _has(run: Run, request: str, flow_run_id: str | None) -> bool:
 
 
 def _check_run(run: Run, request: Request) -> None:
-    if run.cleaned_at or run.imported_from:
-        raise Mistake(f"it was {'cleaned' if run.cleaned_at else 'imported'}. Start a new run")
+    if why := run.why_not_on_the_cluster:
+        raise Mistake(f"it was {why}. Start a new run")
     if run.profile_of:
         raise Mistake(f"it is a profile. Extend {run.profile_of}")
     if is_driven(run):

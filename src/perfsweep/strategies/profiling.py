@@ -108,7 +108,7 @@ def of_regressions(store: Store, run_id: str) -> Iterator[str]:
         if known := store.get(profile_id):
             if not known.finished_at:
                 yield profile_id
-        elif good and not (good.cleaned_at or good.imported_from):
+        elif good and not good.why_not_on_the_cluster:
             sides = {
                 name: _Side(each, trials, series.variant)
                 for name, each in (("last good", good), ("tonight", run))
@@ -123,10 +123,8 @@ def of_regressions(store: Store, run_id: str) -> Iterator[str]:
 def _check_run(run: Run) -> None:
     if run.profile_of:
         raise Mistake(f"it is a profile itself. Give {run.profile_of}")
-    if run.cleaned_at or run.imported_from:
-        raise Mistake(
-            f"it was {'cleaned' if run.cleaned_at else 'imported'}, so its pins are not on the cluster. Start a new run"
-        )
+    if why := run.why_not_on_the_cluster:
+        raise Mistake(f"it was {why}, so its pins are not on the cluster. Start a new run")
     if is_driven(run) or not any(job.slurm_id for part in run.parts for job in part.jobs):
         raise Mistake("its trials have yet to run. Wait for its end")
 
