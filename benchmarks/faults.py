@@ -46,8 +46,9 @@ _ARMED = (
 #: The commonest faults of real clusters are thrown more often.
 _COMMON = (*["cut-connection"] * 6, *["lost-reply", "late-twin", "submit-limit", "failed-poll", "purged-jobs"] * 2)
 _NVIDIA_SMI = "fires stuck-nvidia-smi && { trap '' TERM; exec sleep 30; }; exit 1"
-#: Ctrl-C gives 130 to a command that is still starting, and has not taken up the run.
-_RESUMED = (0, 3, 4, 128 + signal.SIGINT, 128 + signal.SIGTERM, -signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT)
+_RESUMED = (0, 3, 4, 128 + signal.SIGTERM, -signal.SIGKILL, -signal.SIGTERM)
+#: What Ctrl-C gives to a command that is still starting, and has not taken up the run.
+_INTERRUPTED = (128 + signal.SIGINT, -signal.SIGINT)
 _DISK_FULL = b"Free some space"
 _NO_ALLOCATION = b"Give another allocation"
 
@@ -72,6 +73,7 @@ class Faults:
         self._chance, self._log, self._log_at = random.Random(), folder / "log", 0
         self._done: Counter[str] = Counter()
         self._cuts_before = proxy.cuts
+        self._interrupted: subprocess.Popen[bytes] | None = None
         for name in ("bin", "armed", "fired"):
             (folder / name).mkdir()
         for name in ("log", "ledger"):
@@ -140,7 +142,9 @@ class Faults:
             return False
         if was_full := _DISK_FULL in self._said():
             self._free_own_disk()
-        if status not in _RESUMED and not (status == 2 and (was_full or _NO_ALLOCATION in self._said())):
+        was_refused = status == 2 and (was_full or _NO_ALLOCATION in self._said())
+        was_interrupted = status in _INTERRUPTED and self.driver is self._interrupted
+        if not (status in _RESUMED or was_refused or was_interrupted):
             self.broken.append(f"a command ended with status {status}")
         elif command := self.scenario.next_command(self.folder):
             self.driver = self._start(command)
@@ -191,6 +195,8 @@ class Faults:
     def _signal(self, number: signal.Signals) -> bool:
         if self.driver.poll() is not None:
             return False
+        if number == signal.SIGINT:
+            self._interrupted = self.driver
         os.killpg(self.driver.pid, number)
         return self.driver.wait() != 0
 

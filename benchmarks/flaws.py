@@ -62,6 +62,11 @@ def _climbing(by: float) -> Callable[[Observation], Observation]:
     return lambda row: replace(row, course=(row.course * np.linspace(1 - by / 2, 1 + by / 2, 30)).tolist())
 
 
+def _climbing_under_noise(row: Observation) -> Observation:
+    noise = np.random.default_rng(int((row.value or 1) * 1e9)).lognormal(0, 0.05, 30)
+    return _climbing(0.15)(replace(row, course=(row.course * noise).tolist()))
+
+
 def _with_losses(change: Callable[[float, float], float]) -> Callable[[Observation], Observation]:
     return lambda row: replace(row, losses=[[step, change(step, loss)] for step, loss in row.losses])
 
@@ -89,6 +94,11 @@ FLAWS: dict[str, tuple[str, Callable[[Observation], Observation]]] = {
     "its loss is 10% higher": ("loss_differs", _with_losses(lambda step, loss: 1.1 * loss)),
     "its loss rises in the last 5 steps": ("loss_differs", _with_losses(lambda step, loss: loss + max(0, step - 35))),
     "its loss is 30% higher in one trial": ("loss_differs", _astray_once),
+    "its loss spikes by 30% in every third step": (
+        "loss_differs",
+        _with_losses(lambda step, loss: loss if step % 3 else 1.3 * loss),
+    ),
+    "its step time climbs by 15% under 5% of noise": ("not_steady", _climbing_under_noise),
     "its step time climbs by 40%": ("not_steady", _climbing(0.4)),
     "its step time climbs by 10%": ("not_steady", _climbing(0.1)),
     "its last 6 steps are 30% slower": ("not_steady", _slow_at_the_end),
