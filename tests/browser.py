@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 from perfsweep.sandbox import programs
 
 OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+NO_EMULATED_GPU = ["--disable-gpu", "--disable-software-rasterizer"]
 
 
 @contextmanager
@@ -33,7 +34,8 @@ def chromium(folder, **options):
         # Playwright's own Node.js needs libatomic.
         with mock.patch.dict(os.environ, env):
             playwright = stack.enter_context(sync_playwright())
-        browser = playwright.chromium.launch(executable_path=program, env=env, args=[*OFFLINE, only_here])
+        arguments = [*OFFLINE, *NO_EMULATED_GPU, only_here]
+        browser = playwright.chromium.launch(executable_path=program, env=env, args=arguments)
         page = browser.new_page(viewport={"width": 1280, "height": 900}, **options)
         page.set_default_timeout(120_000)
         yield page

@@ -52,11 +52,18 @@ def lab(login, served, monkeypatch):
     return login
 
 
-@pytest.fixture
-def page(served, lab):
-    with chromium(lab.folder) as page:
+@pytest.fixture(scope="module")
+def signed_in(served, tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("browser")) as page:
         served.sign_in(page)
         yield page
+
+
+@pytest.fixture
+def page(signed_in):
+    """An open page of Prefect's goes on asking its server, so it is left blank between its uses."""
+    signed_in.goto("about:blank")
+    return signed_in
 
 
 @pytest.fixture
