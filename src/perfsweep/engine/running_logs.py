@@ -23,7 +23,9 @@ def follow(driver: Driver) -> None:
     if time.monotonic() - timers.last_followed < _OFTENEST_SECONDS:
         return
     timers.last_followed = time.monotonic()
-    trials = [each for each in driver.run.trials if each.status == Status.RUNNING and not each.block.is_collected]
+    # A block that has just ended is about to be collected whole.
+    blocks = [block for block in driver.run.blocks if not (block.is_collected or block.token in driver.ran)]
+    trials = [trial for block in blocks for trial in block.trials if trial.status == Status.RUNNING]
     if not trials:
         return
     commands = [_show_ends(driver.cluster_folder, each, timers.log_sizes.get(each.path, "")) for each in trials]

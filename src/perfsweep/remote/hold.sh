@@ -35,7 +35,7 @@ is_released() {
 # Claims the first block on offer that it can run, and puts its folder in `block`.
 # The status is 1 when there is none yet, and 2 when the job should leave.
 take_block() {
-  local offer offers=("$run_folder"/offers/*."$fit") name seconds avoid answer=1
+  local offer offers=(../offers/*."$fit") name seconds avoid answer=1
   # perfsweep releases a job before it offers the retry of a block that its nodes spoilt.
   ! is_released || return 2
   # A node that fails every trial must not use up the run's blocks before perfsweep has seen the first.
@@ -44,9 +44,10 @@ take_block() {
     [ -e "$block/judged" ] || return 1
   fi
   for offer in "${offers[@]}"; do
-    name=${offer%.*} name=${name##*.}
-    [ -z "${gone[$name]-}" ] && [ -e "$offer" ] || continue
-    [ ! -L "$run_folder/$name/claim" ] || { gone[$name]=yes && continue; }
+    # Each look walks all the offers, so their paths are short, and one that is known to be taken costs no system call.
+    [[ ! ${gone[$offer]-} && -e $offer ]] || continue
+    name=${offer%."$fit"} name=${name##*.}
+    [ ! -L "$run_folder/$name/claim" ] || { gone[$offer]=yes && continue; }
     : "$run_folder/$name"/*
     read -r seconds avoid <"$offer" && [ -s "$run_folder/$name/block.sh" ] || continue
     ask_time_left
