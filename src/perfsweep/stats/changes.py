@@ -36,7 +36,7 @@ class Change:
 
 
 def find(values: Sequence[float], smallest_pct: float = 1) -> list[Change]:
-    """Penalised least squares (PELT: Killick, Fearnhead and Eckley, 2012), after a Hampel filter."""
+    """Penalised least squares (optimal partitioning: Jackson and others, 2005), after a Hampel filter."""
     series = np.array(values, float)
     if len(series) < 2 * SHORTEST or np.ptp(series) <= smallest_pct / 100 * np.abs(series).min():
         return []
@@ -58,16 +58,13 @@ def _noise(series: Array) -> float:
 def _partition(series: Array, penalty: float) -> list[int]:
     """Where each level starts, and the last one's end. A level at either end may be one point short."""
     sums, count = np.concatenate([[0], np.cumsum(series)]), len(series)
-    cost, before, starts = np.zeros(count + 1), np.zeros(count + 1, int), np.array([0])
+    cost, before, lengths = np.full(count + 1, np.inf), np.zeros(count + 1, int), np.arange(count, 0, -1.0)
+    cost[0] = 0
     for end in range(SHORTEST - 1, count + 1):
-        if end >= 2 * SHORTEST - 1:
-            starts = np.append(starts, end - SHORTEST)
-            if end == count:
-                starts = np.append(starts, end - SHORTEST + 1)
-        totals = cost[starts] - (sums[end] - sums[starts]) ** 2 / (end - starts)
+        starts = max(1, end - SHORTEST + 1 + (end == count))
+        totals = cost[:starts] - (sums[end] - sums[:starts]) ** 2 / lengths[count - end :][:starts]
         best = totals.argmin()
-        cost[end], before[end] = totals[best] + penalty, starts[best]
-        starts = starts[(totals <= cost[end] + penalty) | (starts > end - 2 * SHORTEST)]
+        cost[end], before[end] = totals[best] + penalty, best
     bounds = [count]
     while bounds[-1]:
         bounds.append(int(before[bounds[-1]]))

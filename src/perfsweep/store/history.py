@@ -1,11 +1,11 @@
 """Reads the series' points."""
 
 import statistics
-from collections import defaultdict
+from collections import defaultdict, namedtuple
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from perfsweep.plan.plan import Plan
@@ -14,19 +14,21 @@ from perfsweep.store.database import Store
 from perfsweep.store.tables import Point, Regression, Series
 
 #: A Point without its facts, which a year of 500 series would take long to decode.
-PointRow = Row[Any]
+PointRow = Any
+_COLUMNS = [column for column in Point.__table__.columns if column.name != "facts"]
+#: Its fields are read many times faster than those of SQLAlchemy's rows.
+_Row = namedtuple("_Row", [column.name for column in _COLUMNS])  # type: ignore[misc]
 
 _RUNS_FOR_COST = 5
 
 
 def points(session: Session, *conditions: ColumnElement[bool]) -> dict[str, list[PointRow]]:
     """By series, the oldest first. Of values, only those in the series' present metric."""
-    columns = [column for column in Point.__table__.columns if column.name != "facts"]
     alike = (Point.metric == Series.metric) | Point.value.is_(None)
-    found = defaultdict(list)
-    for row in session.execute(
-        select(*columns).join(Series).where(alike, *conditions).order_by(Point.at, Point.run_id)
-    ):
+    query = select(*_COLUMNS).join(Series).where(alike, *conditions).order_by(Point.at, Point.run_id)
+    found: dict[str, list[PointRow]] = defaultdict(list)
+    row: PointRow
+    for row in map(_Row._make, session.connection().execute(query).all()):
         found[row.series_id].append(row)
     return found
 
