@@ -13,6 +13,7 @@ from perfsweep.store.tables import Job, Run
     ("nodes", "seconds", "by_us", "failure"),
     [
         (["n1"], 0, False, "lost"),
+        (["n1"], 1, False, "lost"),
         (["n1"], 0, True, "cancelled"),
         (["n1"], 9, False, "cancelled"),
         ([], 0, False, "cancelled"),

@@ -32,6 +32,8 @@ _OWN = (Failure.CUDA_OOM, Failure.HOST_OOM, Failure.NAN)
 #: Signs of one step that failed or was cancelled, which need not be the step that was measured.
 OF_ONE_STEP = (Failure.EXIT_CODE, Failure.CANCELLED)
 _THEN_HUNG = "it crashed, and then hung"
+#: Slurm counts whole seconds, and a busy node takes a few to start a job.
+_STARTING_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -177,5 +179,5 @@ def _was_dropped(run: Run, job: Job, *, is_unexplained: bool) -> bool:
     if job.slurm_state != "CANCELLED":
         return False
     ids = [other.slurm_id for other in run.jobs if other.slurm_cluster == job.slurm_cluster]
-    at_its_start = bool(job.nodes) and job.elapsed_s == 0 and is_unexplained
+    at_its_start = bool(job.nodes) and job.elapsed_s in range(_STARTING_SECONDS + 1) and is_unexplained
     return job.reason == BY_NOBODY or ids.count(job.slurm_id) > 1 or at_its_start
