@@ -97,6 +97,6 @@ def _take(root: RootFlowRun, store: Store, bisector: Bisector, step: NextStep) -
                 publish(step.run_id)
                 return
     child = ChildRun(root, run_sweep, step.run_id, " against ".join(reversed(step.plan.variants)), run_id=step.run_id)
-    child.thread.join()
+    child.ended.wait()
     if child.error:
         raise child.error

@@ -52,10 +52,17 @@ class ChildRun:
         #: Why it did not reach its end.
         self.error: BaseException | None = None
         self.cancelled_in_prefect = False
+        #: Wait for this, and not for the thread: once a signal has interrupted a join, Python takes it for ended.
+        self.ended = threading.Event()
+        root.children_ended.append(self.ended)
         # A daemon, because Prefect cannot interrupt a thread, and would wait for one.
-        self.thread = threading.Thread(target=copy_context().run, args=(self._run_patiently,), daemon=True)
-        self.thread.start()
-        root.children.append(self.thread)
+        threading.Thread(target=copy_context().run, args=(self._run_to_its_end,), daemon=True).start()
+
+    def _run_to_its_end(self) -> None:
+        try:
+            self._run_patiently()
+        finally:
+            self.ended.set()
 
     def _run_patiently(self) -> None:
         """A flow run cannot start while Prefect's server is away. One that has begun needs no server."""

@@ -70,7 +70,7 @@ class NightSweep:
 
     @property
     def is_alive(self) -> bool:
-        return bool(self.child and self.child.thread.is_alive())
+        return bool(self.child and not self.child.ended.is_set())
 
     @property
     def stopped_by(self) -> BaseException | None:

@@ -36,7 +36,7 @@ def run_on_clusters(
                 children[each.id] = ChildRun(root, flow, each.id, f"{run.name} on {each.cluster_name}", **given, **own)
                 speaker.reset(before)
         for look in itertools.count():
-            if not any(each.thread.is_alive() for each in children.values()):
+            if all(each.ended.is_set() for each in children.values()):
                 break
             if not look % _LOOKS_BETWEEN_COUNTS:
                 watch.progress.note(held.store.find(run_id))

@@ -25,7 +25,7 @@ def profile_regressions(root: RootFlowRun, flow: "Flow[..., Any]", results: Resu
         for run_id in profiling.of_regressions(store, results.run_id):
             log.info("Profiling a regression against its last good pins")
             child, has_any = ChildRun(root, flow, run_id, f"{results.name}, profile", run_id=run_id), True
-            child.thread.join()
+            child.ended.wait()
             if isinstance(child.error, Pause | Interrupted):
                 raise child.error
         if has_any:

@@ -57,7 +57,7 @@ class RootFlowRun:
     open_runs: dict[str, threading.Event] = field(default_factory=dict)
     #: Every flow run that has opened one.
     begun: set[str] = field(default_factory=set)
-    children: list[threading.Thread] = field(default_factory=list)
+    children_ended: list[threading.Event] = field(default_factory=list)
     #: By a child's run id, its plan as its parent has just read it: a key or a login node may have been mended.
     plans: dict[str, Plans] = field(default_factory=dict)
 
@@ -105,8 +105,8 @@ def root_flow_run() -> Iterator[RootFlowRun]:
                 event.set()
             _root.reset(token)
             deadline = time.monotonic() + _ENDING_SECONDS
-            for child in root.children:
-                child.join(max(0, deadline - time.monotonic()))
+            for ended in root.children_ended:
+                ended.wait(max(0, deadline - time.monotonic()))
 
 
 def state_message(*sentences: str, link: str) -> str:

@@ -1,7 +1,11 @@
 """The two flows, called in this process."""
 
 import re
+import signal
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
 from datetime import datetime, timedelta
 
@@ -198,13 +202,38 @@ def test_a_child_waits_for_a_server_that_is_away(lab, caplog):
             child = ChildRun(root, run_sweep, "1", "first", sweep=sweep(lab, "first"))
             until(lambda: "Prefect's server does not answer" in caplog.text)
             proxy.refuse(False)
-            child.thread.join()
+            child.ended.wait()
             APILogWorker.drain_all(timeout=5)
             return child.error
 
     with Proxy(httpx.URL(PREFECT_API_URL.value()).port) as proxy:
         proxy.refuse(True)
         assert (parent(), lab.ran()) == (None, ["a 1", "b 1"])
+
+
+def test_a_parent_that_ctrl_c_finds_waiting_lets_its_child_end(prefect_server):
+    steps = []
+
+    @flow
+    def slow_to_end():
+        with root_flow_run() as root:
+            until(lambda: steps)
+            time.sleep(0.2)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            root.stop.wait()
+            time.sleep(0.5)
+            steps.append("the child ends")
+
+    @flow
+    def parent():
+        with suppress(KeyboardInterrupt), root_flow_run() as root:
+            child = ChildRun(root, slow_to_end, "1", "first")
+            steps.append("the parent waits")
+            child.ended.wait()
+        steps.append("the parent ends")
+
+    parent()
+    assert steps == ["the parent waits", "the child ends", "the parent ends"]
 
 
 def test_a_sweep_that_fails_after_it_was_cancelled_and_retried_fails_the_night(lab):
