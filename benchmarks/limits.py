@@ -20,12 +20,10 @@ from timing import PERFSWEEP
 
 _OWN_BLOCKS = "499 variants, each with the baseline in 20 blocks of its own"
 _MANY_CASES = "3,333 cases of 2 variants, 3 blocks"
-_STOPPING = "500 variants, 40 blocks, with some stopping after each block"
 TARGET = at_most(target=10)
 KNOWN_MISSES = {
     _OWN_BLOCKS: at_most(100, target=10),
     _MANY_CASES: at_most(14, target=10),
-    _STOPPING: at_most(14, target=10),
 }
 
 GRID = [f"tp={tp},pp={pp},mbs={mbs}" for tp, pp, mbs in itertools.product(range(5), range(10), range(10))]
@@ -57,7 +55,7 @@ ROWS: list[tuple[str, str, Callable[[], str], int]] = [
     ("500 variants, 40 blocks, far apart", "compare", lambda: trials([GRID] * 40, spread=0.05), 0),
     ("500 variants, 40 blocks, unpaired", "compare", lambda: trials([GRID] * 40, paired=False), 0),
     (
-        _STOPPING,
+        "500 variants, 40 blocks, with some stopping after each block",
         "compare --max-repeats 40",
         lambda: trials([GRID[: 500 - 6 * max(0, block - 2)] for block in range(40)]),
         0,

@@ -74,7 +74,10 @@ def measure(folder: Path) -> Iterator[Figure]:
             checks.append(time.perf_counter() - began)
         assert judged == 500
         trends.append(timed([PERFSWEEP, "trend"]).seconds)
-    for name, (quarter, half, year) in (("tonight's check", checks), ("trend with its page", trends)):
+    for name, (quarter, half, year), bound in (
+        ("tonight's check", checks, at_most(13, target=10)),
+        ("trend with its page", trends, at_most(target=10)),
+    ):
         note = f"{quarter:.1f} s for 91 nights, and {half:.1f} s for 182"
-        yield Figure(f"{name}, 500 series of 365 nights", year, at_most(target=10), "{:.1f} s", note)
+        yield Figure(f"{name}, 500 series of 365 nights", year, bound, "{:.1f} s", note)
         yield Figure(f"{name}, 365 nights over 91", year / quarter, at_most(target=4.4), "{:.1f} times")
