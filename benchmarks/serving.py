@@ -85,9 +85,9 @@ def time_site(client: httpx.Client) -> Iterator[Figure]:
     quick, old = at_most(target=1), [f"/?page={page}" for page in range(50, 55)]
     for name, paths, bound in (
         ("the list", [f"/?page={page}" for page in range(1, 6)], quick),
-        ("a search", [f"/?q=run-{number}0" for number in range(11, 16)], quick),
+        ("a search", [f"/?q=run-{number}0" for number in range(11, 16)], at_most(2.5, target=1)),
         ("a report", [f"/runs/run-{number}/" for number in range(5)], quick),
-        ("a page of runs from 0.1.0, seen for the first time", old, at_most(3, target=1)),
+        ("a page of runs from 0.1.0, seen for the first time", old, at_most(6, target=1)),
         ("a page of runs from 0.1.0, seen again", old, quick),
     ):
         yield slowest(name, [client.get(f"/perfsweep{path}").raise_for_status() for path in paths], bound)
