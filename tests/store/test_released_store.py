@@ -115,6 +115,8 @@ def test_a_run_keeps_the_cases_that_it_found_by_part_of_a_value(place):
             stored = connection.scalar(text("SELECT CAST(sweep AS TEXT) FROM runs WHERE id = :id"), {"id": run_id})
             sweep = json.dumps(json.loads(stored) | {"matrix": matrix, "only_cases": [only]})
             connection.execute(text("UPDATE runs SET sweep = :sweep WHERE id = :id"), {"sweep": sweep, "id": run_id})
+        unreadable = json.dumps({"only_cases": ["b=2"]})
+        connection.execute(text("UPDATE runs SET sweep = :sweep WHERE id = 'night-6'"), {"sweep": unreadable})
     engine.dispose()
     for run_id, (_, kept) in wanted.items():
         assert [each["params"]["opts"] for each in answer(f"show {run_id}")["json"]["cases"]] == kept

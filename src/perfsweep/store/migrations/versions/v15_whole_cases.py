@@ -20,7 +20,11 @@ def upgrade() -> None:
     connection, parents = op.get_bind(), sa.select(_RUNS.c.parent_id).where(_RUNS.c.parent_id.is_not(None))
     runs = sa.select(_RUNS.c.id, _RUNS.c.sweep).where(_RUNS.c.id.not_in(parents))
     for run_id, sweep in connection.execute(runs).all():
-        cases = _all_cases(sweep) if sweep.get("only_cases") else []
+        try:
+            cases = _all_cases(sweep) if sweep.get("only_cases") else []
+        except (AttributeError, KeyError, TypeError, ValueError):
+            # A run that cannot be read must not keep the store shut.
+            continue
         if any(len(_pairs(_label(case))) > len(case) for case in cases):
             wanted = [label for label in map(_label, cases) if _was_wanted(label, sweep["only_cases"])]
             connection.execute(_RUNS.update().where(_RUNS.c.id == run_id).values(sweep=sweep | {"only_cases": wanted}))
