@@ -320,6 +320,9 @@ def unequal_rows() -> Iterator[Unequal]:
 
     yield clean("2, one 2.5% faster, and as much for the first slot", World([0, -2.5], first_slot=0.025), 9.3)
     yield clean("2, one 5% faster, and as much for the first slot", World([0, -5], first_slot=0.05), 6.8)
+    last_of_eight = World([0] * 7 + [-5])
+    yield clean("8, the last 5% faster, heavy tails", replace(last_of_eight, heavy_tails=True), 3.6)
+    yield clean("8, the last 5% faster, and as much for the first slot", replace(last_of_eight, first_slot=0.05), 4)
     faster = World([0, -5])
     stalling = replace(faster, stalls=0.2, all_stall=True)
     yield clean("2, one 5% faster, both stall", stalling, 3.2)
@@ -353,8 +356,8 @@ def flawed_rows() -> Iterator[Flawed]:
         (2, 0.02, 5.3, 500, at_least(0.015, target=0.95)),
         (3, 0.05, 8.9, 500, FLAGGED),
         (3, 0.02, 7.7, 500, at_least(0.35, target=0.95)),
-        # It is decided before it has run first.
-        (8, 0.05, 3.3, 200, at_least(0, target=0.95)),
+        (8, 0.05, 8.7, 200, FLAGGED),
+        (8, 0.02, 8.2, 500, at_least(0.62, target=0.95)),
     ):
         name, world = f"one of {count} gains {gain:.0%} unless first", World([0] * count, carry_over=gain)
         yield Flawed(name, world, "order_dependent", at_most(trials), sweeps, flagged)

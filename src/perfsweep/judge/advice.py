@@ -182,12 +182,21 @@ class Advice:
     @cached_property
     def undecided(self) -> list[str]:
         """The variants for which another block could change the answer."""
-        unsure = {*self.contest.undecided(self.ruled_out)}
+        unsure = {*self.contest.undecided(self.ruled_out), self._unproven_winner}
         return [
             name
             for name, own in self.caveats.items()
             if (name in unsure and self._is_comparable(name)) or any(each.is_open for each in own)
         ]
+
+    @cached_property
+    def _unproven_winner(self) -> str | None:
+        """The fastest winner, if its gain may come from a cache that the trial before it warms."""
+        # A search chose its leaders by trials that each had a block to itself.
+        if self.searched or not (winners := self.contest.winners(self.ruled_out)):
+            return None
+        name, look = winners[0], self.contest.look(winners[0])
+        return name if look.blocks and self._orders(look).is_unproven_when_first(name, self.feasible[0]) else None
 
     @cached_property
     def close_leaders(self) -> list[str]:
@@ -291,6 +300,8 @@ class Advice:
             # More blocks of one run would not narrow what two nights leave open.
             if not self.rules.unseen:
                 warnings += filter(None, [self.contest.outlook(name, self.undecided, self.ruled_out)])
+        if name == self._unproven_winner:
+            warnings.append(caveats.UNPROVEN_WHEN_FIRST)
         return ComparisonResult(
             case=self.case,
             baseline=self.feasible[0],

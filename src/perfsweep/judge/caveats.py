@@ -31,6 +31,10 @@ MEAN_DISAGREES = "mean_disagrees"
 SAME_AS_BASELINE = "same_as_baseline"
 #: Stalls that add less than this to one side than to the other are passed over. On the logarithmic scale.
 SMALLEST_STALLS = math.log(1.01)
+UNPROVEN_WHEN_FIRST = (
+    "No block shows its gain when it runs first, so a cache that another trial warms could explain it. "
+    "Run two more blocks of it and the baseline alone, one in each order."
+)
 
 
 @dataclass(frozen=True)

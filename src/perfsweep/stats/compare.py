@@ -101,17 +101,20 @@ class Contest:
                 found[name] = better
         return found
 
+    def winners(self, ruled_out: Collection[str] = ()) -> list[str]:
+        """Those that are faster than the baseline and could be chosen, the fastest first."""
+        rivals = [name for name in self.ranking if name in self.comparisons and name not in ruled_out]
+        return [name for name in rivals if self.comparisons[name].verdict == Verdict.FASTER]
+
     def undecided(self, ruled_out: Collection[str] = ()) -> list[str]:
         """The variants that are worth another block: inconclusive, and not beaten by a winner that could be chosen."""
         unsure = [name for name, each in self.comparisons.items() if each.verdict == Verdict.INCONCLUSIVE]
-        winners = [name for name, each in self.comparisons.items() if each.verdict == Verdict.FASTER]
-        winners = [name for name in winners if name not in ruled_out]
+        winners = self.winners(ruled_out)
         return [name for name in unsure if not self.first_to_beat(name, winners)]
 
     def close_leaders(self, ruled_out: Collection[str] = ()) -> list[str]:
         """The fastest winner, and those that more blocks could still tell from it. Empty when it stands alone."""
-        winners = [name for name in self.ranking if name in self.comparisons and name not in ruled_out]
-        winners = [name for name in winners if self.comparisons[name].verdict == Verdict.FASTER]
+        winners = self.winners(ruled_out)
         close = [
             name
             for at, name in enumerate(winners[1:], 1)

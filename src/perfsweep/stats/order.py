@@ -45,7 +45,7 @@ class Orders:
 
     def dependence(self, variant: str, baseline: str) -> Dependence | None:
         own, theirs = self._trials[variant], self._trials[baseline]
-        changes = {block: own[block][1] - theirs[block][1] for block in own if block in theirs}
+        changes = self._changes(variant, baseline)
         if found := self._taken_for_a_stall(variant, changes):
             return found
         before = {block for block in changes if own[block][0] < theirs[block][0]}
@@ -76,6 +76,19 @@ class Orders:
                 early_pct, late_pct = (percent(statistics.fmean(side)) for side in sides)
                 return Dependence(mover, by_first_slot, early_pct, late_pct, is_shown, is_open)
         return None
+
+    def is_unproven_when_first(self, variant: str, baseline: str) -> bool:
+        """Whether it has yet to show its effect at the start of a block. Among many variants, few ever start one."""
+        changes = self._changes(variant, baseline)
+        first, later = _split(changes, [block for block in changes if self._trials[variant][block][0] == 1])
+        if len(first) > 1 or not later or abs(effect := statistics.fmean(later)) < _WORTH_BLOCKS:
+            return False
+        # A single trial may have stalled, so one that loses half the effect takes a second.
+        return not first or first[0] / effect < 0.5
+
+    def _changes(self, variant: str, baseline: str) -> dict[int, float]:
+        own, theirs = self._trials[variant], self._trials[baseline]
+        return {block: own[block][1] - theirs[block][1] for block in own if block in theirs}
 
     def _taken_for_a_stall(self, variant: str, changes: Mapping[int, float]) -> Dependence | None:
         """Among many variants it may have run first only once. A stall would hardly undo its gain so exactly."""
