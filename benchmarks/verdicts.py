@@ -71,8 +71,9 @@ class World:
     #: The standard deviation of the logarithm of the trials' noise: between cases, and between nights of one case.
     unlike: tuple[float, float] = (0, 0)
     scale: float = 1
-    #: What the last variant gains when it does not run first.
+    #: What the last variants gain when they do not run first, and how many they are.
     carry_over: float = 0
+    carried: int = 1
     #: What stalls add to the mean step: of the last variant, or of all. At random, a trial has three on average.
     stalls: float = 0
     all_stall: bool = False
@@ -155,7 +156,8 @@ class Flawed:
             if self.world.slow_node:
                 flagged.append(bool(advice.spoilt) or [each.nodes for each in slow_only_there(advice.rows)] == [["n2"]])
             else:
-                flagged.append(self.caveat in advice.comparisons[last].caveats)
+                flawed = advice.feasible[-self.world.carried :]
+                flagged.append(all(self.caveat in advice.comparisons[name].caveats for name in flawed))
             chosen += choose(advice).variant == last
             trials.append(len(advice.rows) / len(advice.params))
         return [
@@ -186,7 +188,7 @@ def sweep(world: World, random: np.random.Generator, rules: Rules) -> Advice:
             first_slot = world.first_slot if position == 1 else 0
             stall = world.stall if stalled == (block, name) else 0
             log += first_slot + world.drift * position + stall
-            if name == names[-1] and position > 1:
+            if name in names[-world.carried :] and position > 1:
                 log -= world.carry_over
             if block == 2:
                 log += math.log1p(world.slow_node)
@@ -355,12 +357,14 @@ def flawed_rows() -> Iterator[Flawed]:
         (2, 0.04, 9.7, 500, at_least(0.77, target=0.95)),
         (2, 0.02, 5.3, 500, at_least(0.015, target=0.95)),
         (3, 0.05, 8.9, 500, FLAGGED),
-        (3, 0.02, 7.7, 500, at_least(0.35, target=0.95)),
+        (3, 0.02, 8.1, 500, at_least(0.5, target=0.95)),
         (8, 0.05, 8.7, 200, FLAGGED),
-        (8, 0.02, 8.2, 500, at_least(0.62, target=0.95)),
+        (8, 0.02, 8.4, 500, at_least(0.8, target=0.95)),
     ):
         name, world = f"one of {count} gains {gain:.0%} unless first", World([0] * count, carry_over=gain)
         yield Flawed(name, world, "order_dependent", at_most(trials), sweeps, flagged)
+    two_of_eight = World([0] * 8, carry_over=0.05, carried=2)
+    yield Flawed("two of 8 gain 5% unless first", two_of_eight, "order_dependent", at_most(7.1))
 
 
 def main() -> None:

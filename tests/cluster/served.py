@@ -78,11 +78,10 @@ class Served:
 
         return until(reached, 300, pause=1)
 
-    def events(self, prefix):
+    def events(self, name, resource):
+        wanted = {"event": {"name": [name]}, "resource": {"id": [resource]}}
         with get_client(sync_client=True) as client:
-            return client.request("POST", "/events/filter", json={"filter": {"event": {"prefix": [prefix]}}}).json()[
-                "events"
-            ]
+            return client.request("POST", "/events/filter", json={"filter": wanted}).json()["events"]
 
     def artifacts(self, flow_run):
         with get_client(sync_client=True) as client:

@@ -30,7 +30,7 @@ from perfsweep.flows.clean_up import clean_up
 from perfsweep.tasks.clusters import SlurmCluster
 
 pytestmark = pytest.mark.timeout(600)
-# Each group has a server of its own, so that the two can run side by side.
+# The two groups run side by side, each with a server of its own, unless one worker happens to get both.
 in_use, in_trouble = pytest.mark.xdist_group("in use"), pytest.mark.xdist_group("in trouble")
 
 ONCE = ["a 1", "b 1"]
@@ -93,7 +93,7 @@ def test_from_the_form_to_the_verdict_in_a_browser(served, lab):
     with get_client(sync_client=True) as client:
         tasks = until(lambda: client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [link[-36:]]})))
     assert {each.name for each in tasks} <= {"blocks 1 to 3", "publish"}
-    [event] = until(lambda: served.events("perfsweep.sweep.finished"))
+    [event] = until(lambda: served.events("perfsweep.sweep.finished", "perfsweep.sweep.from-the-form"))
     assert event["payload"]["comparisons"][0]["verdict"] == "faster"
 
 

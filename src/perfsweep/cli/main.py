@@ -42,7 +42,13 @@ class UnderHeadings(TyperGroup):
                 formatter.write_dl(own)
 
 
-app = typer.Typer(cls=UnderHeadings, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    cls=UnderHeadings,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 for heading, commands in _COMMANDS.items():
     for command in commands:
         name = command.__name__.rstrip("_").replace("_", "-")

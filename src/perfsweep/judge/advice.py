@@ -16,7 +16,7 @@ from perfsweep.measure.observation import BATCH, Metric, Observation
 from perfsweep.plan.several import joined
 from perfsweep.stats.compare import Contest
 from perfsweep.stats.model import Reading
-from perfsweep.stats.order import Orders
+from perfsweep.stats.order import Dependence, Orders
 from perfsweep.stats.rules import Rules
 from perfsweep.sweep.measure import Measure, SideMetric
 
@@ -182,7 +182,7 @@ class Advice:
     @cached_property
     def undecided(self) -> list[str]:
         """The variants for which another block could change the answer."""
-        unsure = {*self.contest.undecided(self.ruled_out), self._unproven_winner}
+        unsure = {*self.contest.undecided(self.ruled_out), self.unproven_winner}
         return [
             name
             for name, own in self.caveats.items()
@@ -190,7 +190,7 @@ class Advice:
         ]
 
     @cached_property
-    def _unproven_winner(self) -> str | None:
+    def unproven_winner(self) -> str | None:
         """The fastest winner, if its gain may come from a cache that the trial before it warms."""
         # A search chose its leaders by trials that each had a block to itself.
         if self.searched or not (winners := self.contest.winners(self.ruled_out)):
@@ -300,7 +300,7 @@ class Advice:
             # More blocks of one run would not narrow what two nights leave open.
             if not self.rules.unseen:
                 warnings += filter(None, [self.contest.outlook(name, self.undecided, self.ruled_out)])
-        if name == self._unproven_winner:
+        if name == self.unproven_winner:
             warnings.append(caveats.UNPROVEN_WHEN_FIRST)
         return ComparisonResult(
             case=self.case,
@@ -358,11 +358,12 @@ class Advice:
             return
         if self.by_mean:
             yield from steadiness.about_mean(baseline, variant, found, self.by_mean)
-        look = self.contest.look(variant.name)
-        if look.blocks and look.pairs(variant.name, baseline.name):
-            dependence = self._orders(look).dependence(variant.name, baseline.name)
-            if dependence:
-                yield caveats.about_order(baseline.name, variant.name, dependence)
+        if dependence := self._dependence(variant.name):
+            yield caveats.about_order(baseline.name, variant.name, dependence)
+
+    def _dependence(self, name: str) -> Dependence | None:
+        look, baseline = self.contest.look(name), self.feasible[0]
+        return self._orders(look).dependence(name, baseline) if look.blocks and look.pairs(name, baseline) else None
 
     def _of_the_run(self, baseline: str, variant: str) -> Iterator[Caveat]:
         """An effect shows that the variant ran, where nothing else does."""
@@ -375,6 +376,8 @@ class Advice:
         contests = self.contest, self.by_mean, *(row.contest for row in self.by_row.values() if row.feasible)
         intervals = [each.comparisons[name].interval_pct for each in contests if each and name in each.comparisons]
         if not intervals[0] or any(each and (each[0] > 0 or each[1] < 0) for each in intervals):
+            return True
+        if (dependence := self._dependence(name)) and dependence.is_shown:
             return True
         return any(each.verdict in ("better", "worse") for each in self._metric_changes[name].values())
 

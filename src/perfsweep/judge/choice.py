@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 
 from perfsweep.judge.advice import Advice
-from perfsweep.judge.caveats import MEAN_DISAGREES
+from perfsweep.judge.caveats import MEAN_DISAGREES, ONE_ORDER
 from perfsweep.judge.model import Choice, Gain
 from perfsweep.judge.names import as_sentence
 from perfsweep.judge.screening import Searched
@@ -98,7 +98,10 @@ def _about_the_winner(
     advice: Advice, pick: str, tied: Sequence[str], dearer: Sequence[str], shown: Mapping[str, str]
 ) -> list[str]:
     costs = [f"its {each}" for each in trade_offs(advice.comparisons[pick], advice.declared)]
-    said = _reservations([*costs, *dict.fromkeys(each.aside for each in advice.caveats[pick] if each.aside)])
+    asides = [each.aside for each in advice.caveats[pick] if each.aside]
+    if pick == advice.unproven_winner:
+        asides.append(ONE_ORDER)
+    said = _reservations([*costs, *dict.fromkeys(asides)])
     changes = {name: len(params_in(shown[name])) for name in (pick, *tied) if name in shown}
     simplest = min(changes, key=changes.__getitem__, default=pick)
     if pick in changes and simplest != pick:

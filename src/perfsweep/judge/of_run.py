@@ -224,6 +224,10 @@ def _with_a_hint(comparison: ComparisonResult, run: Run, case: CaseTrials, advic
     blocks = comparison.more_blocks if comparison.variant in advice.undecided else None
     if not comparison.interval_pct and comparison.n and case.plan.sweep.repeats.max < FEWEST_TRIALS:
         blocks = max(0, FEWEST_TRIALS - comparison.n)
+    purpose = "To get a verdict"
+    if comparison.variant == advice.unproven_winner:
+        # One in each order.
+        blocks, purpose = 2, "To have it run first"
     if not (blocks and run.finished_at) or run.cancelled_at or run.why_not_on_the_cluster:
         return comparison
     options = {"blocks": str(blocks)}
@@ -231,7 +235,7 @@ def _with_a_hint(comparison: ComparisonResult, run: Run, case: CaseTrials, advic
         options["case"] = case.case.label
     if len(case.feasible) > 2:
         options["variant"] = comparison.variant
-    return replace(comparison, hint=Hint("extend", run.id, options, "To get a verdict"))
+    return replace(comparison, hint=Hint("extend", run.id, options, purpose))
 
 
 def _as_they_ran(run: Run, cases: Iterable[CaseTrials]) -> list[TrialResult]:

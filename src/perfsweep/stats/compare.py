@@ -220,7 +220,7 @@ class Contest:
         trial = stall.reading
         which = f"{trial.variant} in block {trial.block}" if trial.block else f"The {trial.value:g} of {trial.variant}"
         more = f", and {stall.others} more nearly so" if stall.others else ""
-        fate = "It is left out, as a stall." if stall.set_aside else "It counts, and widens the interval."
+        fate = "It is left out of the change." if stall.set_aside else "It counts, and widens the interval."
         yield f"{which} is {abs(stall.change_pct):.1f}% slower than the other trials predict{more}. {fate}"
 
     def _room(self, found: Estimate) -> float:

@@ -5,8 +5,10 @@ A penalty for running first that all variants share does no harm: the balanced o
 
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from perfsweep.stats.model import TINY, Blocks, Estimate, Reading, percent, pooled
 from perfsweep.stats.stalls import Stall
@@ -35,7 +37,14 @@ class Dependence:
 
 class Orders:
     def __init__(self, blocks: Blocks, margin_pct: float, stall: Stall | None) -> None:
-        self._set_aside = stall if stall and stall.set_aside and stall.reading.position == 1 else None
+        self._readings = [each for each in blocks.readings if each.position]
+        # What seems a stall at the start of a block may be the very thing that we look for.
+        if stall and stall.set_aside and stall.reading.position == 1:
+            self._readings.append(stall.reading)
+        self._with_the_stall: dict[str, dict[int, Reading]] = defaultdict(dict)
+        for each in self._readings:
+            self._with_the_stall[each.variant][each.block] = each
+        self._has_others = len(blocks.variants) > 2
         self._blocks, self._smallest = blocks, max(_SMALLEST, math.log1p(margin_pct / 100))
         #: By variant and block: the position, the logarithm of the value, and the residual.
         self._trials: dict[str, dict[int, tuple[int, float, float]]] = {name: {} for name in blocks.variants}
@@ -44,13 +53,13 @@ class Orders:
                 self._trials[each.variant][each.block] = each.position, math.log(each.value), residual
 
     def dependence(self, variant: str, baseline: str) -> Dependence | None:
-        own, theirs = self._trials[variant], self._trials[baseline]
-        changes = self._changes(variant, baseline)
-        if found := self._taken_for_a_stall(variant, changes):
+        if found := self._lost_when_first(variant, baseline):
             return found
+        own, theirs = self._trials[variant], self._trials[baseline]
+        changes = {block: own[block][1] - theirs[block][1] for block in own if block in theirs}
         before = {block for block in changes if own[block][0] < theirs[block][0]}
         splits = [(variant, False, before)]
-        if has_others := len(self._trials) > 2:
+        if self._has_others:
             splits += [
                 (name, True, {block for block in changes if self._trials[name][block][0] == 1})
                 for name in (variant, baseline)
@@ -63,9 +72,9 @@ class Orders:
             if abs(apart.effect) < max(self._smallest, abs(effect)):
                 continue
             # By the variant's own noise first, which may be more than the others'.
-            if has_others and not self._shows_in_residuals(mover, early):
+            if self._has_others and not self._shows_in_residuals(mover, early):
                 continue
-            if gap := has_others and self._against_the_others(mover, early):
+            if gap := self._has_others and self._against_the_others(mover, early):
                 is_shown, is_open = self._is_large(gap, effect, _SURELY), False
             elif by_first_slot or abs(apart.effect) <= apart.half_width(0.1):
                 continue
@@ -79,30 +88,41 @@ class Orders:
 
     def is_unproven_when_first(self, variant: str, baseline: str) -> bool:
         """Whether it has yet to show its effect at the start of a block. Among many variants, few ever start one."""
-        changes = self._changes(variant, baseline)
-        first, later = _split(changes, [block for block in changes if self._trials[variant][block][0] == 1])
+        first, later = self._first_and_later(variant, baseline)
         if len(first) > 1 or not later or abs(effect := statistics.fmean(later)) < _WORTH_BLOCKS:
             return False
         # A single trial may have stalled, so one that loses half the effect takes a second.
         return not first or first[0] / effect < 0.5
 
-    def _changes(self, variant: str, baseline: str) -> dict[int, float]:
-        own, theirs = self._trials[variant], self._trials[baseline]
-        return {block: own[block][1] - theirs[block][1] for block in own if block in theirs}
+    def _first_and_later(self, variant: str, baseline: str) -> tuple[Sequence[float], Sequence[float]]:
+        """Its changes against the baseline in the blocks that it began, and in the rest."""
+        own, theirs = self._with_the_stall[variant], self._with_the_stall[baseline]
+        changes = {block: math.log(own[block].value / theirs[block].value) for block in own if block in theirs}
+        return _split(changes, [block for block in changes if own[block].position == 1])
 
-    def _taken_for_a_stall(self, variant: str, changes: Mapping[int, float]) -> Dependence | None:
-        """Among many variants it may have run first only once. A stall would hardly undo its gain so exactly."""
-        stall = self._set_aside
-        if (
-            not stall
-            or stall.reading.variant != variant
-            or any(each[0] == 1 for each in self._trials[variant].values())
-        ):
+    def _lost_when_first(self, variant: str, baseline: str) -> Dependence | None:
+        """Holds its starts of a block against the baseline's. One start can show it, whatever the others do."""
+        first, later = self._first_and_later(variant, baseline)
+        if not (first and later and self._has_others):
             return None
-        late = statistics.fmean(changes.values())
-        early = late + math.log1p(stall.change_pct / 100)
-        is_undone = abs(early) < abs(late) / 3 and abs(early - late) > self._smallest
-        return Dependence(variant, True, percent(early), percent(late), True, False) if is_undone else None
+        late = statistics.fmean(later)
+        if abs(late) < self._smallest or any(each / late > 0.5 for each in first):
+            return None
+        gap = self._with_starts_apart.contrast({_apart(variant): 1, _apart(baseline): -1, variant: -1, baseline: 1})
+        if not (gap and gap.freedom and self._is_large(gap, late + gap.effect / 2, _SURELY)):
+            return None
+        early = late + gap.effect
+        # A single trial may have stalled, but a stall would hardly undo the effect so exactly.
+        if early / late > 1 / 3 or (len(first) == 1 and early / late < -1 / 3):
+            return None
+        return Dependence(variant, True, percent(early), percent(late), True, False)
+
+    @cached_property
+    def _with_starts_apart(self) -> Blocks:
+        """Each variant's first-slot trials count as another variant, so they add nothing to the noise."""
+        return Blocks(
+            [replace(each, variant=_apart(each.variant)) if each.position == 1 else each for each in self._readings]
+        )
 
     def _shows_in_residuals(self, name: str, early: Collection[int]) -> bool:
         gap = pooled(*_split({block: each[2] for block, each in self._trials[name].items()}, early))
@@ -112,9 +132,9 @@ class Orders:
         """Its early trials less its late ones, beyond what order does to all. The other variants show the nodes."""
 
         def apart(each: Reading) -> Reading:
-            return replace(each, variant=f"\0{name}") if each.variant == name and each.block in early else each
+            return replace(each, variant=_apart(name)) if each.variant == name and each.block in early else each
 
-        found = Blocks([*map(apart, self._blocks.readings)]).contrast({f"\0{name}": 1, name: -1})
+        found = Blocks([*map(apart, self._blocks.readings)]).contrast({_apart(name): 1, name: -1})
         return found if found and found.freedom else None
 
     def _by_levels(self, gap: Estimate, effect: float, apart: float) -> tuple[bool, bool]:
@@ -131,6 +151,11 @@ class Orders:
     def _is_large(self, gap: Estimate, effect: float, chance: float) -> bool:
         """A gap as large as the effect leaves half of that in one order."""
         return abs(gap.effect) > max(self._smallest, abs(effect), gap.half_width(chance) + TINY)
+
+
+def _apart(name: str) -> str:
+    """A name that no variant has."""
+    return f"\0{name}"
 
 
 def _split(by_block: Mapping[int, float], early: Collection[int]) -> tuple[Sequence[float], Sequence[float]]:
