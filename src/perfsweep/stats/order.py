@@ -89,10 +89,11 @@ class Orders:
     def is_unproven_when_first(self, variant: str, baseline: str) -> bool:
         """Whether it has yet to show its effect at the start of a block. Among many variants, few ever start one."""
         first, later = self._first_and_later(variant, baseline)
-        if len(first) > 1 or not later or abs(effect := statistics.fmean(later)) < _WORTH_BLOCKS:
+        found = self._blocks.contrast({variant: 1, baseline: -1})
+        if len(first) > 1 or not (later and found) or abs(found.effect) < _WORTH_BLOCKS:
             return False
         # A single trial may have stalled, so one that loses half the effect takes a second.
-        return not first or first[0] / effect < 0.5
+        return not first or first[0] / found.effect < 0.5
 
     def _first_and_later(self, variant: str, baseline: str) -> tuple[Sequence[float], Sequence[float]]:
         """Its changes against the baseline in the blocks that it began, and in the rest."""
