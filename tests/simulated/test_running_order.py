@@ -47,4 +47,4 @@ def test_with_no_block_to_spare_the_choice_has_a_doubt_and_the_command_that_ends
     results, blocks = swept("h", 1, 0.95, repeats={"min": 3, "max": 3})
     [doubted] = [each for each in results.comparisons if UNPROVEN_WHEN_FIRST in each.warnings]
     assert (blocks, doubted.hint.command) == ([], "perfsweep extend r --blocks 2 --variant h")
-    assert results.choices[0].reason.endswith("But its gain shows in only one running order.")
+    assert results.choices[0].reason.endswith("But it has yet to show that gain when it runs first.")

@@ -31,7 +31,6 @@ MEAN_DISAGREES = "mean_disagrees"
 SAME_AS_BASELINE = "same_as_baseline"
 #: Stalls that add less than this to one side than to the other are passed over. On the logarithmic scale.
 SMALLEST_STALLS = math.log(1.01)
-ONE_ORDER = "its gain shows in only one running order"
 UNPROVEN_WHEN_FIRST = (
     "No block shows its gain when it runs first, so a cache that another trial warms could explain it. "
     "Two more blocks with only the baseline would tell."
@@ -85,7 +84,7 @@ def about_order(baseline: str, variant: str, found: Dependence) -> Caveat:
         return Caveat(
             f"{changes}. {doubt}. These blocks cannot tell which.",
             is_open=True,
-            aside=ONE_ORDER,
+            aside="its gain shows in only one running order",
         )
     cure = "Look for a cache that one trial warms for the next, and give each trial its own."
     return Caveat(f"{changes}. {cure}", "order_dependent", {variant: "depends on the running order"}, found.is_open)

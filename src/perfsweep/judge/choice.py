@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 
 from perfsweep.judge.advice import Advice
-from perfsweep.judge.caveats import MEAN_DISAGREES, ONE_ORDER
+from perfsweep.judge.caveats import MEAN_DISAGREES
 from perfsweep.judge.model import Choice, Gain
 from perfsweep.judge.names import as_sentence
 from perfsweep.judge.screening import Searched
@@ -100,7 +100,7 @@ def _about_the_winner(
     costs = [f"its {each}" for each in trade_offs(advice.comparisons[pick], advice.declared)]
     asides = [each.aside for each in advice.caveats[pick] if each.aside]
     if pick == advice.unproven_winner:
-        asides.append(ONE_ORDER)
+        asides.append("it has yet to show that gain when it runs first")
     said = _reservations([*costs, *dict.fromkeys(asides)])
     changes = {name: len(params_in(shown[name])) for name in (pick, *tied) if name in shown}
     simplest = min(changes, key=changes.__getitem__, default=pick)
