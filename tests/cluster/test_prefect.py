@@ -51,7 +51,9 @@ def test_restarts_of_serve_start_a_run_a_bounded_number_of_times(prefect_server)
 
 
 def temporary_server(parent):
-    [server] = [child for child in psutil.Process(parent).children() if "temporary_server" in str(child.cmdline())]
+    # process_iter allows for processes that end meanwhile, and for zombies.
+    children = [each for each in psutil.process_iter(["ppid", "cmdline"]) if each.info["ppid"] == parent]
+    [server] = [child for child in children if "temporary_server" in str(child.info["cmdline"])]
     return server, Path(server.cmdline()[-1])
 
 

@@ -7,14 +7,15 @@ from pathlib import Path
 import pytest
 from lab import AB, HOLD, endings, until
 
-# A node is 8% slower than the one before it, a step varies by up to 1%, and the first five are slow.
+# A node is 4% slower than the one before it, which leaves even the last too near to be set aside as a slow node.
+# A step varies by up to 1%, and the first five are slow.
 PLANTED = r"""
 seed=$PERFSWEEP_BLOCK$PERFSWEEP_VARIANT
 srun --ntasks=1 awk -v factor="$FACTOR" -v seed="$seed" -v node="${SLURMD_NODENAME#n}" 'BEGIN {
   srand(length(seed) * 100 + seed)
   for (step = 1; step <= 30; step++)
     printf " iteration %d/ 30 | elapsed time per iteration (ms): %.1f | lm loss: 2.0 |\n",
-      step, (step <= 5 ? 9000 : 800 * factor * (1 + node * 0.08) * (1 + rand() / 100))
+      step, (step <= 5 ? 9000 : 800 * factor * (1 + node * 0.04) * (1 + rand() / 100))
 }'
 """
 
