@@ -37,20 +37,18 @@ class Dependence:
 
 class Orders:
     def __init__(self, blocks: Blocks, margin_pct: float, stall: Stall | None) -> None:
-        self._readings = [each for each in blocks.readings if each.position]
-        # What seems a stall at the start of a block may be the very thing that we look for.
-        if stall and stall.set_aside and stall.reading.position == 1:
-            self._readings.append(stall.reading)
-        self._with_the_stall: dict[str, dict[int, Reading]] = defaultdict(dict)
-        for each in self._readings:
-            self._with_the_stall[each.variant][each.block] = each
         self._has_others = len(blocks.variants) > 2
         self._blocks, self._smallest = blocks, max(_SMALLEST, math.log1p(margin_pct / 100))
         #: By variant and block: the position, the logarithm of the value, and the residual.
         self._trials: dict[str, dict[int, tuple[int, float, float]]] = {name: {} for name in blocks.variants}
+        #: The same trials, and a stall that was set aside at the start of a block. It may be what we look for.
+        self._with_the_stall: dict[str, dict[int, Reading]] = defaultdict(dict)
+        if stall and stall.set_aside and stall.reading.position == 1:
+            self._with_the_stall[stall.reading.variant][stall.reading.block] = stall.reading
         for each, residual in zip(blocks.readings, blocks.residuals.tolist(), strict=True):
             if each.position:
                 self._trials[each.variant][each.block] = each.position, math.log(each.value), residual
+                self._with_the_stall[each.variant][each.block] = each
 
     def dependence(self, variant: str, baseline: str) -> Dependence | None:
         if found := self._lost_when_first(variant, baseline):
@@ -121,9 +119,8 @@ class Orders:
     @cached_property
     def _with_starts_apart(self) -> Blocks:
         """Each variant's first-slot trials count as another variant, so they add nothing to the noise."""
-        return Blocks(
-            [replace(each, variant=_apart(each.variant)) if each.position == 1 else each for each in self._readings]
-        )
+        trials = (each for own in self._with_the_stall.values() for each in own.values())
+        return Blocks([replace(each, variant=_apart(each.variant)) if each.position == 1 else each for each in trials])
 
     def _shows_in_residuals(self, name: str, early: Collection[int]) -> bool:
         gap = pooled(*_split({block: each[2] for block, each in self._trials[name].items()}, early))
